@@ -1,0 +1,1 @@
+tdl_component(base USES fmt::fmt)

@@ -1,0 +1,1 @@
+tdl_component(ir USES tdl_base)

@@ -1,0 +1,10 @@
+#pragma once
+#include "ir/function.h"
+
+namespace tdl::autodiff {
+
+/// Replaces every `vjp` and `jvp` by ordinary operations, innermost first, and then drops the custom rules,
+/// checkpoints and `stop_gradient`s. Throws an Error if a derivative needs what a custom rule leaves out.
+ir::Function differentiate(const ir::Function& function);
+
+}  // namespace tdl::autodiff

@@ -40,7 +40,8 @@ std::string excerpt(const Location& location, std::string_view style, bool colou
   for (const char byte : before) {
     if (starts_character(byte)) indent += byte == '\t' ? '\t' : ' ';
   }
-  const std::size_t width = std::max<std::size_t>(characters(after.substr(0, location.end - location.begin)), 1);
+  const std::size_t width =
+      std::max<std::size_t>(characters(after.substr(0, location.end - location.begin)), 1);
   return fmt::format("{:5} | {}{}\n      | {}{}\n", location.line(), before, after, indent,
                      paint("^" + std::string(width - 1, '~'), style, colour));
 }
@@ -49,7 +50,8 @@ std::string entry(std::string_view label, std::string_view style, const std::str
                   const Location& location, bool colour) {
   std::string text = fmt::format("{} {}\n", paint(label, style, colour), message);
   if (!location.file) return text;
-  const std::string position = fmt::format("{}:{}:{}:", location.file->path, location.line(), location.column());
+  const std::string position =
+      fmt::format("{}:{}:{}:", location.file->path, location.line(), location.column());
   return paint(position, "1", colour) + " " + text + excerpt(location, style, colour);
 }
 
@@ -62,7 +64,8 @@ int Location::column() const { return 1 + static_cast<int>(characters(last_line(
 std::string render(const Diagnostic& diagnostic, bool colour) {
   std::string text = entry("error:", "1;31", diagnostic.message, diagnostic.location, colour);
   for (const Note& note : diagnostic.notes) {
-    text += entry(note.kind == Note::Kind::help ? "help:" : "note:", "1;36", note.message, note.location, colour);
+    text +=
+        entry(note.kind == Note::Kind::help ? "help:" : "note:", "1;36", note.message, note.location, colour);
   }
   return text;
 }
@@ -70,6 +73,7 @@ std::string render(const Diagnostic& diagnostic, bool colour) {
 Error::Error(const std::string& message, Location location, std::vector<Note> notes)
     : std::runtime_error(message), diagnostics{{message, std::move(location), std::move(notes)}} {}
 
-Error::Error(std::vector<Diagnostic> all) : std::runtime_error(all.at(0).message), diagnostics(std::move(all)) {}
+Error::Error(std::vector<Diagnostic> all)
+    : std::runtime_error(all.at(0).message), diagnostics(std::move(all)) {}
 
 }  // namespace tdl

@@ -76,12 +76,12 @@ enum class Kind : std::uint8_t {
   effect,  // attribute Effect, on the operands
 
   // What autodiff/ removes. Integer and bool values may be among the x and y, and get zeros.
-  vjp,            // regions[0](x...) yields y...; operands: x..., then the cotangents of the first y;
-                  // results: y..., then the cotangents of x...
-  jvp,            // regions[0](x...) yields y...; operands: x..., their tangents; results: y..., their tangents
-  custom,         // regions[0](operands...) yields the results y...;
-                  // regions[1](operands..., y..., cotangents of y...) yields those of the first operands
-  checkpoint,     // regions[0]() yields the results, and is run again by the backward pass
+  vjp,         // regions[0](x...) yields y...; operands: x..., then the cotangents of the first y;
+               // results: y..., then the cotangents of x...
+  jvp,         // regions[0](x...) yields y...; operands: x..., their tangents; results: y..., their tangents
+  custom,      // regions[0](operands...) yields the results y...;
+               // regions[1](operands..., y..., cotangents of y...) yields those of the first operands
+  checkpoint,  // regions[0]() yields the results, and is run again by the backward pass
   stop_gradient,  // operands[0], with no derivative
 
   barrier,  // operands[0], as a value that no pass may merge with it
@@ -119,7 +119,8 @@ struct Operation {
   std::vector<Region> regions;
   std::vector<Type> types;  // of the results
   /// An update has a flag for each axis that has a step; its sizes are each axis's start, then those steps.
-  std::variant<std::monostate, Scalar, Tensor, Primitive, Reducer, Message, Effect, std::vector<bool>> attribute;
+  std::variant<std::monostate, Scalar, Tensor, Primitive, Reducer, Message, Effect, std::vector<bool>>
+      attribute;
   Location location;
   mutable std::vector<std::string> names;  // a hint for each result
 

@@ -23,7 +23,8 @@ class Rewriter {
   Sizes operator()(const Sizes& sizes) const;
   Type operator()(const Type& type) const;
 
-  /// The values that replace `op`'s results. By default, those of `clone`.
+  /// The values that replace `op`'s results, null for one that nothing will use. By default, those of
+  /// `clone`.
   virtual Values rewrite(const Op& op) { return clone(op); }
   /// Emits `op` again, with `rewrite` applied inside its regions. An `if` on a constant becomes its branch.
   Values clone(const Op& op);

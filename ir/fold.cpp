@@ -1,0 +1,187 @@
+// The Builder's rewrites of everything but scalar arithmetic.
+#include <algorithm>
+
+#include "ir/fold_primitive.h"
+#include "ir/prover.h"
+#include "ir/rewriter.h"
+
+namespace tdl::ir {
+namespace {
+
+/// Whether an element of the map costs no more to find again than to read.
+bool is_view(const Operation& map) {
+  if (map.kind != Kind::map || map.weight > 8) return false;
+  const Region& body = map.body();
+  std::size_t reads = 0;
+  for (const Op& op : body.operations) {
+    if (op->kind == Kind::read || is_view(*op)) {
+      ++reads;
+    } else if (op->kind != Kind::primitive || op->primitive() != Primitive::cast) {
+      return false;
+    }
+  }
+  return reads <= body.results.size();
+}
+
+/// The index into `source` of an element of its reshaping, if that only splits axes or changes axes of 1.
+std::optional<Sizes> index_before_split(const Sizes& index, const Sizes& shape, const Sizes& source) {
+  Sizes result;
+  std::size_t axis = 0;
+  for (const Size& size : source) {
+    Size covered = 1;
+    Size position = 0;
+    for (; covered != size && axis < shape.size(); ++axis) {
+      covered = covered * shape[axis];
+      if (shape[axis] != 1) position = position * shape[axis] + index[axis];
+    }
+    if (covered != size) return std::nullopt;
+    result.push_back(position);
+  }
+  return result;
+}
+
+/// The tensor that a map only copies.
+std::optional<Value> copied_tensor(const Region& body) {
+  if (body.operations.size() != 1 || body.results.size() != 1) return std::nullopt;
+  const Op& read = body.operations[0];
+  if (read->kind != Kind::read || body.results[0].op() != read) return std::nullopt;
+  const Sizes extents = extents_of(body);
+  if (read->operands[0].type().shape != extents) return std::nullopt;
+  for (std::size_t axis = 0; axis < extents.size(); ++axis) {
+    if (extents[axis] != 1 && read->sizes[axis].variable() != body.parameters[axis]) return std::nullopt;
+  }
+  return read->operands[0];
+}
+
+/// Whether an `if` only combines a few integers or bools, so that evaluating both branches is cheaper.
+bool is_cheap_choice(const Operation& choice) {
+  const auto is_exact = [](const Value& value) { return value.is_scalar() && !is_float(value.element()); };
+  return std::ranges::all_of(choice.regions, [&](const Region& branch) {
+    return branch.operations.size() <= 8 && std::ranges::all_of(branch.results, is_exact) &&
+           std::ranges::all_of(branch.operations, [](const Op& op) {
+             return op->kind == Kind::primitive && !is_transcendental(op->primitive());
+           });
+  });
+}
+
+bool is_never_entered(const Region& body) {
+  return std::ranges::any_of(extents_of(body),
+                             [](const Size& extent) { return extent.constant().value_or(1) <= 0; });
+}
+
+bool replaces_everything(const Operation& update) {
+  return update.operands[0].type() == update.operands[1].type() &&
+         std::ranges::all_of(slices(update), [](const Slice& slice) { return slice.step == Size(1); });
+}
+
+}  // namespace
+
+std::optional<Value> Builder::fold_read(const Value& tensor, const Sizes& index) {
+  ensure(index.size() == tensor.type().rank(), "a read needs an index for each axis");
+  if (index.empty()) return tensor;
+  const Operation& source = *tensor.op();
+  if (source.kind == Kind::data) {
+    const auto& elements = std::get<Tensor>(source.attribute);
+    const std::int64_t position = flatten(index, tensor.type().shape).constant().value_or(-1);
+    if (position >= 0 && position < elements.count()) return Value(elements.get(position));
+  }
+  if (source.kind == Kind::stack) {
+    const auto position = static_cast<std::size_t>(index[0].constant().value_or(-1));
+    if (position < source.operands.size() && !consumed_.contains(source.operands[position])) {
+      return read(source.operands[position], {index.begin() + 1, index.end()});
+    }
+  }
+  if (source.kind == Kind::reshape && !reads_consumed(source)) {
+    const Value& whole = source.operands[0];
+    if (auto before = index_before_split(index, tensor.type().shape, whole.type().shape)) {
+      return read(whole, std::move(*before));
+    }
+  }
+  if (!is_view(source) || reads_consumed(source)) return std::nullopt;
+  const Region& body = source.body();
+  Values arguments;
+  for (std::size_t axis = 0; axis < body.parameters.size(); ++axis) arguments.push_back(index[axis].value());
+  const Value element = Rewriter(*this).inline_region(body, arguments)[tensor.position()];
+  return read(element, {index.begin() + std::ssize(arguments), index.end()});
+}
+
+std::optional<Values> Builder::fold(Operation& operation) {
+  const Values& operands = operation.operands;
+  const auto one = [](const std::optional<Value>& value) {
+    return value ? std::optional(Values{*value}) : std::nullopt;
+  };
+  const auto splice = [&](const Region& region) {
+    for (const Op& op : region.operations) append(op);
+    return region.results;
+  };
+  switch (operation.kind) {
+    case Kind::primitive: return one(fold_primitive(*this, operation));
+    case Kind::read: return one(fold_read(operands[0], operation.sizes));
+    case Kind::bound: {
+      const Size& index = operation.sizes[0];
+      if (proves_non_negative(index) && proves_non_negative(operation.sizes[1] - 1 - index))
+        return one(index.value());
+      break;
+    }
+    case Kind::reshape: {
+      const Value& tensor = operands[0];
+      const Sizes& shape = operation.types[0].shape;
+      if (tensor.type().shape == shape) return one(tensor);
+      if (tensor.is_scalar()) return one(fill(shape, tensor));
+      if (shape.empty()) return one(read(tensor, Sizes(tensor.type().rank(), 0)));
+      if (tensor.op()->kind == Kind::reshape && !reads_consumed(*tensor.op())) {
+        return one(reshape(tensor.op()->operands[0], shape));
+      }
+      break;
+    }
+    case Kind::update:
+      if (replaces_everything(operation)) return one(operands[1]);
+      break;
+    case Kind::add_to:
+      if (is_constant(operands[1], 0)) return Values{};
+      break;
+    case Kind::check: {
+      Sizes needed;
+      const auto known = [&](const Size& size) { return proves_non_negative(size); };
+      if (collect_facts(operands[0], true, needed) && std::ranges::all_of(needed, known)) return Values{};
+      break;
+    }
+    case Kind::map:
+      if (operation.body().parameters.empty()) return splice(operation.body());
+      return one(copied_tensor(operation.body()));
+    case Kind::reduce: {
+      const Region& body = operation.body();
+      if (body.parameters.empty()) return splice(body);
+      if (is_never_entered(body)) return one(Value(identity(operation.reducer(), body.results[0].element())));
+      break;
+    }
+    case Kind::accumulate:
+      if (operation.body().parameters.empty()) return splice(operation.body());
+      if (operation.body().operations.empty() || is_never_entered(operation.body())) return operands;
+      break;
+    case Kind::for_loop:
+      if (is_never_entered(operation.body())) return operands;
+      break;
+    case Kind::if_else: {
+      if (const auto known = operands[0].constant())
+        return splice(operation.regions[known->as_bool() ? 0 : 1]);
+      if (!is_cheap_choice(operation)) break;
+      Values results = splice(operation.regions[0]);
+      const Values others = splice(operation.regions[1]);
+      for (std::size_t k = 0; k < results.size(); ++k) {
+        results[k] = apply(Primitive::select, {operands[0], results[k], others[k]});
+      }
+      return results;
+    }
+    case Kind::stop_gradient:
+      if (!is_float(operands[0].element()) || operands[0].is_floating()) return operands;
+      break;
+    case Kind::copy:
+      if (operands[0].is_scalar()) return operands;
+      break;
+    default: break;
+  }
+  return std::nullopt;
+}
+
+}  // namespace tdl::ir

@@ -1,0 +1,163 @@
+#include "ir/prover.h"
+
+#include <algorithm>
+
+#include "ir/operation.h"
+
+namespace tdl::ir {
+namespace {
+
+/// Bounds a polynomial from below by replacing its atoms, innermost first, with the ends of their ranges.
+class Prover {
+ public:
+  bool prove(const Size& size) {
+    if (size.constant()) return size.offset() >= 0;
+    if (--steps_left_ < 0) return false;
+    const Size::Factor atom = innermost_atom(size);
+    Size scale;
+    Size rest = size.offset();
+    for (Size::Term term : size.terms()) {
+      const auto found =
+          std::ranges::find_if(term.factors, [&](const auto& f) { return compare(*f, *atom) == 0; });
+      if (found == term.factors.end()) {
+        rest = rest + Size(std::move(term));
+      } else {
+        term.factors.erase(found);
+        scale = scale + Size(std::move(term));
+      }
+    }
+    const bool rising = prove(scale);
+    if (!rising && !prove(-scale)) return false;
+    return prove_linear(scale, *atom, rest, rising);
+  }
+
+ private:
+  static Size::Factor innermost_atom(const Size& size) {
+    Size::Factor best;
+    std::pair<std::uint64_t, std::size_t> best_rank;
+    for (const Size::Term& term : size.terms()) {
+      for (const Size::Factor& atom : term.factors) {
+        std::pair<std::uint64_t, std::size_t> rank{0, atom->left.weight() + atom->right.weight()};
+        const auto note = [&](const Value& value) { rank.first = std::max(rank.first, value.op()->id); };
+        if (atom->value) note(atom->value);
+        atom->left.for_each_value(note);
+        atom->right.for_each_value(note);
+        if (!best || rank > best_rank) {
+          best = atom;
+          best_rank = rank;
+        }
+      }
+    }
+    return best;
+  }
+
+  static std::optional<Size> end_of_range(const Value& value, bool lower) {
+    const Operation& op = *value.op();
+    if (op.kind == Kind::size_variable && lower) return op.sizes[0];
+    if (op.kind == Kind::index || op.kind == Kind::bound) return lower ? Size(0) : op.sizes.back() - 1;
+    if (is_primitive(value, Primitive::cast) && byte_size(op.operands[0].element()) == 1) {
+      return lower ? 0 : op.operands[0].element() == ElementType::u8 ? 255 : 1;
+    }
+    return std::nullopt;
+  }
+
+  /// Proves `scale * atom + rest >= 0`, where `rising` says that `scale >= 0` rather than `scale <= 0`.
+  bool prove_linear(const Size& scale, const Atom& atom, const Size& rest, bool rising) {
+    if (atom.value) {
+      const auto end = end_of_range(atom.value, rising);
+      return end && prove(scale * *end + rest);
+    }
+    if (atom.kind != Atom::Kind::floor_divide) {
+      const bool needs_both = (atom.kind == Atom::Kind::minimum) == rising;
+      if (prove(scale * atom.left + rest) != needs_both) return !needs_both;
+      return prove(scale * atom.right + rest);
+    }
+    const Size& divisor = atom.right;
+    if (!prove(divisor)) return false;
+    const Size multiple = rising ? atom.left - divisor + 1 : atom.left;  // an end of divisor * atom
+    if (const auto reduced = divide_exactly(scale, divisor)) {
+      if (prove(*reduced * multiple + rest)) return true;
+    } else if (prove(scale * multiple + divisor * rest + divisor - 1)) {
+      return true;
+    }
+    return rising && prove(rest) && prove(atom.left);
+  }
+
+  int steps_left_ = 300;
+};
+
+/// How many times `fact` must be taken from `size` to cancel a term, or 0.
+std::int64_t cancelling_multiple(const Size& size, const Size& fact) {
+  std::int64_t multiple = 0;
+  for (const Size::Term& term : fact.terms()) {
+    for (const Size::Term& other : size.terms()) {
+      const bool alike = std::ranges::equal(
+          term.factors, other.factors, [](const auto& a, const auto& b) { return compare(*a, *b) == 0; });
+      if (alike && (term.coefficient > 0) == (other.coefficient > 0)) {
+        multiple = std::max({multiple, floor_divide(other.coefficient, term.coefficient), std::int64_t{1}});
+      }
+    }
+  }
+  return multiple;
+}
+
+bool prove_with(const Size& size, std::span<const Size> facts, int uses_left) {
+  if (Prover().prove(size)) return true;
+  if (uses_left == 0 || size.constant()) return false;
+  int tries_left = 6;
+  for (std::size_t k = facts.size(); k-- > 0 && tries_left > 0;) {
+    const std::int64_t multiple = cancelling_multiple(size, facts[k]);
+    if (multiple == 0) continue;
+    --tries_left;
+    if (prove_with(size - facts[k] * multiple, facts.first(k), uses_left - 1)) return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+bool proves_non_negative(const Size& size, const Sizes& facts) {
+  constexpr std::size_t most_recent = 256;  // keeps a long program's proofs from taking quadratic time
+  return prove_with(size, std::span(facts).last(std::min(facts.size(), most_recent)), 2);
+}
+
+bool is_free_of_data(const Size& size) {
+  bool free = true;
+  size.for_each_value([&](const Value& value) {
+    const Kind kind = value.op()->kind;
+    free = free && (kind == Kind::index || kind == Kind::size_variable || kind == Kind::bound);
+  });
+  return free;
+}
+
+bool collect_facts(const Value& condition, bool holds, Sizes& facts) {
+  if (is_constant(condition, holds ? 1 : 0)) return true;
+  const Operation& op = *condition.op();
+  if (op.kind != Kind::primitive) return false;
+  const Primitive primitive = op.primitive();
+  if (primitive == Primitive::bit_not) return collect_facts(op.operands[0], !holds, facts);
+  if (primitive == (holds ? Primitive::bit_and : Primitive::bit_or)) {
+    const bool first = collect_facts(op.operands[0], holds, facts);
+    return collect_facts(op.operands[1], holds, facts) && first;
+  }
+  if (!is_comparison(primitive) || op.operands[0].element() != ElementType::i64) return false;
+  const Size gap = Size(op.operands[1]) - Size(op.operands[0]);
+  if (primitive == Primitive::less || primitive == Primitive::less_equal) {
+    const Size slack = primitive == Primitive::less ? gap - 1 : gap;
+    facts.push_back(holds ? slack : -slack - 1);
+    return true;
+  }
+  if ((primitive == Primitive::equal) == holds) {
+    facts.insert(facts.end(), {gap, -gap});
+    return true;
+  }
+  for (const Size& side : {gap, -gap}) {
+    if (is_free_of_data(side) && proves_non_negative(side)) {
+      facts.push_back(side - 1);
+      return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace tdl::ir

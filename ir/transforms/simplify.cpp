@@ -1,0 +1,111 @@
+#include "ir/transforms/simplify.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "ir/rewriter.h"
+
+namespace tdl::ir {
+namespace {
+
+bool may_run_forever(const Op& op) {
+  bool found = op->kind == Kind::while_loop;
+  for (const Region& region : op->regions) {
+    walk(region, [&](const Op& inner) { found = found || inner->kind == Kind::while_loop; });
+  }
+  return found;
+}
+
+class Simplifier : public Rewriter {
+ public:
+  using Rewriter::Rewriter;
+
+  Values rewrite(const Op& op) override {
+    const bool repeats = op->kind == Kind::map || op->kind == Kind::reduce || op->kind == Kind::accumulate ||
+                         op->kind == Kind::for_loop;
+    if (!repeats) return clone(op);
+
+    const Region& old_body = op->body();
+    Operation loop{.kind = op->kind, .attribute = op->attribute};
+    const Values initial = (*this)(op->operands);
+    Values results(op->types.size());
+    Values parameters = renew(indices_of(old_body));
+    const std::size_t index_count = parameters.size();
+    for (std::size_t k = 0; k < initial.size(); ++k) {
+      const Value& carried = old_body.parameters[index_count + k];
+      if (op->kind == Kind::for_loop && old_body.results[k] == carried) {
+        bind(carried, results[k] = initial[k]);
+      } else {
+        parameters.push_back(renew({carried})[0]);
+        loop.operands.push_back(initial[k]);
+      }
+    }
+    builder.consume(loop.operands);
+    builder.open(parameters);
+    for (const Op& inner : old_body.operations) visit(inner);
+    Values yielded;
+    for (std::size_t k = 0; k < old_body.results.size(); ++k) {
+      if (!results[k]) yielded.push_back((*this)(old_body.results[k]));
+    }
+    loop.regions.push_back(builder.close(std::move(yielded)));
+    hoist_from(loop.regions[0], op->kind);
+
+    const Values computed = builder.emit(std::move(loop));
+    auto next = computed.begin();
+    for (Value& result : results) {
+      if (!result) result = *next++;
+    }
+    return results;
+  }
+
+ private:
+  void hoist_from(Region& body, Kind kind) {
+    const bool is_entered = std::ranges::all_of(
+        extents_of(body), [&](const Size& extent) { return builder.proves_non_negative(extent - 1); });
+    // What is overwritten would have to be copied on each trip instead.
+    std::unordered_set<const Operation*> overwritten;
+    walk(body, [&](const Op& op) {
+      for (const Value& tensor : consumed_operands(*op)) {
+        if (!tensor.is_scalar()) overwritten.insert(tensor.op().get());
+      }
+    });
+    for (const Value& next : body.results) {
+      if (kind == Kind::for_loop && !next.is_scalar()) overwritten.insert(next.op().get());
+    }
+
+    std::unordered_set<const Operation*> inside;
+    for (const Value& parameter : body.parameters) inside.insert(parameter.op().get());
+    bool after_check = false;
+    std::erase_if(body.operations, [&](const Op& op) {
+      const bool varies = std::ranges::any_of(
+          op->free_values, [&](const Value& value) { return inside.contains(value.op().get()); });
+      const bool pinned = op->has_effect || op->adds_outside || op->kind == Kind::barrier ||
+                          op->kind == Kind::copy || overwritten.contains(op.get()) ||
+                          (after_check && op->kind != Kind::primitive);
+      if (varies || pinned || (!is_entered && (op->has_check || op->has_bound || may_run_forever(op)))) {
+        inside.insert(op.get());
+        after_check = after_check || op->kind == Kind::check || op->has_effect;
+        return false;
+      }
+      builder.append(op);
+      hoisted = true;
+      return true;
+    });
+  }
+
+ public:
+  bool hoisted = false;
+};
+
+}  // namespace
+
+Function simplify(const Function& function) {
+  Builder builder;
+  Simplifier simplifier(builder);
+  Function result = simplifier.run(function);
+  // Hoisted operations have not yet been merged with their equals.
+  if (simplifier.hoisted) result = Rewriter(builder).run(result);
+  return remove_dead_code(result);
+}
+
+}  // namespace tdl::ir

@@ -1,0 +1,44 @@
+#pragma once
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace tdl::runtime {
+
+/// A file's bytes, mapped copy-on-write: writing to them never changes the file.
+struct MappedFile {
+  std::shared_ptr<std::byte> data;
+  std::size_t size = 0;
+
+  std::string_view text() const { return {reinterpret_cast<const char*>(data.get()), size}; }
+};
+
+/// These throw an Error that says what is wrong, and leave it to the caller to name the file.
+MappedFile map_file(const std::string& path);
+void write_file(const std::string& path, const std::vector<std::string_view>& pieces);
+void check_can_replace(const std::string& path);
+/// Has `write` fill a temporary file, which takes the place of `path` only if `write` returns.
+void replace_file(const std::string& path, const std::function<void(const std::string& temporary)>& write);
+
+/// Runs `action`, putting `cannot VERB 'path': ` before the message of an Error that it throws.
+void naming_file(std::string_view verb, const std::string& path, const std::function<void()>& action);
+
+/// A new private folder, which is removed with all that it holds.
+class TemporaryFolder {
+ public:
+  TemporaryFolder();
+  TemporaryFolder(const TemporaryFolder&) = delete;
+  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
+  ~TemporaryFolder();
+
+  const std::string& path() const { return path_; }
+  std::string operator/(std::string_view name) const { return path_ + "/" + std::string(name); }
+
+ private:
+  std::string path_;
+};
+
+}  // namespace tdl::runtime

@@ -1,0 +1,182 @@
+#include "runtime/files.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cctype>
+#include <map>
+#include <set>
+
+#include "base/diagnostic.h"
+#include "runtime/file_system.h"
+#include "runtime/formats/formats.h"
+
+namespace tdl::runtime {
+namespace {
+
+enum class Format : std::uint8_t { npy, npz, safetensors, csv, tsv, idx, gzipped_idx };
+
+Format format_of(const std::string& path) {
+  std::string name = path.substr(path.rfind('/') + 1);
+  for (char& letter : name) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  if (name.ends_with(".npy")) return Format::npy;
+  if (name.ends_with(".npz")) return Format::npz;
+  if (name.ends_with(".safetensors")) return Format::safetensors;
+  if (name.ends_with(".csv")) return Format::csv;
+  if (name.ends_with(".tsv")) return Format::tsv;
+  // IDX has no settled extension: train-images-idx3-ubyte.gz, t10k-labels.idx1-ubyte, x.idx.
+  for (const char* mark : {".idx", "-idx", "ubyte"}) {
+    if (name.find(mark) != std::string::npos)
+      return name.ends_with(".gz") ? Format::gzipped_idx : Format::idx;
+  }
+  std::vector<Note> notes;
+  if (name.ends_with(".pt") || name.ends_with(".pth") || name.ends_with(".pkl")) {
+    notes.push_back(
+        {Note::Kind::help, "a Python pickle is never loaded; save the tensors as .safetensors or .npz"});
+  }
+  throw Error("its name does not end in .npy, .npz, .safetensors, .csv, .tsv, .idx or .idx.gz", {}, notes);
+}
+
+/// Turns a file's flat list of entries into a tree.
+class Nester {
+ public:
+  Nester(const std::string& path, bool splits_names) : path_(path), splits_names_(splits_names) {}
+
+  Tree nest(const Entries& entries) {
+    if (entries.size() == 1 && (entries[0].name.empty() || (splits_names_ && entries[0].name == "0"))) {
+      if (const auto* unusable = std::get_if<Unusable>(&entries[0].content)) throw Error(unusable->reason);
+      return {{}, {std::get<Tensor>(entries[0].content)}};
+    }
+    Members members;
+    for (const Entry& entry : entries) members.push_back({entry.name, &entry});
+    Structure structure = level(members, 0);
+    return {std::move(structure), std::move(leaves_)};
+  }
+
+ private:
+  static constexpr int deepest = 64;  // below this, the rest of a name is one field
+
+  struct Member {
+    std::string_view rest;  // of its name
+    const Entry* entry;
+  };
+  using Members = std::vector<Member>;
+  struct Group {
+    std::string_view field;
+    Members members;
+    bool is_leaf;
+  };
+
+  std::vector<Group> group(const Members& members, int depth) const {
+    std::set<std::string_view> whole_names;
+    for (const Member& member : members) {
+      if (!whole_names.insert(member.rest).second)
+        throw Error(fmt::format("it has two entries named '{}'", member.entry->name));
+    }
+    std::vector<Group> groups;
+    std::map<std::string_view, std::size_t> positions;
+    for (const Member& member : members) {
+      const std::size_t dot = member.rest.find('.');
+      // Beside a tensor `a`, the name `a.b` stays whole.
+      const bool nests = splits_names_ && depth < deepest && dot != std::string_view::npos &&
+                         !whole_names.contains(member.rest.substr(0, dot));
+      const std::string_view field = nests ? member.rest.substr(0, dot) : member.rest;
+      const auto [position, is_new] = positions.emplace(field, groups.size());
+      if (is_new) groups.push_back({field, {}, !nests});
+      groups[position->second].members.push_back({member.rest.substr(dot + 1), member.entry});
+    }
+    return groups;
+  }
+
+  /// Puts the groups in the order 0, 1, … if those are their names.
+  static bool order_as_tuple(std::vector<Group>& groups) {
+    std::vector<Group> sorted = groups;
+    std::ranges::sort(sorted, {},
+                      [](const Group& group) { return std::pair(group.field.size(), group.field); });
+    for (std::size_t k = 0; k < sorted.size(); ++k) {
+      if (sorted[k].field != std::to_string(k)) return false;
+    }
+    groups = std::move(sorted);
+    return true;
+  }
+
+  Structure level(const Members& members, int depth) {
+    std::vector<Group> groups = group(members, depth);
+    const bool is_tuple = order_as_tuple(groups);
+    Structure structure{is_tuple ? Structure::Kind::tuple : Structure::Kind::record};
+    for (const Group& group : groups) {
+      if (!is_tuple) structure.fields.emplace_back(group.field);
+      structure.children.push_back(group.is_leaf ? leaf(*group.members[0].entry)
+                                                 : level(group.members, depth + 1));
+    }
+    return structure;
+  }
+
+  Structure leaf(const Entry& entry) {
+    if (const auto* unusable = std::get_if<Unusable>(&entry.content)) {
+      return {Structure::Kind::symbol,
+              fmt::format("cannot use '{}' of '{}': {}", entry.name, path_, unusable->reason)};
+    }
+    leaves_.push_back(std::get<Tensor>(entry.content));
+    return {};
+  }
+
+  const std::string& path_;
+  bool splits_names_;
+  std::vector<Tensor> leaves_;
+};
+
+Entries read_entries(const std::string& path, Format format) {
+  switch (format) {
+    case Format::npy: return read_npy(path);
+    case Format::npz: return read_npz(path);
+    case Format::safetensors: return read_safetensors(path);
+    case Format::csv:
+    case Format::tsv: return read_csv(path);
+    default: return read_idx(path);
+  }
+}
+
+void write_value(const std::string& path, Format format, const Tree& value) {
+  switch (format) {
+    case Format::npz: return write_npz(path, value);
+    case Format::safetensors: return write_safetensors(path, value);
+    case Format::csv: return write_csv(path, value, ',');
+    case Format::tsv: return write_csv(path, value, '\t');
+    default: break;
+  }
+  if (value.leaves.size() != 1) {
+    throw Error(fmt::format("this format holds one tensor, but the value has {}", value.leaves.size()), {},
+                {{Note::Kind::help, ".npz and .safetensors hold tuples and structs"}});
+  }
+  if (format == Format::npy) return write_npy(path, value.leaves[0]);
+  write_idx(path, value.leaves[0], format == Format::gzipped_idx);
+}
+
+}  // namespace
+
+Tree load_file(const std::string& path) {
+  Tree tree;
+  naming_file("read", path, [&] {
+    if (map_file(path).size == 0) throw Error("it is empty");
+    const Format format = format_of(path);
+    tree = Nester(path, format != Format::csv && format != Format::tsv).nest(read_entries(path, format));
+  });
+  return tree;
+}
+
+void save_file(const std::string& path, const Tree& value) {
+  naming_file("write", path, [&] {
+    const Format format = format_of(path);
+    replace_file(path, [&](const std::string& temporary) { write_value(temporary, format, value); });
+  });
+}
+
+void check_can_save(const std::string& path) {
+  naming_file("write", path, [&] {
+    format_of(path);
+    check_can_replace(path);
+  });
+}
+
+}  // namespace tdl::runtime

@@ -1,0 +1,21 @@
+#pragma once
+#include <string>
+
+#include "base/structure.h"
+
+namespace tdl::runtime {
+
+/// Reads a data file, in the format that its name implies. Throws an Error that names the file.
+///
+/// Dotted names nest. A level whose names are exactly 0, 1, … is a tuple, and any other a record with no
+/// name; a file that holds only `0` is that tensor. Stored types widen to the nearest that TDL has. An entry
+/// that is no tensor, such as a column of text, is a symbol whose name is the error to give if it is used.
+Tree load_file(const std::string& path);
+
+/// Writes a data file, which is replaced only once the new one is whole.
+void save_file(const std::string& path, const Tree& value);
+
+/// Throws the Error that `save_file` would for this name or folder, so that no long run is wasted on it.
+void check_can_save(const std::string& path);
+
+}  // namespace tdl::runtime

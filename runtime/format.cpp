@@ -1,0 +1,144 @@
+#include "runtime/format.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace tdl::runtime {
+namespace {
+
+using Kind = Structure::Kind;
+
+std::string shape_text(std::span<const std::int64_t> shape) {
+  std::string text;
+  for (const std::int64_t size : shape) text += fmt::format("{}{}", text.empty() ? "[" : ", ", size);
+  return text.empty() ? text : text + "]";
+}
+
+std::vector<Tree> children_of(const Tree& value) {
+  return split_leaves(value.structure.children, value.leaves);
+}
+
+/// A symbol in a file's record holds an error message, where any other holds its spelling.
+bool is_unusable(const Structure& parent, const Structure& child) {
+  return parent.kind == Kind::record && parent.name.empty() && child.kind == Kind::symbol;
+}
+
+/// `outer_rank` axes of every leaf belong to the arrays around the value.
+std::string type_within(const Tree& value, std::size_t outer_rank) {
+  const Structure& structure = value.structure;
+  const std::span shape = value.leaves.empty() ? std::span<const std::int64_t>() : value.leaves[0].shape;
+  const std::span own_shape = shape.subspan(std::min(outer_rank, shape.size()));
+  const std::string array = shape_text(own_shape.first(std::min(structure.array_rank, own_shape.size())));
+  switch (structure.kind) {
+    case Kind::leaf: return std::string(name_of(value.leaves[0].element)) + shape_text(own_shape);
+    case Kind::text: return "string";
+    case Kind::symbol: return structure.name;
+    case Kind::record: return (structure.name.empty() ? "record" : structure.name) + array;
+    case Kind::tuple: break;
+  }
+  std::string text;
+  for (const Tree& child : children_of(value)) {
+    text += (text.empty() ? "" : ", ") + type_within(child, outer_rank + structure.array_rank);
+  }
+  return fmt::format("({}{}){}", text, structure.children.size() == 1 ? "," : "", array);
+}
+
+bool has_record(const Structure& structure) {
+  return structure.kind == Kind::record || std::ranges::any_of(structure.children, has_record);
+}
+
+bool fits(std::string_view text, std::size_t width) {
+  return text.find('\n') == std::string_view::npos && display_width(text) <= width;
+}
+
+/// Starts each line of `block` but the first with `prefix`.
+std::string indented(std::string_view block, std::string_view prefix) {
+  std::string text;
+  for (const char byte : block) {
+    text += byte;
+    if (byte == '\n') text += prefix;
+  }
+  return text;
+}
+
+std::string format_labelled(const std::string& label, const Tree& value, std::size_t width) {
+  constexpr std::size_t narrowest = 40;
+  const Structure& structure = value.structure;
+  if (structure.kind == Kind::symbol) return label + structure.name;
+  const std::string heading = label + type_text(value);
+  if (structure.kind == Kind::text) return fmt::format("{} = \"{}\"", heading, structure.name);
+  if (!has_record(structure)) {
+    if (std::string line = heading + " = " + format_value(value); fits(line, width)) return line;
+  }
+  if (structure.kind == Kind::leaf) return heading + " =\n" + format_tensor(value.leaves[0], width);
+
+  std::string text = heading;
+  const std::vector<Tree> children = children_of(value);
+  for (std::size_t k = 0; k < children.size(); ++k) {
+    const std::string name =
+        (structure.kind == Kind::record ? structure.fields[k] : std::to_string(k)) + ": ";
+    const std::string block = is_unusable(structure, children[k].structure)
+                                  ? name + "not numbers"
+                                  : format_labelled(name, children[k], std::max(width, narrowest + 3) - 3);
+    const bool is_last = k + 1 == children.size();
+    text += (is_last ? "\n└─ " : "\n├─ ") + indented(block, is_last ? "   " : "│  ");
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string type_text(const Tensor& tensor) {
+  return std::string(name_of(tensor.element)) + shape_text(tensor.shape);
+}
+
+std::string type_text(const Tree& value) { return type_within(value, 0); }
+
+std::string format_value(const Tree& value) {
+  const Structure& structure = value.structure;
+  if (structure.kind == Kind::leaf) return format_tensor(value.leaves[0]);
+  if (structure.kind == Kind::text || structure.kind == Kind::symbol) return structure.name;
+  const bool is_record = structure.kind == Kind::record;
+  std::string text = structure.name + "(";
+  const std::vector<Tree> children = children_of(value);
+  for (std::size_t k = 0; k < children.size(); ++k) {
+    if (k > 0) text += ", ";
+    if (is_record) text += structure.fields[k] + "=";
+    const Structure& child = children[k].structure;
+    if (is_unusable(structure, child)) {
+      text += "<not numbers>";
+    } else {
+      append_block(text, child.kind == Kind::text ? '"' + child.name + '"' : format_value(children[k]));
+    }
+  }
+  return text + (!is_record && children.size() == 1 ? ",)" : ")");
+}
+
+std::string format_typed(const Tree& value, std::size_t width) { return format_labelled("", value, width); }
+
+void append_block(std::string& text, std::string_view block) {
+  if (block.find('\n') == std::string_view::npos) {
+    text += block;
+  } else {
+    text +=
+        indented(block, std::string(display_width(std::string_view(text).substr(text.rfind('\n') + 1)), ' '));
+  }
+}
+
+std::size_t display_width(std::string_view text) {
+  return static_cast<std::size_t>(
+      std::ranges::count_if(text, [](unsigned char byte) { return byte >> 6U != 2; }));
+}
+
+std::vector<Tree> split_leaves(std::span<const Structure> structures, std::span<const Tensor> leaves) {
+  std::vector<Tree> trees;
+  for (const Structure& structure : structures) {
+    const std::span own = leaves.first(structure.leaf_count());
+    trees.push_back({structure, {own.begin(), own.end()}});
+    leaves = leaves.subspan(own.size());
+  }
+  return trees;
+}
+
+}  // namespace tdl::runtime

@@ -1,0 +1,36 @@
+#pragma once
+#include <cstddef>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/structure.h"
+
+namespace tdl::runtime {
+
+/// `f32[2, 3]`.
+std::string type_text(const Tensor& tensor);
+/// `(f32, Linear[4])`.
+std::string type_text(const Tree& value);
+
+/// As NumPy prints it, in TDL's syntax: a line for each row, aligned, and elided beyond 1,000 elements.
+/// Rows are wrapped to `width` columns, unless that is 0.
+std::string format_tensor(const Tensor& tensor, std::size_t width = 0);
+
+/// As `print` shows it: `(1, Point(x=0.5, y=[1.0, 2.0]))`.
+std::string format_value(const Tree& value);
+
+/// The type and the value, with a struct, or a tuple that is too large for a line, as a tree.
+std::string format_typed(const Tree& value, std::size_t width);
+
+/// Appends `block`, indenting its later lines to the column where its first starts.
+void append_block(std::string& text, std::string_view block);
+
+/// The columns that `text` takes on a terminal.
+std::size_t display_width(std::string_view text);
+
+/// Gives each of `structures` its share of `leaves`.
+std::vector<Tree> split_leaves(std::span<const Structure> structures, std::span<const Tensor> leaves);
+
+}  // namespace tdl::runtime

@@ -1,0 +1,110 @@
+#include "runtime/formats/stored_type.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <cstring>
+#include <limits>
+
+#include "base/diagnostic.h"
+
+namespace tdl::runtime {
+namespace {
+
+static_assert(std::endian::native == std::endian::little);
+using Kind = StoredType::Kind;
+
+float from_half(std::uint16_t bits) {
+  const std::uint32_t sign = (bits & 0x8000U) << 16U;
+  const std::uint32_t magnitude = (bits & 0x7FFFU) << 13U;
+  if ((bits & 0x7C00U) == 0x7C00U) return std::bit_cast<float>(sign | 0x7F800000U | magnitude);
+  return std::bit_cast<float>(sign | magnitude) * 0x1p112F;  // the difference between the exponents' biases
+}
+
+float from_brain(std::uint16_t bits) { return std::bit_cast<float>(static_cast<std::uint32_t>(bits) << 16U); }
+
+template <typename Stored, typename Element>
+Tensor convert(const Tensor& source, Element (*function)(Stored) = [](Stored x) { return Element(x); }) {
+  const Tensor result = Tensor::allocate(source.element, source.shape);
+  for (std::int64_t k = 0, count = result.count(); k < count; ++k) {
+    Stored stored;
+    std::memcpy(&stored, source.data.get() + k * sizeof(Stored), sizeof(Stored));
+    result.as<Element>()[k] = function(stored);
+  }
+  return result;
+}
+
+ElementType element_for(StoredType type) {
+  switch (type.kind) {
+    case Kind::floating:
+    case Kind::brain_floating: return type.width <= 4 ? ElementType::f32 : ElementType::f64;
+    case Kind::signed_integer: return type.width <= 4 ? ElementType::i32 : ElementType::i64;
+    case Kind::boolean: return ElementType::boolean;
+    case Kind::unsigned_integer: break;
+  }
+  return type.width == 1 ? ElementType::u8 : type.width == 2 ? ElementType::i32 : ElementType::i64;
+}
+
+/// `source` has the result's type and shape, but the stored bytes.
+Tensor widen(StoredType type, const Tensor& source) {
+  if (type.kind == Kind::boolean) {
+    return convert<std::uint8_t, std::uint8_t>(source, [](std::uint8_t x) -> std::uint8_t { return x != 0; });
+  }
+  if (type.width == byte_size(source.element)) {
+    return reinterpret_cast<std::uintptr_t>(source.data.get()) % type.width == 0 ? source : source.clone();
+  }
+  if (type.kind == Kind::brain_floating) return convert(source, from_brain);
+  if (type.kind == Kind::floating) {
+    return type.width == 2 ? convert(source, from_half) : convert<long double, double>(source);
+  }
+  if (type.kind == Kind::signed_integer) {
+    return type.width == 1 ? convert<std::int8_t, std::int32_t>(source)
+                           : convert<std::int16_t, std::int32_t>(source);
+  }
+  return type.width == 2 ? convert<std::uint16_t, std::int32_t>(source)
+                         : convert<std::uint32_t, std::int64_t>(source);
+}
+
+}  // namespace
+
+StoredType stored_type_of(ElementType element) {
+  if (element == ElementType::boolean) return {Kind::boolean, 1};
+  if (element == ElementType::u8) return {Kind::unsigned_integer, 1};
+  return {is_float(element) ? Kind::floating : Kind::signed_integer, byte_size(element)};
+}
+
+std::size_t stored_bytes(std::size_t width, const std::vector<std::int64_t>& shape) {
+  auto bytes = static_cast<std::int64_t>(width);
+  for (const std::int64_t size : shape) {
+    if (size < 0) throw Error(fmt::format("its shape has the negative size {}", size));
+    if (__builtin_mul_overflow(bytes, std::max<std::int64_t>(size, 1), &bytes)) {
+      throw Error("its shape is too large: the number of bytes overflows");
+    }
+  }
+  return std::ranges::count(shape, 0) > 0 ? 0 : static_cast<std::size_t>(bytes);
+}
+
+std::variant<Tensor, Unusable> decode(StoredType type, std::vector<std::int64_t> shape,
+                                      const std::shared_ptr<std::byte>& bytes) {
+  const Tensor source{element_for(type), std::move(shape), bytes};
+  const std::int64_t count = source.count();
+  if (type.is_big_endian) swap_byte_order(bytes.get(), static_cast<std::size_t>(count), type.width);
+  Tensor tensor = widen(type, source);
+  if (type.kind == Kind::unsigned_integer && type.width == 8) {
+    for (std::int64_t k = 0; k < count; ++k) {
+      if (tensor.as<std::int64_t>()[k] < 0) {
+        return Unusable{fmt::format("it holds {}, which does not fit i64", tensor.as<std::uint64_t>()[k])};
+      }
+    }
+  }
+  return tensor;
+}
+
+void swap_byte_order(std::byte* elements, std::size_t count, std::size_t width) {
+  if (width == 1) return;
+  for (std::size_t k = 0; k < count; ++k) std::reverse(elements + k * width, elements + (k + 1) * width);
+}
+
+}  // namespace tdl::runtime

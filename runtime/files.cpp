@@ -114,7 +114,7 @@ class Nester {
 
   Structure leaf(const Entry& entry) {
     if (const auto* unusable = std::get_if<Unusable>(&entry.content)) {
-      return {Structure::Kind::symbol,
+      return {Structure::Kind::text,
               fmt::format("cannot use '{}' of '{}': {}", entry.name, path_, unusable->reason)};
     }
     leaves_.push_back(std::get<Tensor>(entry.content));

@@ -9,7 +9,7 @@ namespace tdl::runtime {
 ///
 /// Dotted names nest. A level whose names are exactly 0, 1, … is a tuple, and any other a record with no
 /// name; a file that holds only `0` is that tensor. Stored types widen to the nearest that TDL has. An entry
-/// that is no tensor, such as a column of text, is a symbol whose name is the error to give if it is used.
+/// that is no tensor, such as a column of text, is a string: the error to give if it is used.
 Tree load_file(const std::string& path);
 
 /// Writes a data file, which is replaced only once the new one is whole.

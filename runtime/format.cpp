@@ -19,9 +19,9 @@ std::vector<Tree> children_of(const Tree& value) {
   return split_leaves(value.structure.children, value.leaves);
 }
 
-/// A symbol in a file's record holds an error message, where any other holds its spelling.
+/// A string in a file's record is the error message of an entry that is no tensor.
 bool is_unusable(const Structure& parent, const Structure& child) {
-  return parent.kind == Kind::record && parent.name.empty() && child.kind == Kind::symbol;
+  return parent.kind == Kind::record && parent.name.empty() && child.kind == Kind::text;
 }
 
 /// `outer_rank` axes of every leaf belong to the arrays around the value.

@@ -1,0 +1,39 @@
+# shellcheck shell=bash
+# What the other scripts share. It leaves them in the repository's root.
+cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
+
+build_packages=(
+  g++ cmake ninja-build ccache pkg-config antlr4 libantlr4-runtime-dev llvm-19-dev lld-19 zlib1g-dev libzstd-dev
+  libboost-program-options-dev libgtest-dev libgmock-dev libedit-dev libzip-dev nlohmann-json3-dev libfmt-dev
+  libcsv-dev
+)
+jobs=${JOBS:-$(nproc)}
+
+install_packages() {
+  if ! command -v dpkg-query >/dev/null; then
+    echo "This is not Debian, so install the equivalents of these packages yourself: $*" >&2
+    return
+  fi
+  local missing=() package
+  for package in "$@"; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] || missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+
+  echo "Installing the missing packages: ${missing[*]}"
+  local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -q -o DPkg::Lock::Timeout=300)
+  ((EUID == 0)) || apt=(sudo "${apt[@]}")
+  "${apt[@]}" update
+  "${apt[@]}" install -y --no-install-recommends "${missing[@]}"
+}
+
+# Installs what the build needs, and the packages named.
+prepare() {
+  install_packages "${build_packages[@]}" "$@"
+  [[ -f build/build.ninja ]] || cmake -S . -B build -G Ninja
+}
+
+# Builds the targets named, or all of them.
+build() {
+  ninja -C build -j "$jobs" "$@"
+}

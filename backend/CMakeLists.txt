@@ -1,5 +1,6 @@
 add_subdirectory(interpreter)
 add_subdirectory(target)
+add_subdirectory(loops)
 add_subdirectory(schedule)
 add_subdirectory(codegen)
 add_subdirectory(cpu)

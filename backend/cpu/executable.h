@@ -1,0 +1,29 @@
+#pragma once
+#include <memory>
+#include <vector>
+
+#include "backend/loops/kernel.h"
+#include "backend/target/target.h"
+#include "base/host.h"
+#include "ir/function.h"
+
+namespace tdl::cpu {
+
+/// A kernel, compiled and loaded into this process.
+class Executable {
+ public:
+  /// `function` is the one that `kernel` was lowered from.
+  Executable(ir::Function function, loops::Kernel kernel, const Target& target);
+
+  /// Takes and gives what `interpreter::run` does, and throws the same errors.
+  std::vector<Tensor> run(const std::vector<Tensor>& arguments, const Host& host) const;
+
+ private:
+  struct Code;
+
+  ir::Function function_;
+  loops::Kernel kernel_;
+  std::shared_ptr<const Code> code_;
+};
+
+}  // namespace tdl::cpu

@@ -1,0 +1,1 @@
+tdl_component(loops USES tdl_ir)

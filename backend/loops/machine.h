@@ -1,0 +1,19 @@
+#pragma once
+#include <cstdint>
+
+#include "base/scalar.h"
+
+namespace tdl::loops {
+
+/// What the scheduler needs to know of a target.
+struct Machine {
+  int vector_bytes = 16;
+  int vector_registers = 16;
+  std::int64_t level1_bytes = 32 << 10;  // data caches of one core
+  std::int64_t level2_bytes = 512 << 10;
+  int threads = 0;  // 0 for as many as there are when the code runs
+
+  int lanes(ElementType element) const { return vector_bytes / (byte_size(element) == 8 ? 8 : 4); }
+};
+
+}  // namespace tdl::loops

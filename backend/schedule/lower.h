@@ -1,0 +1,21 @@
+#pragma once
+#include <string>
+
+#include "backend/loops/kernel.h"
+#include "backend/loops/machine.h"
+#include "ir/function.h"
+
+namespace tdl::schedule {
+
+struct LowerOptions {
+  std::string symbol = "kernel";
+  /// For code that runs inside the compiler's process: it polls for interrupts, and reads large constants
+  /// where they lie instead of embedding them.
+  bool in_process = false;
+};
+
+/// Decides buffers, loop order, common roots, vectors and threads. `function` has been through
+/// `ir::insert_copies` and holds no derivative.
+loops::Kernel lower(const ir::Function& function, const loops::Machine& machine, const LowerOptions& options);
+
+}  // namespace tdl::schedule

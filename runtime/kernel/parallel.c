@@ -1,0 +1,83 @@
+/* Parallel loops on OpenMP's threads. Only a library whose kernels have one links this file, and libgomp. */
+#include <omp.h>
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "kernel.h"
+
+enum { MOST_THREADS = 256, CHUNKS_PER_THREAD = 16 };
+
+/* A thread starts on its own share, which it probably has in cache from the loop before, then helps the
+ * others. */
+typedef struct share {
+  _Alignas(64) atomic_int_fast64_t next;
+  int64_t end;
+} share;
+
+typedef struct team {
+  tdl_call* call;
+  tdl_task* task;
+  void* closure;
+  int64_t chunk;
+  int size;
+  int status;
+  atomic_int_fast64_t first_failure;
+  share shares[MOST_THREADS];
+} team;
+
+static void work(team* shared, tdl_call own_call, int member) {
+  const uint64_t mark = tdl_mark();
+  for (int offset = 0; offset < shared->size; ++offset) {
+    share* source = &shared->shares[(member + offset) % shared->size];
+    for (;;) {
+      const int64_t begin = atomic_fetch_add_explicit(&source->next, shared->chunk, memory_order_relaxed);
+      if (begin >= source->end || begin > atomic_load_explicit(&shared->first_failure, memory_order_relaxed))
+        break;
+      const int64_t end = source->end - begin < shared->chunk ? source->end : begin + shared->chunk;
+      const int interrupted = own_call.interrupt != 0 && *own_call.interrupt;
+      const int status = interrupted ? TDL_INTERRUPTED : shared->task(&own_call, shared->closure, begin, end);
+      if (status == TDL_OK) continue;
+      tdl_unwind(mark);
+#pragma omp critical(tdl_failure)
+      if (begin < shared->first_failure) {
+        shared->first_failure = begin;
+        shared->status = status;
+        *shared->call = own_call;
+      }
+    }
+  }
+}
+
+/* A child of fork would wait for ever for its parent's threads. */
+static void stop_threads(void) { omp_pause_resource_all(omp_pause_soft); }
+
+static void prepare_for_fork(void) { pthread_atfork(stop_threads, 0, 0); }
+
+int tdl_parallel(tdl_call* call, tdl_task* task, void* closure, int64_t count, int32_t threads) {
+  if (threads == 0) threads = omp_get_max_threads();
+  if (threads > MOST_THREADS) threads = MOST_THREADS;
+  if (count <= 0) return TDL_OK;
+  if (count == 1) return task(call, closure, 0, count);
+
+  static pthread_once_t fork_handler_once = PTHREAD_ONCE_INIT;
+  pthread_once(&fork_handler_once, prepare_for_fork);
+
+  team shared;
+  shared.call = call;
+  shared.task = task;
+  shared.closure = closure;
+  shared.size = count < threads ? (int)count : threads;
+  shared.chunk = (count - 1) / ((int64_t)shared.size * CHUNKS_PER_THREAD) + 1;
+  shared.status = TDL_OK;
+  atomic_init(&shared.first_failure, count);
+  for (int member = 0; member < shared.size; ++member) {
+    const int64_t begin = member == 0 ? 0 : shared.shares[member - 1].end;
+    atomic_init(&shared.shares[member].next, begin);
+    shared.shares[member].end = begin + (count - begin) / (shared.size - member);
+  }
+  const tdl_call initial = *call;
+  /* The whole team, whatever the count: libgomp ends the threads that a smaller team leaves out. */
+#pragma omp parallel num_threads(threads)
+  work(&shared, initial, omp_get_thread_num());
+  return shared.status;
+}

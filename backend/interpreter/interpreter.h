@@ -15,9 +15,9 @@ struct Statistics {
 };
 
 /// Runs `function` literally and returns the leaves of its result. The function has been through
-/// `autodiff::differentiate` and `ir::insert_copies`. There is an argument of the right type and shape for each
-/// parameter of its body: the size variables first, as i64 scalars. Arguments are never written, but a result
-/// may share their storage. A fault is thrown as an Error at the operation's location.
+/// `autodiff::differentiate` and `ir::insert_copies`. There is an argument of the right type and shape for
+/// each parameter of its body: the size variables first, as i64 scalars. Arguments are never written, but a
+/// result may share their storage. A fault is thrown as an Error at the operation's location.
 std::vector<Tensor> run(const ir::Function& function, const std::vector<Tensor>& arguments, const Host& host,
                         Statistics* statistics = nullptr);
 

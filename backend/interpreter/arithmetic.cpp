@@ -1,0 +1,70 @@
+#include "backend/interpreter/arithmetic.h"
+
+namespace tdl::interpreter {
+namespace {
+
+using ir::Primitive;
+
+/// The commonest primitives, without the cost of `ir::evaluate`. Empty for the others.
+template <typename Element>
+Step quick_step(Primitive primitive, const Slot* left, const Slot* right, Slot* result) {
+  const auto step = [=](auto operation) -> Step {
+    return [=] {
+      result->cell = to_cell(operation(from_cell<Element>(left->cell), from_cell<Element>(right->cell)));
+    };
+  };
+  switch (primitive) {
+    case Primitive::equal: return step(std::equal_to{});
+    case Primitive::less: return step(std::less{});
+    case Primitive::less_equal: return step(std::less_equal{});
+    default: break;
+  }
+  if constexpr (std::is_floating_point_v<Element>) {
+    switch (primitive) {
+      case Primitive::add: return step(std::plus{});
+      case Primitive::subtract: return step(std::minus{});
+      case Primitive::multiply: return step(std::multiplies{});
+      case Primitive::divide: return step(std::divides{});
+      default: break;
+    }
+  } else if (primitive == Primitive::bit_and) {
+    return step(std::bit_and{});
+  }
+  return {};
+}
+
+}  // namespace
+
+Step primitive_step(Primitive primitive, ElementType type, const Slots& operands, ElementType result_type,
+                    Slot* result) {
+  const Slot* first = operands.front();
+  const Slot* last = operands.back();
+  if (primitive == Primitive::select) {
+    return [=, chosen = operands[1]] { result->cell = first->cell.integer != 0 ? chosen->cell : last->cell; };
+  }
+  Step quick = with_element_type(
+      type, [&]<typename Element>(Element) { return quick_step<Element>(primitive, first, last, result); });
+  if (quick) return quick;
+  return [=, count = operands.size()] {
+    const std::array scalars{to_scalar(first->cell, type), to_scalar(last->cell, type)};
+    result->cell = to_cell(ir::evaluate(primitive, std::span(scalars).first(count), result_type));
+  };
+}
+
+void PairwiseSum::carry() {
+  std::size_t level = 0;
+  for (std::uint64_t blocks = count_ / block_size; blocks % 2 == 0; blocks /= 2) block_ += levels_[level++];
+  levels_[level] = block_;
+  block_ = 0;
+}
+
+double PairwiseSum::total() const {
+  double total = block_;
+  std::size_t level = 0;
+  for (std::uint64_t blocks = count_ / block_size; blocks > 0; blocks /= 2, ++level) {
+    if (blocks % 2 == 1) total += levels_[level];
+  }
+  return total;
+}
+
+}  // namespace tdl::interpreter

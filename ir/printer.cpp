@@ -1,0 +1,149 @@
+#include "ir/printer.h"
+
+#include <algorithm>
+#include <cctype>
+
+#include "ir/printer/statements.h"
+#include "ir/rewriter.h"
+#include "ir/transforms/simplify.h"
+
+namespace tdl::ir {
+namespace {
+
+using namespace printer;
+
+/// Drops each `bound` that indexing in the source will make again.
+class ImplicitBounds : public Rewriter {
+ public:
+  ImplicitBounds(Builder& target, const Region& body) : Rewriter(target) {
+    walk(body, [&](const Op& op) {
+      if (op->kind != Kind::read && op->kind != Kind::add_to && op->kind != Kind::update) return;
+      const Sizes& shape = op->operands[0].type().shape;
+      for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+        const auto index = op->sizes[axis].variable();
+        if (index && index->op()->kind == Kind::bound && index->op()->sizes[1] == shape[axis]) {
+          implicit_.insert(index->op().get());
+        }
+      }
+    });
+  }
+
+  Values rewrite(const Op& op) override {
+    return implicit_.contains(op.get()) ? Values{(*this)(op->sizes[0]).value()} : clone(op);
+  }
+
+ private:
+  std::unordered_set<const Operation*> implicit_;
+};
+
+class ProgramPrinter {
+ public:
+  explicit ProgramPrinter(const Function& function)
+      : function_(function), structs_(function, names_), statements_(names_, structs_) {}
+
+  Texts definitions() {
+    Texts texts = structs_.declarations();
+    Texts given_names;
+    for (const Parameter& parameter : function_.parameters) given_names.push_back(parameter.name);
+    if (std::ranges::none_of(given_names, is_reserved)) {
+      for (const Text& name : given_names) names_.claim(name);
+      texts.push_back(comment() + definition(function_.name, given_names));
+      return texts;
+    }
+    // Callers pass parameters by name, so one that hides a prelude function is renamed only in a helper.
+    Texts safe_names;
+    for (const Text& name : given_names) safe_names.push_back(names_.fresh(name));
+    const Text helper = names_.fresh("_" + function_.name);
+    texts.push_back(definition(helper, safe_names));
+    bind_parameters(given_names);
+    texts.push_back(comment() + signature(function_.name, given_names) + " " +
+                    braces({call(helper, given_names).text}));
+    return texts;
+  }
+
+ private:
+  Text comment() const {
+    Text text;
+    for (std::string_view rest = function_.documentation; !rest.empty();) {
+      const std::string_view line = rest.substr(0, rest.find_first_of("\r\n"));
+      text += "# ";
+      std::ranges::copy_if(line, back_inserter(text), [](unsigned char byte) { return byte >= ' '; });
+      text += "\n";
+      rest.remove_prefix(std::min(line.size() + 1, rest.size()));
+    }
+    return text;
+  }
+
+  Text definition(const Text& name, const Texts& parameter_names) {
+    for (const Value& parameter : function_.body.parameters) {
+      if (parameter.op()->kind != Kind::size_variable) break;
+      const bool is_capitalised = std::islower(static_cast<unsigned char>(parameter.name()[0])) == 0;
+      const bool is_usable = is_capitalised && !parameter.name().empty() && parameter.name()[0] != '_';
+      statements_.bind(parameter, {names_.fresh(is_usable ? parameter.name() : "N")});
+      ++size_count_;
+    }
+    Texts lines = bind_parameters(parameter_names);
+    const Text head = signature(name, parameter_names);
+    std::ranges::move(statements_.function_body(function_.body, function_.result), back_inserter(lines));
+    return head + " " + tall_braces(lines);
+  }
+
+  Text signature(const Text& name, const Texts& parameter_names) const {
+    std::span<const Value> leaves = std::span(function_.body.parameters).subspan(size_count_);
+    Texts items;
+    for (const Parameter& parameter : function_.parameters) {
+      const std::size_t count = parameter.structure.leaf_count();
+      const Text type = structs_.annotation(parameter.structure, statements_.leaves(leaves.first(count)));
+      items.push_back(parameter_names[items.size()] + (type.empty() ? "" : ": " + type));
+      leaves = leaves.subspan(count);
+    }
+    return "def " + call(name, items).text;
+  }
+
+  /// Gives each leaf its path, and returns the statements that some paths need.
+  Texts bind_parameters(const Texts& parameter_names) {
+    Texts lines;
+    std::size_t next = size_count_;
+    for (std::size_t k = 0; k < parameter_names.size(); ++k) {
+      bind_leaves(function_.parameters[k].structure, parameter_names[k], false, next, lines);
+    }
+    return lines;
+  }
+
+  void bind_leaves(const Structure& structure, const Text& path, bool in_array, std::size_t& next,
+                   Texts& lines) {
+    if (structure.kind == Structure::Kind::leaf)
+      return statements_.bind(function_.body.parameters[next++], {path});
+    in_array = in_array || structure.array_rank > 0;
+    const bool is_record = structure.kind == Structure::Kind::record;
+    Texts paths;
+    for (std::size_t k = 0; k < structure.children.size(); ++k) {
+      const Text position = std::to_string(k);
+      // Indexing an array of tuples picks a tuple, so its columns come from unpacking.
+      paths.push_back(is_record  ? path + "." + field_name(structure, k)
+                      : in_array ? names_.fresh(path + "_" + position)
+                                 : path + "[" + position + "]");
+    }
+    if (!is_record && in_array && !paths.empty()) lines.push_back("let " + tuple(paths) + " = " + path);
+    for (std::size_t k = 0; k < paths.size(); ++k) {
+      bind_leaves(structure.children[k], paths[k], in_array, next, lines);
+    }
+  }
+
+  const Function& function_;
+  Names names_;
+  Structs structs_;
+  StatementPrinter statements_;
+  std::size_t size_count_ = 0;
+};
+
+}  // namespace
+
+std::string print(const Function& function) {
+  const Function needed = remove_dead_code(function);
+  Builder builder;
+  const Function plain = remove_dead_code(ImplicitBounds(builder, needed.body).run(needed));
+  return lay_out(join(ProgramPrinter(plain).definitions(), "\n\n") + "\n");
+}
+
+}  // namespace tdl::ir

@@ -1,0 +1,1 @@
+tdl_component(autodiff USES tdl_ir)

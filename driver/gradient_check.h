@@ -13,8 +13,8 @@ namespace tdl::driver {
 /// parameter, the index and both values if one does not.
 ///
 /// `arguments` has an entry for each parameter of the function's body, size variables first, and the caller
-/// fills in those that the user's values decide. A missing size gets a small value of its own, a missing float
-/// leaf seeded random ones, and any other missing leaf is an Error.
+/// fills in those that the user's values decide. A missing size gets a small value of its own, a missing
+/// float leaf seeded random ones, and any other missing leaf is an Error.
 std::string check_gradient(const ir::Function& function, const std::vector<std::optional<Tensor>>& arguments,
                            const Host& host);
 

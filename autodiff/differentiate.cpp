@@ -1,0 +1,64 @@
+#include "autodiff/differentiate.h"
+
+#include "autodiff/forward.h"
+#include "autodiff/prepare.h"
+#include "autodiff/reverse.h"
+#include "ir/rewriter.h"
+#include "ir/transforms/simplify.h"
+
+namespace tdl::autodiff {
+namespace {
+
+using ir::Kind;
+
+bool is_derivative(const ir::Operation& op) { return op.kind == Kind::vjp || op.kind == Kind::jvp; }
+
+bool is_marker(const ir::Operation& op) {
+  return op.kind == Kind::custom || op.kind == Kind::checkpoint || op.kind == Kind::stop_gradient;
+}
+
+bool holds(const ir::Region& region, bool (*test)(const ir::Operation&)) {
+  bool found = false;
+  walk(region, [&](const ir::Op& op) { found = found || test(*op); });
+  return found;
+}
+
+class InnermostExpander : public ir::Rewriter {
+ public:
+  using Rewriter::Rewriter;
+
+  ir::Values rewrite(const ir::Op& op) override {
+    if (!is_derivative(*op) || holds(op->body(), is_derivative)) return clone(op);
+    const ir::Region body = clone_region(op->body());
+    const ir::Values operands = (*this)(op->operands);
+    if (op->kind == Kind::jvp)
+      return forward_mode(builder, prepare(builder, body, body.results.size()), operands);
+    return reverse_mode(builder, prepare(builder, body, operands.size() - body.parameters.size()), operands);
+  }
+};
+
+class MarkerRemover : public ir::Rewriter {
+ public:
+  using Rewriter::Rewriter;
+
+  ir::Values rewrite(const ir::Op& op) override {
+    if (!is_marker(*op)) return clone(op);
+    const ir::Values operands = (*this)(op->operands);
+    return op->regions.empty() ? operands : inline_region(op->regions[0], operands);
+  }
+};
+
+}  // namespace
+
+ir::Function differentiate(const ir::Function& function) {
+  if (!holds(function.body, is_derivative) && !holds(function.body, is_marker)) return function;
+  ir::Builder builder;
+  ir::Function current = function;
+  while (holds(current.body, is_derivative)) {
+    current = ir::remove_dead_code(InnermostExpander(builder).run(ir::simplify(current)));
+  }
+  if (holds(current.body, is_marker)) current = MarkerRemover(builder).run(current);
+  return ir::simplify(current);
+}
+
+}  // namespace tdl::autodiff

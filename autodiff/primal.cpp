@@ -1,0 +1,87 @@
+#include "autodiff/primal.h"
+
+#include "ir/prover.h"
+
+namespace tdl::autodiff {
+
+using ir::Kind;
+using ir::Value;
+using ir::Values;
+
+bool is_guard(const ir::Operation& op) {
+  ir::Sizes facts;
+  if (op.kind == Kind::check) collect_facts(op.operands[0], true, facts);
+  return !facts.empty();
+}
+
+Values Primal::rewrite(const ir::Op& op) {
+  if (auto entry = recalled_.extract(op.get())) return {entry.mapped()};
+  if (op->kind == Kind::add_to && muted.contains(op->operands[0])) return {};
+  if (repeats_ && (op->kind == Kind::effect || (op->kind == Kind::check && !is_guard(*op)))) return {};
+  return clone(op);
+}
+
+void Primal::recall_results(const ir::Op& map, const ir::Sizes& index) {
+  const Values& yielded = map->body().results;
+  for (std::size_t k = 0; k < yielded.size(); ++k) {
+    // A maximum is found again, since it must equal an element of this run, where a sum may round
+    // differently.
+    const ir::Operation& source = *yielded[k].op();
+    const bool is_sum = source.kind == Kind::reduce && source.reducer() == ir::Reducer::sum;
+    const bool is_nest = is_sum || (source.kind == Kind::map && source.types.size() == 1);
+    if ((is_nest || source.kind == Kind::primitive) && !map->uses(yielded[k])) {
+      recalled_[&source] = builder.subtensor((*this)(Value(map, k)), index);
+    }
+  }
+}
+
+void Primal::define(const ir::Op& op, const Values& results) {
+  for (std::size_t k = 0; k < results.size(); ++k) {
+    results[k].suggest_name(op->names[k]);
+    bind(Value(op, k), results[k]);
+  }
+}
+
+Application Primal::application(const ir::Op& primitive, const Activity& activity) const {
+  const Value result(primitive);
+  return {primitive->primitive(), (*this)(primitive->operands), (*this)(result), activity.is_summed(result)};
+}
+
+std::vector<ir::Slice> Primal::slices_of(const ir::Operation& update) const {
+  std::vector<ir::Slice> where = slices(update);
+  for (ir::Slice& slice : where) {
+    slice.start = (*this)(slice.start);
+    if (slice.step) slice.step = (*this)(*slice.step);
+  }
+  return where;
+}
+
+Value Primal::elements_under(const ir::Operation& update, const Value& tensor) {
+  return builder.tabulate((*this)(update.operands[1].type().shape), [&](const ir::Sizes& offsets) {
+    auto offset = offsets.begin();
+    ir::Sizes index;
+    for (const ir::Slice& slice : slices_of(update)) {
+      index.push_back(slice.step ? slice.start + *slice.step * *offset++ : slice.start);
+    }
+    return builder.read(tensor, index);
+  });
+}
+
+Value Primal::if_tied(const ir::Op& reduce, const Value& seed) {
+  const Value is_tied =
+      builder.apply(ir::Primitive::equal, (*this)(Values{reduce->body().results[0], Value(reduce)}));
+  return builder.apply(ir::Primitive::select, {is_tied, seed, ir::constant(seed.element(), 0)});
+}
+
+Value Primal::count_ties(const ir::Op& reduce) {
+  const Repeat repeat(*this, true);
+  const Values indices = renew(reduce->body().parameters);
+  builder.open(indices);
+  inline_region(reduce->body(), indices);
+  const Value one_if_tied = if_tied(reduce, ir::constant(reduce->types[0].element, 1));
+  Value count = builder.reduce(ir::Reducer::sum, builder.close({one_if_tied}));
+  count.suggest_name("ties");
+  return count;
+}
+
+}  // namespace tdl::autodiff

@@ -1,0 +1,175 @@
+#include "autodiff/tape_plan.h"
+
+#include <algorithm>
+
+#include "autodiff/control.h"
+#include "autodiff/primal.h"
+
+namespace tdl::autodiff {
+namespace {
+
+using ir::Kind;
+using ir::Op;
+using ir::Value;
+using ir::Values;
+
+bool is_costly(const Op& op) {
+  if (op->kind == Kind::primitive) return is_transcendental(op->primitive());
+  if (op->kind != Kind::map && op->kind != Kind::if_else)
+    return !op->regions.empty() || op->kind == Kind::update;
+  return std::ranges::any_of(op->regions, [](const ir::Region& region) {
+    return std::ranges::any_of(region.operations, is_costly);
+  });
+}
+
+bool is_used_in_regions(const ir::Operation& op, const Value& value) {
+  return std::ranges::any_of(op.regions, [&](const ir::Region& region) {
+    const Values used = free_values(region);
+    return std::binary_search(used.begin(), used.end(), value);
+  });
+}
+
+/// For each value, the last position whose adjoint or recomputation may want it.
+std::unordered_map<Value, std::size_t> last_needs(const ir::Region& region) {
+  std::unordered_map<Value, std::size_t> needs;
+  for (std::size_t position = 0; position < region.operations.size(); ++position) {
+    const ir::Operation& op = *region.operations[position];
+    // These only move their operands, so their adjoints need none of them.
+    const bool moves = op.kind == Kind::update || op.kind == Kind::add_to || !consumed_operands(op).empty();
+    for (const Value& value : moves ? Values{} : op.free_values) needs[value] = position;
+    for (const ir::Region& inner : op.regions) {
+      for (const Value& value : moves ? free_values(inner) : Values{}) needs[value] = position;
+    }
+  }
+  return needs;
+}
+
+}  // namespace
+
+bool RegionPlan::restores(const Value& value, std::size_t position) const {
+  const auto found = restored.find(value);
+  return found != restored.end() && found->second == position;
+}
+
+TapePlan::TapePlan(const Op& loop, const Activity& activity) : root_(loop), activity_(activity) {
+  enter(loop, {}, {});
+}
+
+const std::vector<std::size_t>* TapePlan::tapes_inside(const ir::Operation& op) const {
+  const auto found = entered_.find(&op);
+  return found == entered_.end() ? nullptr : &found->second;
+}
+
+bool TapePlan::is_invariant(const ir::Size& size) const {
+  bool is_outer = true;
+  size.for_each_value([&](const Value& value) { is_outer = is_outer && root_->uses(value); });
+  return is_outer;
+}
+
+std::size_t TapePlan::add_tape(const ir::Type& type, const std::string& name, const Repetition& repetition) {
+  // A branch that is seldom taken must not cost a large tensor for every trip.
+  constexpr std::int64_t small = 64;
+  const bool is_small = product(type.shape).constant().value_or(small + 1) <= small;
+  const bool is_regular = repetition.is_rectangular && (is_small || !repetition.is_conditional) &&
+                          std::ranges::all_of(type.shape, std::bind_front(&TapePlan::is_invariant, this));
+  layouts.push_back({type, name, !is_regular, repetition.indices, repetition.extents});
+  return layouts.size() - 1;
+}
+
+/// The position of the last use of `tensor`, if that use takes over its storage.
+std::optional<std::size_t> TapePlan::taken_at(const ir::Region& region, const Value& tensor) {
+  const std::size_t end = region.operations.size();
+  const auto [entry, is_new] = last_uses_.try_emplace(&region);
+  auto& last_use = entry->second;
+  for (std::size_t position = 0; is_new && position <= end; ++position) {
+    for (const Value& value : position == end ? region.results : region.operations[position]->free_values) {
+      last_use[value] = position;
+    }
+  }
+  if (tensor.is_scalar() || !last_use.contains(tensor)) return std::nullopt;
+  const std::size_t position = last_use.at(tensor);
+  if (position == end) return position;
+
+  const Op& op = region.operations[position];
+  bool takes = false;
+  if (op->kind == Kind::if_else) {
+    takes = taken_at(op->regions[0], tensor) || taken_at(op->regions[1], tensor);
+  } else if (op->kind == Kind::reshape) {
+    takes = taken_at(region, Value(op)).has_value();
+  } else if (is_loop(*op) || (op->kind == Kind::update && op->operands[0] == tensor)) {
+    takes = std::ranges::count(op->operands, tensor) == 1 && !is_used_in_regions(*op, tensor);
+  }
+  return takes ? std::optional(position) : std::nullopt;
+}
+
+void TapePlan::enter(const Op& op, const Values& taken, Repetition repetition) {
+  const std::size_t first = layouts.size();
+  if (op->kind == Kind::if_else) {
+    repetition.is_conditional = true;
+    for (const ir::Region& branch : op->regions) plan(branch, taken, repetition);
+  } else {
+    const CountedLoop loop(op);
+    repetition.is_rectangular &= op == root_ || (!repetition.is_conditional && is_invariant(loop.trips));
+    repetition.indices.push_back(loop.index);
+    repetition.extents.push_back(loop.trips);
+    plan(op->body(), loop.parameters, repetition);
+  }
+  std::vector<std::size_t>& tapes = entered_[op.get()];
+  for (std::size_t tape = first; tape < layouts.size(); ++tape) tapes.push_back(tape);
+}
+
+void TapePlan::plan(const ir::Region& region, const Values& inputs, const Repetition& repetition) {
+  const std::size_t end = region.operations.size();
+  RegionPlan plan{.inputs = inputs, .recomputed = std::vector<std::vector<Op>>(end + 1)};
+  const auto needs = last_needs(region);
+  // A value can be had only once the backward pass has undone this position.
+  std::unordered_map<Value, std::size_t> available;
+  const auto save = [&](const Value& value) {
+    plan.saved[value] =
+        add_tape(value.type(), value.name().empty() ? "tape" : value.name() + "_tape", repetition);
+  };
+  const auto restore_or_save = [&](const Value& value) {
+    const auto position = taken_at(region, value);
+    if (!position) return save(value);
+    available[value] = plan.restored[value] = *position;
+  };
+  std::ranges::for_each(inputs, restore_or_save);
+
+  for (std::size_t position = 0; position < end; ++position) {
+    const Op& op = region.operations[position];
+    const Values results = results_of(op);
+    Values taken;
+    std::size_t earliest = end;
+    for (const Value& value : op->free_values) {
+      if (plan.restores(value, position)) taken.push_back(value);
+      if (const auto found = available.find(value); found != available.end()) {
+        earliest = std::min(earliest, found->second);
+      }
+    }
+    const bool is_sequential = is_loop(*op) || op->kind == Kind::if_else;
+    if (is_sequential && (!taken.empty() || activity_.touches(op))) enter(op, taken, repetition);
+    if (op->kind == Kind::update && !taken.empty()) {
+      plan.logged[op.get()] = add_tape(op->operands[1].type(), "overwritten", repetition);
+    }
+
+    const bool gives_versions = !taken.empty() || !consumed_operands(*op).empty() ||
+                                (is_sequential && !std::ranges::all_of(results, &Value::is_scalar));
+    // Integers are wanted early, for shapes and for undoing updates.
+    const auto comes_too_late = [&](const Value& result) {
+      const auto need = needs.find(result);
+      return (need != needs.end() && need->second >= earliest) ||
+             (earliest < end && result.type() == ir::Type{ElementType::i64});
+    };
+    if (gives_versions) {
+      std::ranges::for_each(results, restore_or_save);
+    } else if (is_costly(op) || std::ranges::any_of(results, comes_too_late)) {
+      std::ranges::for_each(results, save);
+    } else if (!results.empty() || is_guard(*op)) {
+      plan.recomputed[earliest].push_back(op);
+      for (const Value& result : results) available[result] = earliest;
+    }
+  }
+  regions_[&region] = std::move(plan);
+}
+
+}  // namespace tdl::autodiff

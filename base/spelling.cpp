@@ -42,4 +42,10 @@ std::optional<std::string> nearest_name(std::string_view name, const std::vector
   return nearest;
 }
 
+std::vector<Note> suggest_nearest(std::string_view name, const std::vector<std::string>& candidates) {
+  const auto nearest = nearest_name(name, candidates);
+  if (!nearest) return {};
+  return {{Note::Kind::help, "did you mean `" + *nearest + "`?"}};
+}
+
 }  // namespace tdl

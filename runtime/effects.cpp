@@ -73,10 +73,9 @@ class Performer {
                                    joined(arguments[3]), format_value(arguments[4]) == "true");
     if (is_none(file)) return write(draw_text(chart, output_.width, output_.has_colour));
     const std::string path = joined(file);
-    naming_file("write", path, [&] {
-      if (!path.ends_with(".svg")) throw Error("a plot's file name must end in .svg");
-      replace_file(path, [&](const std::string& temporary) { write_file(temporary, {draw_svg(chart)}); });
-    });
+    if (!path.ends_with(".svg"))
+      throw Error(fmt::format("cannot write '{}': a plot's file name must end in .svg", path));
+    save_bytes(path, draw_svg(chart));
   }
 
   Output output_;

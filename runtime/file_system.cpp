@@ -108,6 +108,12 @@ void naming_file(std::string_view verb, const std::string& path, const std::func
   }
 }
 
+void save_bytes(const std::string& path, std::string_view bytes) {
+  naming_file("write", path, [&] {
+    replace_file(path, [&](const std::string& temporary) { write_file(temporary, {bytes}); });
+  });
+}
+
 TemporaryFolder::TemporaryFolder() {
   const char* parent = std::getenv("TMPDIR");
   path_ = fs::absolute(parent != nullptr && *parent != '\0' ? parent : "/tmp") / "tdl-XXXXXX";

@@ -26,6 +26,9 @@ void replace_file(const std::string& path, const std::function<void(const std::s
 /// Runs `action`, putting `cannot VERB 'path': ` before the message of an Error that it throws.
 void naming_file(std::string_view verb, const std::string& path, const std::function<void()>& action);
 
+/// Replaces a file by `bytes` atomically. Its Error names the file.
+void save_bytes(const std::string& path, std::string_view bytes);
+
 /// A new private folder, which is removed with all that it holds.
 class TemporaryFolder {
  public:

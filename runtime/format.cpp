@@ -62,31 +62,6 @@ std::string indented(std::string_view block, std::string_view prefix) {
   return text;
 }
 
-std::string format_labelled(const std::string& label, const Tree& value, std::size_t width) {
-  constexpr std::size_t narrowest = 40;
-  const Structure& structure = value.structure;
-  if (structure.kind == Kind::symbol) return label + structure.name;
-  const std::string heading = label + type_text(value);
-  if (structure.kind == Kind::text) return fmt::format("{} = \"{}\"", heading, structure.name);
-  if (!has_record(structure)) {
-    if (std::string line = heading + " = " + format_value(value); fits(line, width)) return line;
-  }
-  if (structure.kind == Kind::leaf) return heading + " =\n" + format_tensor(value.leaves[0], width);
-
-  std::string text = heading;
-  const std::vector<Tree> children = children_of(value);
-  for (std::size_t k = 0; k < children.size(); ++k) {
-    const std::string name =
-        (structure.kind == Kind::record ? structure.fields[k] : std::to_string(k)) + ": ";
-    const std::string block = is_unusable(structure, children[k].structure)
-                                  ? name + "not numbers"
-                                  : format_labelled(name, children[k], std::max(width, narrowest + 3) - 3);
-    const bool is_last = k + 1 == children.size();
-    text += (is_last ? "\n└─ " : "\n├─ ") + indented(block, is_last ? "   " : "│  ");
-  }
-  return text;
-}
-
 }  // namespace
 
 std::string type_text(const Tensor& tensor) {
@@ -115,7 +90,30 @@ std::string format_value(const Tree& value) {
   return text + (!is_record && children.size() == 1 ? ",)" : ")");
 }
 
-std::string format_typed(const Tree& value, std::size_t width) { return format_labelled("", value, width); }
+std::string format_typed(const std::string& heading, const Tree& value, std::size_t width) {
+  constexpr std::size_t narrowest = 40;
+  const Structure& structure = value.structure;
+  if (structure.kind == Kind::symbol) return heading;
+  if (structure.kind == Kind::text) return fmt::format("{} = \"{}\"", heading, structure.name);
+  if (!has_record(structure)) {
+    if (std::string line = heading + " = " + format_value(value); fits(line, width)) return line;
+  }
+  if (structure.kind == Kind::leaf) return heading + " =\n" + format_tensor(value.leaves[0], width);
+
+  std::string text = heading;
+  const std::vector<Tree> children = children_of(value);
+  for (std::size_t k = 0; k < children.size(); ++k) {
+    const std::string name =
+        (structure.kind == Kind::record ? structure.fields[k] : std::to_string(k)) + ": ";
+    const std::string block =
+        is_unusable(structure, children[k].structure)
+            ? name + "not numbers"
+            : format_typed(name + type_text(children[k]), children[k], std::max(width, narrowest + 3) - 3);
+    const bool is_last = k + 1 == children.size();
+    text += (is_last ? "\n└─ " : "\n├─ ") + indented(block, is_last ? "   " : "│  ");
+  }
+  return text;
+}
 
 void append_block(std::string& text, std::string_view block) {
   if (block.find('\n') == std::string_view::npos) {
@@ -124,6 +122,20 @@ void append_block(std::string& text, std::string_view block) {
     text +=
         indented(block, std::string(display_width(std::string_view(text).substr(text.rfind('\n') + 1)), ' '));
   }
+}
+
+std::string in_columns(std::span<const std::string> words, std::size_t width) {
+  std::size_t column_width = 1;
+  for (const std::string& word : words) column_width = std::max(column_width, display_width(word) + 2);
+  const std::size_t columns = std::max<std::size_t>(width / column_width, 1);
+  const std::size_t rows = (words.size() + columns - 1) / columns;
+  std::string text;
+  for (std::size_t row = 0; row < rows; ++row) {
+    for (std::size_t k = row; k < words.size(); k += rows) {
+      text += k + rows < words.size() ? fmt::format("{:{}}", words[k], column_width) : words[k] + "\n";
+    }
+  }
+  return text;
 }
 
 std::size_t display_width(std::string_view text) {

@@ -21,11 +21,14 @@ std::string format_tensor(const Tensor& tensor, std::size_t width = 0);
 /// As `print` shows it: `(1, Point(x=0.5, y=[1.0, 2.0]))`.
 std::string format_value(const Tree& value);
 
-/// The type and the value, with a struct, or a tuple that is too large for a line, as a tree.
-std::string format_typed(const Tree& value, std::size_t width);
+/// `type = value`, with a struct, or a tuple that is too large for a line, as a tree.
+std::string format_typed(const std::string& type, const Tree& value, std::size_t width);
 
 /// Appends `block`, indenting its later lines to the column where its first starts.
 void append_block(std::string& text, std::string_view block);
+
+/// A table of `words`, running down its columns.
+std::string in_columns(std::span<const std::string> words, std::size_t width);
 
 /// The columns that `text` takes on a terminal.
 std::size_t display_width(std::string_view text);

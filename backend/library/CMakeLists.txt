@@ -1,0 +1,31 @@
+tdl_component(library USES tdl_loops tdl_runtime)
+
+# The part of the runtime that performs effects, as one object for the libraries that print, save or plot.
+add_custom_command(
+  OUTPUT effects.o
+  COMMAND ${CMAKE_C_COMPILER} -r -nostdlib -u tdl_effect_perform $<TARGET_FILE:tdl_runtime> $<TARGET_FILE:tdl_base>
+          -o effects.o
+  DEPENDS tdl_runtime tdl_base
+  VERBATIM)
+add_custom_target(tdl_effects_object DEPENDS effects.o)
+add_dependencies(tdl_library tdl_effects_object)
+
+# What that object needs, by versioned names, which exist wherever tdl itself runs.
+set(effect_libraries "")
+foreach(name fmt zip z csv stdc++)
+  execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=lib${name}.so OUTPUT_VARIABLE path
+                  OUTPUT_STRIP_TRAILING_WHITESPACE)
+  file(REAL_PATH ${path} path)
+  if(path MATCHES "lib[^/]*\\.so\\.[0-9]+")
+    list(APPEND effect_libraries -l:${CMAKE_MATCH_0})
+  else()
+    list(APPEND effect_libraries -l${name})
+  endif()
+endforeach()
+list(JOIN effect_libraries " " effect_libraries)
+
+file(GLOB embedded_sources ${PROJECT_SOURCE_DIR}/runtime/kernel/* ${PROJECT_SOURCE_DIR}/runtime/bridge/*.h)
+set_source_files_properties(embedded.cpp PROPERTIES
+  COMPILE_DEFINITIONS "TDL_EFFECT_LIBRARIES=\"${effect_libraries}\""
+  COMPILE_OPTIONS "-Wa,-I${PROJECT_SOURCE_DIR}/runtime;-Wa,-I${CMAKE_CURRENT_BINARY_DIR}"
+  OBJECT_DEPENDS "${embedded_sources};${CMAKE_CURRENT_BINARY_DIR}/effects.o")

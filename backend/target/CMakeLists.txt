@@ -1,0 +1,1 @@
+tdl_component(target USES tdl_base)

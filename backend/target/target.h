@@ -16,4 +16,11 @@ struct Target {
   bool operator==(const Target&) const = default;
 };
 
+/// Reads `interp`, or `llvm` with options: `llvm -mcpu=x86-64-v3 -threads=1`. Throws an Error that names the
+/// nearest valid word. Whether LLVM knows the CPU is for the back end to say.
+Target parse_target(const std::string& text);
+
+/// The one spelling of `target`, which parses back to it.
+std::string to_string(const Target& target);
+
 }  // namespace tdl

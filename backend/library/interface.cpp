@@ -1,0 +1,201 @@
+#include "backend/library/interface.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+#include <optional>
+
+#include "backend/library/c_text.h"
+#include "base/text.h"
+
+namespace tdl::library {
+namespace {
+
+using Kind = Structure::Kind;
+
+std::optional<std::string> size_text(const CFunction& function, const ir::Size& size);
+
+/// How an integer follows from the scalar parameters, if it does.
+std::optional<std::string> value_text(const CFunction& function, const ir::Value& value) {
+  const ir::Operation& operation = *value.op();
+  switch (operation.kind) {
+    case ir::Kind::constant: return to_string(*value.constant());
+    case ir::Kind::size:
+    case ir::Kind::bound: return size_text(function, operation.sizes[0]);
+    case ir::Kind::primitive: break;
+    default:
+      for (std::size_t k = 0; k < function.first_result; ++k) {
+        const CLeaf& leaf = function.leaves[k];
+        if (leaf.value == value) return (leaf.member.empty() ? "" : "*") + leaf.label;
+      }
+      return std::nullopt;
+  }
+  std::vector<std::string> operands;
+  for (const ir::Value& operand : operation.operands) {
+    const std::optional<std::string> text = value_text(function, operand);
+    if (!text) return std::nullopt;
+    operands.push_back(*text);
+  }
+  const bool is_cast = operation.primitive() == ir::Primitive::cast;
+  if (is_cast && value.element() == ElementType::i64 && is_integer(operation.operands[0].element()))
+    return operands[0];
+  return fmt::format("{}({})", is_cast ? name_of(value.element()) : name_of(operation.primitive()),
+                     join(operands, ", "));
+}
+
+std::optional<std::string> size_text(const CFunction& function, const ir::Size& size) {
+  bool is_known = true;
+  const std::string text = to_string(size, [&](const ir::Value& value) {
+    const std::optional<std::string> name = value_text(function, value);
+    is_known = is_known && name;
+    return name.value_or("");
+  });
+  return is_known ? std::optional(text) : std::nullopt;
+}
+
+class InterfaceBuilder {
+ public:
+  InterfaceBuilder(const std::vector<ir::Function>& functions, const std::string& prefix)
+      : interface_{prefix} {
+    globals_.claim(prefix + "_last_error");
+    for (const ir::Function& function : functions) {
+      if (function.name == "last_error" || function.name.starts_with("tdl_")) {
+        throw Error(
+            fmt::format("an export cannot be named `{}`: {}_last_error and {}_tdl_… belong to the library",
+                        function.name, prefix, prefix),
+            function.location);
+      }
+      interface_.functions.push_back({globals_.claim(prefix + "_" + function.name)});
+    }
+    for (std::size_t k = 0; k < functions.size(); ++k) describe(functions[k], interface_.functions[k]);
+  }
+
+  const Interface& result() const { return interface_; }
+
+ private:
+  void describe(const ir::Function& function, CFunction& described) {
+    current_ = &described;
+    values_ = function.body.parameters;
+    values_.insert(values_.end(), function.body.results.begin(), function.body.results.end());
+    locals_ = globals_;
+    locals_.claim("I");  // a macro of <complex.h>
+    described.first_result = function.body.parameters.size();
+    is_result_ = false;
+
+    std::size_t size_variables = function.body.parameters.size();
+    for (const ir::Parameter& parameter : function.parameters)
+      size_variables -= parameter.structure.leaf_count();
+    for (std::size_t k = 0; k < size_variables; ++k) add_parameters({}, c_identifier(values_[k].name()));
+    for (const ir::Parameter& parameter : function.parameters)
+      add_parameters(parameter.structure, c_identifier(parameter.name));
+    is_result_ = true;
+    result_count_ = 0;
+    add_parameters(function.result, "");
+
+    for (const CLeaf& leaf : described.leaves) {
+      if (std::ranges::all_of(leaf.value.type().shape,
+                              [&](const ir::Size& size) { return size_text(described, size).has_value(); }))
+        continue;
+      throw Error(
+          fmt::format(
+              "`{}` cannot be exported: the shape of {} depends on data, so a caller could not allocate it",
+              function.name, leaf.label),
+          function.location,
+          {{Note::Kind::help, "return a tensor of the largest size, and the count beside it"}});
+    }
+  }
+
+  const ir::Value& next_value() const { return values_.at(current_->leaves.size()); }
+
+  std::string pointer_type() const {
+    return fmt::format("{}{}*", is_result_ ? "" : "const ", c_type(next_value().element()));
+  }
+
+  void add_leaf(const std::string& member) {
+    const std::size_t parameter = current_->parameters.size() - 1;
+    current_->leaves.push_back(
+        {next_value(), parameter, member, current_->parameters[parameter].name + member});
+  }
+
+  void add_parameters(const Structure& structure, const std::string& name) {
+    if (structure.kind == Kind::tuple) {
+      for (std::size_t k = 0; k < structure.children.size(); ++k)
+        add_parameters(structure.children[k], fmt::format("{}_{}", name, k));
+    }
+    if (structure.kind != Kind::leaf && structure.kind != Kind::record) return;
+    CParameter& parameter = current_->parameters.emplace_back();
+    parameter.name = locals_.claim(is_result_ ? fmt::format("result{}", result_count_++) : name);
+    if (structure.kind == Kind::record) {
+      parameter.kind = CParameter::Kind::structure;
+      parameter.type = fmt::format("const {}*", add_struct(structure, "->"));
+      return;
+    }
+    const bool is_by_value = !is_result_ && next_value().type().rank() == 0;
+    parameter.kind = is_by_value ? CParameter::Kind::value : CParameter::Kind::pointer;
+    parameter.type = is_by_value ? std::string(c_type(next_value().element())) : pointer_type();
+    add_leaf("");
+  }
+
+  void add_members(const Structure& structure, const std::string& name, const std::string& path, Names& names,
+                   std::vector<std::string>& members) {
+    if (structure.kind == Kind::tuple) {
+      for (std::size_t k = 0; k < structure.children.size(); ++k)
+        add_members(structure.children[k], fmt::format("{}_{}", name, k), path, names, members);
+    } else if (structure.kind == Kind::record) {
+      const std::string member = names.claim(name);
+      members.push_back(add_struct(structure, path + member + ".") + " " + member);
+    } else if (structure.kind == Kind::leaf) {
+      const std::string member = names.claim(name);
+      members.push_back(pointer_type() + " " + member);
+      add_leaf(path + member);
+    }
+  }
+
+  /// Returns the C name. A generic struct gets a number after its name for each further layout.
+  std::string add_struct(const Structure& record, const std::string& path) {
+    const bool is_from_file = record.name.empty();
+    Names names;
+    std::vector<std::string> members;
+    for (std::size_t k = 0; k < record.children.size(); ++k) {
+      add_members(record.children[k], c_identifier(record.fields[k], is_from_file), path, names, members);
+    }
+    if (members.empty()) members.emplace_back("char unused");  // C has no empty struct
+
+    const std::string base = interface_.prefix + "_" + (is_from_file ? "record" : c_identifier(record.name));
+    const std::string suffix = is_result_ ? "_out" : "";
+    std::map<std::vector<std::string>, std::string>& layouts = layouts_[{base, is_result_}];
+    if (!layouts.contains(members)) {
+      const std::string name =
+          globals_.claim(base + (layouts.empty() ? "" : fmt::format("_{}", layouts.size() + 1)) + suffix);
+      layouts[members] = name;
+      interface_.structs.push_back({name, members});
+    }
+    return layouts[members];
+  }
+
+  Interface interface_;
+  Names globals_;
+  std::map<std::pair<std::string, bool>, std::map<std::vector<std::string>, std::string>> layouts_;
+
+  // Of the function being described.
+  CFunction* current_ = nullptr;
+  ir::Values values_;
+  Names locals_;
+  bool is_result_ = false;
+  std::size_t result_count_ = 0;
+};
+
+}  // namespace
+
+Interface describe_interface(const std::vector<ir::Function>& functions, const std::string& prefix) {
+  return InterfaceBuilder(functions, prefix).result();
+}
+
+std::string type_text(const CFunction& function, const CLeaf& leaf) {
+  std::vector<std::string> sizes;
+  for (const ir::Size& size : leaf.value.type().shape) sizes.push_back(*size_text(function, size));
+  return std::string(name_of(leaf.value.element())) + (sizes.empty() ? "" : "[" + join(sizes, ", ") + "]");
+}
+
+}  // namespace tdl::library

@@ -1,0 +1,11 @@
+file(GLOB runner_sources CONFIGURE_DEPENDS runner/*.cpp)
+add_executable(program_test ${runner_sources})
+target_compile_options(program_test PRIVATE ${TDL_COMPILE_OPTIONS})
+target_link_libraries(program_test PRIVATE tdl_driver)
+set_target_properties(program_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+file(GLOB suites CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} programs/*)
+foreach(suite IN LISTS suites)
+  add_test(NAME ${suite} COMMAND program_test tests/${suite} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+endforeach()
+add_test(NAME docs COMMAND program_test README.md docs WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})

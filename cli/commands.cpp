@@ -1,0 +1,197 @@
+#include "cli/commands.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <charconv>
+
+#include "base/text.h"
+#include "cli/failure.h"
+#include "cli/repl/repl.h"
+#include "driver/compile.h"
+#include "driver/programs.h"
+#include "driver/runnable.h"
+#include "runtime/effects.h"
+#include "runtime/file_system.h"
+#include "runtime/files.h"
+#include "runtime/format.h"
+
+namespace tdl::cli {
+namespace {
+
+/// An Error from `parse` is a mistake in the call.
+template <typename Parse>
+auto parse_option(const std::string& text, Parse parse) {
+  try {
+    return parse(text);
+  } catch (const Error& error) {
+    throw UsageError(error.diagnostics);
+  }
+}
+
+std::map<std::string, std::int64_t> sizes_of(const Invocation& call) {
+  std::map<std::string, std::int64_t> sizes;
+  for (const std::string& list : call.all("size")) {
+    for (const std::string& item : split(list, ", ")) {
+      const std::size_t equals = item.find('=');
+      const std::string_view digits = std::string_view(item).substr(equals + 1);
+      std::int64_t size = 0;
+      const auto [end, failure] = std::from_chars(digits.begin(), digits.end(), size);
+      if (equals == 0 || equals == std::string::npos || failure != std::errc() || end != digits.end() ||
+          size < 0) {
+        throw UsageError(fmt::format("--size takes a name and a whole number, as in N=128, not '{}'", item));
+      }
+      if (!sizes.emplace(item.substr(0, equals), size).second) {
+        throw UsageError(fmt::format("--size gives {} twice", item.substr(0, equals)));
+      }
+    }
+  }
+  return sizes;
+}
+
+void print_result(const Tree& result) {
+  constexpr std::size_t longest_line = 200;
+  if (result.structure.kind == Structure::Kind::tuple && result.structure.children.empty()) return;
+  const runtime::Output output = runtime::standard_output();
+  std::string text = runtime::format_value(result);
+  if (result.structure.kind == Structure::Kind::leaf) {
+    text = runtime::format_tensor(result.leaves[0], output.is_terminal ? output.width : 0);
+  } else if (text.size() > longest_line || text.find('\n') != std::string::npos) {
+    text = runtime::format_typed(runtime::type_text(result), result, output.width);
+  }
+  output.write(text + "\n");
+}
+
+int run(const Invocation& call) {
+  const Target target = parse_option(call.one("target", "llvm"), driver::runnable_target);
+  const std::string output = call.one("output");
+  if (!output.empty()) runtime::check_can_save(output);
+  const frontend::Program program = driver::open_program(call.operands[0]);
+  const auto [function, leaves] = program.call(call.operands.size() > 1 ? call.operands[1] : "main",
+                                               driver::read_arguments(call.assignments));
+  const Tree result = driver::make_runnable(function, target)(leaves, {runtime::make_effect_handler()});
+  if (output.empty()) {
+    print_result(result);
+  } else {
+    runtime::save_file(output, result);
+  }
+  return exit_status::success;
+}
+
+int check(const Invocation& call) {
+  driver::open_program(call.operands[0]);
+  return exit_status::success;
+}
+
+int grad(const Invocation& call) {
+  const ir::Function function = driver::open_program(call.operands[0]).elaborate(call.operands[1]);
+  runtime::standard_output().write(driver::gradient_source(function, split(call.one("wrt"), ", ")));
+  return exit_status::success;
+}
+
+int gradcheck(const Invocation& call) {
+  const frontend::Program program = driver::open_program(call.operands[0], /*widen_floats=*/true);
+  runtime::standard_output().write(driver::check_gradient_of(
+      program, call.operands[1], driver::read_arguments(call.assignments), {runtime::make_effect_handler()}));
+  return exit_status::success;
+}
+
+int compile(const Invocation& call) {
+  const std::string& source = call.operands[0];
+  const driver::CompileOptions options{parse_option(call.one("target", "llvm"), driver::library_target),
+                                       sizes_of(call)};
+  const std::string output = call.one("output");
+  if (call.options.contains("emit")) {
+    const driver::Stage stage = parse_option(call.one("emit"), driver::parse_stage);
+    const std::string text = driver::emit_stage(source, options, stage);
+    if (output.empty()) {
+      runtime::standard_output().write(text);
+    } else {
+      runtime::save_bytes(output, text);
+    }
+  } else {
+    driver::build_library(
+        source, options,
+        parse_option(output.empty() ? library::default_path(source) : output, library::destination));
+  }
+  return exit_status::success;
+}
+
+int repl(const Invocation& call) {
+  return run_repl(parse_option(call.one("target", "interp"), driver::runnable_target),
+                  call.operands.empty() ? "" : call.operands[0]);
+}
+
+}  // namespace
+
+std::vector<std::string> Invocation::all(const std::string& option) const {
+  return options.contains(option) ? options.at(option) : std::vector<std::string>();
+}
+
+std::string Invocation::one(const std::string& option, const std::string& otherwise) const {
+  return options.contains(option) ? options.at(option).back() : otherwise;
+}
+
+const std::vector<Command>& commands() {
+  static const std::vector<Command> all{
+      {"repl",
+       {"[FILE]"},
+       false,
+       {{"target", "T", "interp (the default), or llvm for native code"}},
+       "Start the REPL, as `tdl` alone does",
+       "FILE is loaded first. Type :help at the prompt for its commands.",
+       "tdl repl model.tdl --target llvm\n  echo 'grad(sin)(0.0)' | tdl",
+       repl},
+      {"run",
+       {"FILE", "[FUNC]"},
+       true,
+       {{"output,o", "OUT", "write the result to a data file instead of printing it"},
+        {"target", "T", "llvm (the default), or interp for the reference interpreter"}},
+       "Run a function",
+       "FUNC is `main` by default. A VALUE is a TDL literal, or else a data file:\n"
+       ".npy, .npz, .safetensors, .csv, .tsv or IDX.",
+       "tdl run train.tdl epochs=5\n  tdl run model.tdl predict p=weights.npz 'x=[[1.0, 2.0]]' -o y.npy",
+       run},
+      {"check",
+       {"FILE"},
+       false,
+       {},
+       "Check types and shapes",
+       "It prints nothing if all is well. A generic function is checked where it is called.",
+       "tdl check model.tdl",
+       check},
+      {"grad",
+       {"FILE", "FUNC"},
+       false,
+       {{"wrt", "A,B", "the parameters to differentiate by (default: all with a float)"}},
+       "Print a function's gradient as TDL source",
+       "The program defines FUNC_grad. That takes FUNC's parameters, then d_result unless\n"
+       "the result is one float scalar, and returns (value, d_A, d_B, ...).",
+       "tdl grad model.tdl loss --wrt w,b > loss_grad.tdl",
+       grad},
+      {"gradcheck",
+       {"FILE", "FUNC"},
+       true,
+       {},
+       "Compare a function's gradient with central differences",
+       "It computes in f64. Floats that are not given are random; integers must be given.",
+       "tdl gradcheck model.tdl loss 'labels=[2, 0, 1]'",
+       gradcheck},
+      {"compile",
+       {"FILE"},
+       false,
+       {{"output,o", "OUT", "libNAME.so or libNAME.a (default: FILE's name, as a .so)"},
+        {"target", "T", "llvm, with any of -mcpu= -mattr= -mtriple= -threads="},
+        {"size", "N=128", "fix a size variable; may be repeated", true},
+        {"emit", "STAGE", "print ir, loops, llvm or asm instead, or write it to OUT"}},
+       "Build a C library of every `export def`",
+       "NAME.h is written beside the library. The code is for this machine's CPU unless\n"
+       "the target names another. It is linked by `cc`, or by $CC.",
+       "tdl compile model.tdl -o libmodel.so --size B=128\n"
+       "  tdl compile model.tdl -o libmodel.a --target 'llvm -mcpu=x86-64-v3 -threads=1'",
+       compile},
+  };
+  return all;
+}
+
+}  // namespace tdl::cli

@@ -1,0 +1,39 @@
+#include "cli/failure.h"
+
+#include <new>
+
+#include "base/host.h"
+#include "runtime/terminal.h"
+
+namespace tdl::cli {
+namespace {
+
+int report(const Error& error, int status) {
+  const runtime::Output output = runtime::standard_error();
+  for (const Diagnostic& diagnostic : error.diagnostics) output.write(render(diagnostic, output.has_colour));
+  return status;
+}
+
+}  // namespace
+
+int report_current_exception() {
+  try {
+    throw;
+  } catch (const UsageError& error) {
+    return report(error, exit_status::wrong_call);
+  } catch (const Error& error) {
+    return report(error, exit_status::fault);
+  } catch (const Interrupted&) {
+    runtime::standard_error().write("\ninterrupted\n");
+    return exit_status::interrupted;
+  } catch (const std::bad_alloc&) {
+    return report(Error("out of memory"), exit_status::fault);
+  } catch (const std::exception& error) {
+    return report(
+        Error(std::string("internal error: ") + error.what(), {},
+              {{Note::Kind::note, "this is a fault in TDL, not in your program; please report it"}}),
+        exit_status::internal_error);
+  }
+}
+
+}  // namespace tdl::cli

@@ -1,0 +1,154 @@
+#include "cli/repl/entries.h"
+
+#include <algorithm>
+#include <cctype>
+#include <set>
+#include <vector>
+
+#include "base/text.h"
+#include "frontend/session.h"
+
+namespace tdl::cli {
+namespace {
+
+/// The names and keywords outside comments and strings.
+std::vector<std::string> words_of(std::string_view text) {
+  std::vector<std::string> words;
+  while (!text.empty()) {
+    auto length = static_cast<std::size_t>(std::ranges::find_if_not(text, is_name_character) - text.begin());
+    if (length > 0) words.emplace_back(text.substr(0, length));
+    if (text[0] == '#') length = text.find('\n');
+    if (text[0] == '"') length = std::min(text.find('"', 1), text.size()) + 1;
+    text.remove_prefix(std::clamp<std::size_t>(length, 1, text.size()));
+  }
+  return words;
+}
+
+struct Definition {
+  std::vector<std::string> names;
+  bool is_constant;
+};
+
+/// What the entry defines, if it is something that can stand at the top of a file.
+std::optional<Definition> definition_in(const std::string& entry) {
+  if (without_leading_comments(entry).starts_with(':')) return std::nullopt;
+  std::vector<std::string> words = words_of(entry);
+  if (!words.empty() && words[0] == "export") words.erase(words.begin());
+  if (words.size() < 2) return std::nullopt;
+  if (words[0] == "def" || words[0] == "struct" || words[0] == "let")
+    return Definition{{words[1]}, words[0] == "let"};
+  if (words[0] == "import" || words[0] == "from") return Definition{{words.begin() + 1, words.end()}, false};
+  return std::nullopt;
+}
+
+bool is_unfinished(const std::string& text) {
+  const std::string code = without_leading_comments(text);
+  if (code.empty()) return true;
+  if (!code.starts_with(':')) return frontend::is_incomplete(code);
+  const bool takes_code =
+      code.starts_with(":time ") || code.starts_with(":type ") || code.starts_with(":ir ");
+  return takes_code && frontend::is_incomplete(code.substr(code.find(' ')));
+}
+
+}  // namespace
+
+std::string without_leading_comments(std::string_view entry) {
+  std::string text = trimmed(entry);
+  while (text.starts_with('#')) text = trimmed(text.erase(0, text.find('\n')));
+  return text;
+}
+
+bool is_name_character(char byte) {
+  const auto code = static_cast<unsigned char>(byte);
+  return code >= 0x80 || std::isalnum(code) != 0 || byte == '_';
+}
+
+std::optional<std::string> EntryReader::next() {
+  if (entries_.empty()) {
+    const std::optional<std::string> entry = read_entry();
+    if (!entry) return std::nullopt;
+    entries_.push_back(*entry);
+  }
+  std::string entry = std::move(entries_.front());
+  entries_.pop_front();
+  return with_needed_definitions(std::move(entry));
+}
+
+void EntryReader::discard() {
+  lines_.clear();
+  entries_.clear();
+}
+
+bool EntryReader::fetch(bool continues_entry) {
+  if (!lines_.empty()) return true;
+  const std::optional<std::string> text = has_ended_ ? std::nullopt : source_.read(continues_entry);
+  has_ended_ = !text;
+  if (has_ended_) return false;
+  if (text->find('\n') != std::string::npos && !continues_entry && is_valid_(*text)) {
+    lines_.push_back(*text);
+    return true;
+  }
+  for (std::size_t start = 0; start <= text->size(); start += lines_.back().size() + 1) {
+    lines_.push_back(text->substr(start, text->find('\n', start) - start));
+  }
+  return true;
+}
+
+bool EntryReader::continues_after_brace(const std::string& text) {
+  const std::size_t last_line = text.rfind('\n') + 1;
+  if (text.find('}', last_line) == std::string::npos || (lines_.empty() && !source_.has_more()) ||
+      !fetch(false))
+    return false;
+  const std::vector<std::string> words = words_of(lines_.front());
+  return !words.empty() && (words[0] == "else" || words[0] == "pullback") &&
+         trimmed(lines_.front()).starts_with(words[0]);
+}
+
+std::optional<std::string> EntryReader::read_entry() {
+  std::string text;
+  while (fetch(!without_leading_comments(text).empty())) {
+    const std::string line = std::move(lines_.front());
+    lines_.pop_front();
+    if (trimmed(line).empty() && without_leading_comments(text).empty()) {
+      text.clear();  // a blank line parts a comment from what follows
+      continue;
+    }
+    text += (text.empty() ? "" : "\n") + line;
+    if (!is_unfinished(text) && !continues_after_brace(text)) break;
+  }
+  if (without_leading_comments(text).empty()) return std::nullopt;
+  source_.remember(text);
+  return text;
+}
+
+std::string EntryReader::with_needed_definitions(std::string text) {
+  const std::optional<Definition> first = definition_in(text);
+  if (!first) return text;
+  const auto mentions = [](const std::string& code, const std::string& name) {
+    return std::ranges::count(words_of(code), name) > 0;
+  };
+  std::set<std::string> seen(first->names.begin(), first->names.end());
+  for (std::size_t k = 0; k < entries_.size() || !lines_.empty() || source_.has_more();) {
+    if (k == entries_.size()) {
+      // Blank lines and comments are all that may be waiting, and then reading on would block.
+      while (lines_.empty() && source_.has_more() && fetch(false) && trimmed(lines_.front()).empty())
+        lines_.pop_front();
+      const auto is_blank = [](const std::string& line) { return trimmed(line).empty(); };
+      const std::optional<std::string> entry =
+          std::ranges::all_of(lines_, is_blank) ? std::nullopt : read_entry();
+      if (!entry) break;
+      entries_.push_back(*entry);
+    }
+    const std::optional<Definition> later = definition_in(entries_[k++]);
+    if (!later || seen.contains(later->names[0])) break;
+    seen.insert(later->names[0]);
+    const bool is_wanted = std::ranges::any_of(
+        later->names, [&](const std::string& name) { return mentions(text, name) && !is_defined_(name); });
+    // A constant may fail as it runs, so it joins only a text that cannot do without it.
+    if (!is_wanted || ((later->is_constant || first->is_constant) && is_valid_(text))) continue;
+    for (; k > 0; --k, entries_.pop_front()) text += "\n\n" + entries_.front();
+  }
+  return text;
+}
+
+}  // namespace tdl::cli

@@ -1,0 +1,44 @@
+#include "driver/large_stack.h"
+
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <ucontext.h>
+
+#include <algorithm>
+#include <cstddef>
+
+namespace tdl::driver {
+namespace {
+
+constexpr std::size_t preferred_size = std::size_t{4} << 30U;
+constexpr std::size_t guard_size = std::size_t{1} << 20U;
+
+void enter(const std::function<int()>* task, int* status) { *status = (*task)(); }
+
+}  // namespace
+
+int run_on_large_stack(const std::function<int()>& task) {
+  rlimit address_space{};
+  getrlimit(RLIMIT_AS, &address_space);
+  const std::size_t size =
+      std::min<std::size_t>(preferred_size, address_space.rlim_cur / 8 / guard_size * guard_size);
+  void* stack = mmap(nullptr, size, PROT_READ | PROT_WRITE,
+                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
+  if (stack == MAP_FAILED) return task();
+  mprotect(stack, guard_size, PROT_NONE);
+  madvise(stack, size, MADV_NOHUGEPAGE);
+
+  ucontext_t caller{};
+  ucontext_t callee{};
+  getcontext(&callee);
+  callee.uc_stack.ss_sp = stack;
+  callee.uc_stack.ss_size = size;
+  callee.uc_link = &caller;
+  int status = 0;
+  makecontext(&callee, reinterpret_cast<void (*)()>(enter), 2, &task, &status);
+  swapcontext(&caller, &callee);
+  munmap(stack, size);
+  return status;
+}
+
+}  // namespace tdl::driver

@@ -1,0 +1,23 @@
+// The passes, in order. Each list takes a function as the front end gives it.
+#pragma once
+#include <functional>
+#include <string_view>
+
+#include "backend/loops/machine.h"
+#include "ir/function.h"
+
+namespace tdl::driver {
+
+/// If set, sees the function after each pass, to verify or dump it.
+using Observer = std::function<void(std::string_view pass, const ir::Function&)>;
+
+ir::Function prepare_for_interpreter(const ir::Function& function, const Observer& observe = {});
+
+/// For `ir::print`: with no derivative operators, and no dead code.
+ir::Function prepare_for_printing(const ir::Function& function, const Observer& observe = {});
+
+/// For `schedule::lower`. Its last pass is "ownership".
+ir::Function prepare_native(const ir::Function& function, const loops::Machine& machine,
+                            const Observer& observe = {});
+
+}  // namespace tdl::driver

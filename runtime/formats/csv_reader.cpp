@@ -19,6 +19,7 @@ using Row = Sheet::Row;
 using Rows = std::span<const Row>;
 
 constexpr std::size_t sample_rows = 200;
+constexpr std::size_t most_title_rows = 100;
 
 /// Which decimal marks some cell shows beyond doubt.
 struct Marks {
@@ -76,10 +77,10 @@ class TableReader {
   Reading reading(const Row& row, std::size_t column) const { return read_cell(sheet_.cell(row, column)); }
   bool is_comment(const Row& row) const { return sheet_.cell(row, 0).starts_with("# "); }
 
-  std::size_t filled_cells(const Row& row) const {
+  std::size_t count_cells(const Row& row, Reading::Kind kind) const {
     std::size_t count = 0;
     for (std::size_t column = 0; column < row.width; ++column)
-      count += sheet_.cell(row, column).empty() ? 0 : 1;
+      count += reading(row, column).kind == kind ? 1 : 0;
     return count;
   }
 
@@ -110,15 +111,11 @@ class TableReader {
 
   /// Whether `row` has text where the table has numbers, or is nothing but text.
   bool is_label(const Row& row, const std::vector<bool>& numeric) const {
-    bool has_text = false;
-    bool has_number = false;
-    for (std::size_t column = 0; column < row.width; ++column) {
-      const Reading::Kind kind = reading(row, column).kind;
-      if (kind == Reading::Kind::text && column < numeric.size() && numeric[column]) return true;
-      has_text |= kind == Reading::Kind::text;
-      has_number |= kind == Reading::Kind::number;
+    if (reading(row, 0).decimal_mark != 0) return false;  // data with a slip in it
+    for (std::size_t column = 0; column < std::min(row.width, numeric.size()); ++column) {
+      if (numeric[column] && reading(row, column).kind == Reading::Kind::text) return true;
     }
-    return has_text && !has_number;
+    return count_cells(row, Reading::Kind::text) > 0 && count_cells(row, Reading::Kind::number) == 0;
   }
 
   /// Whether the first row is `,0,1,2`, which pandas writes for a frame made from a matrix.
@@ -130,18 +127,21 @@ class TableReader {
     return first.width > 1 && sheet_.cell(first, 0).empty();
   }
 
-  /// Of the labels at the top, the header is the first with the most cells; titles come before it.
+  /// Of the labels at the top, the header is the first with the most names; titles come before it.
   void find_header() {
     const std::vector<bool> numeric = numeric_columns();
     std::optional<std::size_t> best;
-    const auto rank = [&](std::size_t k) { return std::pair(filled_cells(body_[k]), !is_comment(body_[k])); };
-    for (std::size_t k = 0; k < std::min(body_.size(), sample_rows); ++k) {
-      // A line such as `Subject,12` may stand between the titles.
-      const bool is_short = filled_cells(body_[k]) < numeric.size();
-      if (is_label(body_[k], numeric)) {
-        if (!best || rank(k) > rank(*best)) best = k;
-      } else if (!is_short || reading(body_[k], 0).kind != Reading::Kind::text) {
-        break;
+    const auto rank = [&](const Row& row) {
+      const std::size_t unnamed_index = sheet_.cell(row, 0).empty() ? 1 : 0;
+      return std::pair(count_cells(row, Reading::Kind::text) + unnamed_index, !is_comment(row));
+    };
+    for (std::size_t k = 0; k < std::min(body_.size(), most_title_rows); ++k) {
+      const Row& row = body_[k];
+      if (is_label(row, numeric)) {
+        if (!best || rank(row) > rank(body_[*best])) best = k;
+      } else if (used_width(row) >= numeric.size() ||
+                 (!best && reading(row, 0).kind != Reading::Kind::text && used_width(row) > 1)) {
+        break;  // a shorter line, such as `2024` or `Subject,12`, may stand among the titles
       }
     }
     if (!best && has_default_names()) best = 0;

@@ -1,0 +1,97 @@
+#include "tests/unit/cli/support.h"
+
+namespace tdl::testing {
+namespace {
+
+class Commands : public Shell {
+ protected:
+  Commands() {
+    write("p.tdl", R"(
+struct Line { slope: f32, offset: f32 }
+def main() { print("hello", 1.5); (1, true) }
+def scale(x: f32[N], by: f32 = 2.0) { x * by }
+def line(slope: f32) { Line(slope=slope, offset=1.0) }
+def at(p: Line, x: f32) { p.slope * x * x + p.offset }
+def pick(x: f32[N], i: i64) { x[i] }
+def total(table) { sum(table["resting bp"]) }
+def names(table) { sum(table.name) }
+)");
+  }
+};
+
+TEST_F(Commands, EachHasHelpWithAnExample) {
+  for (const std::string command : {"repl", "run", "check", "grad", "gradcheck", "compile"}) {
+    EXPECT_TRUE(contains(output_of("tdl --help"), "\n  " + command + " "));
+    EXPECT_TRUE(contains(output_of("tdl " + command + " --help"), "Example:\n  tdl " + command));
+  }
+  EXPECT_TRUE(contains(output_of("tdl --version"), "LLVM 19."));
+}
+
+TEST_F(Commands, RunPrintsTheSameOnBothTargets) {
+  for (const std::string target : {" --target interp", ""}) {
+    EXPECT_EQ(output_of("tdl run p.tdl" + target), "hello 1.5\n(1, true)\n");
+    EXPECT_EQ(output_of("tdl run p.tdl scale 'x=[1, -2.5]'" + target), "[2.0, -5.0]\n");
+    const std::string fault = errors_of("tdl run p.tdl pick 'x=[1, 2]' i=7" + target, 1);
+    EXPECT_TRUE(fault.starts_with("p.tdl:7:") && contains(fault, "7 ")) << fault;
+  }
+}
+
+TEST_F(Commands, AResultFileIsAnArgument) {
+  for (const std::string file : {"line.npz", "line.safetensors"}) {
+    EXPECT_EQ(output_of("tdl run p.tdl line slope=3 -o " + file + "; tdl run p.tdl at x=2 p=" + file),
+              "13.0\n");
+  }
+  for (const std::string file : {"x.npy", "x.idx.gz"}) {
+    EXPECT_EQ(output_of("tdl run p.tdl scale x=[1,2] -o " + file + "; tdl run p.tdl scale by=-1 x=" + file),
+              "[-2.0, -4.0]\n");
+  }
+}
+
+TEST_F(Commands, ATextColumnIsAnErrorOnlyWhenUsed) {
+  write("t.csv", "name;resting bp\r\nAda;1,5\r\nBo;2\r\n");
+  EXPECT_EQ(output_of("tdl run p.tdl total table=t.csv"), "3.5\n");
+  EXPECT_TRUE(contains(errors_of("tdl run p.tdl names table=t.csv", 1), "line 2, column 1: 'Ada' is text"));
+}
+
+TEST_F(Commands, ThePrintedGradientRuns) {
+  EXPECT_EQ(
+      output_of("tdl grad p.tdl at --wrt x > g.tdl; tdl run g.tdl at_grad 'p=Line(slope=3, offset=1)' x=2"),
+      "(13.0, 12.0)\n");
+  EXPECT_TRUE(contains(output_of("tdl gradcheck p.tdl pick i=1"), "x"));
+}
+
+TEST_F(Commands, AFaultInAProgramOrItsDataExitsWith1) {
+  write("bad.tdl", "def main() { 1 + }\n");
+  write("short.npy", "\x93NUMPY");
+  EXPECT_TRUE(errors_of("tdl check bad.tdl", 1).starts_with("bad.tdl:1:"));
+  EXPECT_TRUE(contains(errors_of("tdl check absent.tdl", 1), "absent.tdl"));
+  EXPECT_TRUE(contains(errors_of("tdl run p.tdl scale x=short.npy", 1), "'short.npy': it is truncated"));
+  EXPECT_TRUE(contains(errors_of("tdl run p.tdl > /dev/full", 1), "No space left"));
+}
+
+TEST_F(Commands, AnOutputThatCannotBeWrittenIsRefusedBeforeTheRun) {
+  const Outcome outcome = run("tdl run p.tdl -o absent/out.npz");
+  EXPECT_EQ(outcome.output, "");
+  EXPECT_TRUE(contains(outcome.errors, "there is no folder 'absent'"));
+}
+
+TEST_F(Commands, AWrongCallExitsWith2) {
+  for (const auto& [words, expected] : std::initializer_list<std::pair<std::string, const char*>>{
+           {"rnu p.tdl", "did you mean `run`"},
+           {"p.tdl", "`tdl run p.tdl`"},
+           {"grad p.tdl", "FUNC is missing"},
+           {"run p.tdl scale 3", "NAME=VALUE"},
+           {"run p.tdl --traget=interp", "did you mean `--target`"},
+           {"run p.tdl --target", "--target"},
+           {"run p.tdl --target lvm", "did you mean `llvm`"},
+           {"run p.tdl --target 'llvm -mcpu=nonesuch'", "nonesuch"},
+           {"compile p.tdl --size N=-1", "not 'N=-1'"},
+           {"compile p.tdl --emit lops", "did you mean `loops`"},
+           {"compile p.tdl -o p.dll", "libNAME.so"},
+           {"compile p.tdl --target interp", "makes no library"}}) {
+    EXPECT_TRUE(contains(errors_of("tdl " + words, 2), expected));
+  }
+}
+
+}  // namespace
+}  // namespace tdl::testing

@@ -1,0 +1,159 @@
+#include <poll.h>
+#include <pty.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+#include <filesystem>
+#include <fstream>
+
+#include "tests/unit/cli/support.h"
+
+namespace tdl::testing {
+namespace {
+
+/// A program on a pseudo-terminal.
+class Terminal {
+ public:
+  explicit Terminal(const std::string& script) {
+    const winsize size{24, 80};
+    process_ = forkpty(&master_, nullptr, nullptr, &size);
+    if (process_ != 0) return;
+    std::signal(SIGINT, SIG_DFL);
+    setenv("TERM", "xterm", 1);
+    execl("/bin/sh", "sh", "-c", script.c_str(), nullptr);
+    _exit(127);
+  }
+  Terminal(const Terminal&) = delete;
+  Terminal& operator=(const Terminal&) = delete;
+  ~Terminal() {
+    kill(process_, SIGKILL);
+    waitpid(process_, nullptr, 0);
+    close(master_);
+  }
+
+  void type(const std::string& keys) const {
+    ASSERT_EQ(write(master_, keys.data(), keys.size()), std::ssize(keys));
+  }
+
+  /// Waits until `text` appears after what has been seen so far.
+  ::testing::AssertionResult shows(const std::string& text) {
+    constexpr int patience_ms = 60'000;
+    while (screen.find(text, seen_) == std::string::npos) {
+      pollfd output{master_, POLLIN, 0};
+      std::array<char, 4096> bytes{};
+      const ssize_t count = poll(&output, 1, patience_ms) > 0 ? read(master_, bytes.data(), bytes.size()) : 0;
+      if (count <= 0) return contains(screen.substr(seen_), text);
+      screen.append(bytes.data(), count);
+    }
+    seen_ = screen.find(text, seen_) + text.size();
+    return ::testing::AssertionSuccess();
+  }
+
+  /// Types at the next prompt.
+  ::testing::AssertionResult answers(const std::string& keys, const std::string& text) {
+    if (auto prompted = shows("tdl>"); !prompted) return prompted;
+    type(keys);
+    return shows(text);
+  }
+
+  std::string screen;
+
+ private:
+  int master_ = -1;
+  pid_t process_;
+  std::size_t seen_ = 0;
+};
+
+using Repl = Shell;
+
+// In a transcript, input follows `tdl> ` or `...> `, and every other line is what must come out.
+TEST_F(Repl, FollowsEachTranscriptOnBothTargets) {
+  for (const auto& entry : std::filesystem::directory_iterator("tests/transcripts")) {
+    std::string input;
+    std::string expected;
+    std::ifstream file(entry.path());
+    for (std::string line; std::getline(file, line);) {
+      const bool is_input = line.starts_with("tdl>") || line.starts_with("...>");
+      (is_input ? input : expected) += (is_input ? line.erase(0, 5) : line) + "\n";
+    }
+    write("input", input);
+    for (const std::string target : {"interp", "llvm"}) {
+      const Outcome outcome = run("tdl repl --target " + target + " < input 2>&1");
+      EXPECT_EQ(outcome.output, expected) << entry.path() << " on " << target;
+      EXPECT_EQ(outcome.status, contains(expected, "error:") ? 1 : 0) << entry.path();
+    }
+  }
+}
+
+TEST_F(Repl, LoadsAndReloads) {
+  write("f.tdl", "def f(x: f32) { g(x) }\ndef g(x: f32) { x + 1 }\n");
+  Terminal terminal(script("exec tdl repl f.tdl"));
+  EXPECT_TRUE(terminal.answers("f(1)\r", "f32 = 2.0"));
+  write("f.tdl", "def f(x: f32) { x * 10 }\n");
+  EXPECT_TRUE(terminal.answers(":reload\rf(1)\r", "f32 = 10.0"));
+}
+
+TEST_F(Repl, CompletesNamesFieldsModulesCommandsAndPaths) {
+  write("constants.tdl", "let answer = 42\n");
+  Terminal terminal(script("exec tdl"));
+  EXPECT_TRUE(terminal.answers(":lo\t cons\t\ransw\t\r", "= 42"));
+  EXPECT_TRUE(terminal.answers("struct P { weight: f32 }; let θ = P(weight=7)\rθ.w\t\r", "f32 = 7.0"));
+  EXPECT_TRUE(terminal.answers("import n\t\rnn.rel\t(-3.0)\r", "= 0.0"));
+  EXPECT_TRUE(terminal.answers("cum\t", "cumprod  cumsum"));
+}
+
+TEST_F(Repl, EditsAndKeepsHistoryBetweenRuns) {
+  {
+    Terminal terminal(script("tdl; echo status $?"));
+    EXPECT_TRUE(
+        terminal.answers("2 * 3\001"
+                         "1\r",
+                         "= 36"));
+    EXPECT_TRUE(terminal.answers("sum([100,\r", "...>"));
+    terminal.type("23])\r");
+    EXPECT_TRUE(terminal.shows("= 123"));
+    EXPECT_TRUE(terminal.answers("\004", "status 0"));
+  }
+  EXPECT_TRUE(Terminal(script("exec tdl")).answers("\033[A\r", "= 123"));
+}
+
+TEST_F(Repl, TakesAPastedFileInAnyOrder) {
+  const std::string file = "def f(x: f32) {\r\tg(x) * scale\r}\r\rdef g(x: f32) { x + 1 }\rlet scale = 3\r";
+  EXPECT_TRUE(Terminal(script("exec tdl")).answers("\033[200~" + file + "f(1\033[201~)\r", "f32 = 6.0"));
+  EXPECT_TRUE(Terminal(script("exec tdl")).answers(file + "f(1)\r", "f32 = 6.0"));
+}
+
+TEST_F(Repl, CtrlCKeepsEveryBinding) {
+  for (const std::string target : {"interp", "llvm"}) {
+    Terminal terminal(script("exec tdl repl --target " + target));
+    EXPECT_TRUE(terminal.answers("var x = f32([1, 2]); x\r", "[1.0, 2.0]"));
+    EXPECT_TRUE(terminal.answers("(unfinished\r", "...>"));
+    terminal.type("\003");
+    EXPECT_TRUE(terminal.answers("x[0] = 9; print(6 * 7); while x[1] > 0 { x[1] = sqrt(x[1] + 1) }\r", "42"));
+    if (target == "interp") {
+      EXPECT_TRUE(terminal.shows(":target llvm"));
+    }
+    terminal.type("\003");
+    EXPECT_TRUE(terminal.shows("interrupted"));
+    EXPECT_TRUE(terminal.answers("x\r", "[1.0, 2.0]"));
+  }
+}
+
+TEST_F(Repl, HonoursNoColor) {
+  for (const bool has_colour : {true, false}) {
+    Terminal terminal(script(has_colour ? "exec tdl" : "NO_COLOR=1 exec tdl"));
+    EXPECT_TRUE(terminal.answers("nonesuch\r", "~~~"));
+    EXPECT_EQ(static_cast<bool>(contains(terminal.screen, "\033[1;3")), has_colour);
+  }
+}
+
+TEST_F(Repl, TimesAndShowsProgress) {
+  Terminal terminal(script("exec tdl"));
+  EXPECT_TRUE(terminal.answers(":time for i in progress(0..2) { print(i) }\r", "0/2"));
+  EXPECT_TRUE(terminal.shows("to run on interp"));
+}
+
+}  // namespace
+}  // namespace tdl::testing

@@ -127,7 +127,7 @@ class GradientCheck {
     arguments_.assign(parameters.size(), {});
     for (std::size_t k = 0; k < parameters.size(); ++k) {
       if (given[k]) {
-        arguments_[k] = in_f64(*given[k]).clone();
+        arguments_[k] = given[k]->clone();
       } else if (k < size_count_) {
         // They fall, since a window's sizes tend to follow those of what it slides over.
         const auto size = static_cast<std::int64_t>(size_count_ - k) + 2;

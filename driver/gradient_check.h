@@ -8,9 +8,9 @@
 
 namespace tdl::driver {
 
-/// Compares the gradient of the elaborated `function` with central differences, on the interpreter and with
-/// every f32 widened to f64. Returns a line for each parameter that agrees; throws an Error that shows the
-/// parameter, the index and both values if one does not.
+/// Compares the gradient of `function`, elaborated with every f32 read as f64, with central differences and
+/// with forward mode, on the interpreter. Returns a line for each leaf that agrees; throws an Error that
+/// shows the parameter, the index and both values if one does not.
 ///
 /// `arguments` has an entry for each parameter of the function's body, size variables first, and the caller
 /// fills in those that the user's values decide. A missing size gets a small value of its own, a missing

@@ -4,10 +4,7 @@
 
 namespace tdl::driver {
 
-/// An f32 tensor widened, and any other as it is.
-Tensor in_f64(const Tensor& tensor);
-
-/// `function` in f64, with its result reduced to one scalar: a sum of its floats with fixed, irregular
+/// An f64 `function` with its result reduced to one scalar: a sum of its floats with fixed, irregular
 /// weights. Infinite elements, such as those of a mask, are left out.
 ir::Function scalar_objective(const ir::Function& function);
 

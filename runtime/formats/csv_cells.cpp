@@ -53,6 +53,15 @@ Reading read_unsigned(std::string_view text) {
     if (const auto value = parse_plain(whole))
       return {Reading::Kind::number, *value, mark, is_grouped(text, mark)};
   }
+  for (const std::string_view space : {" ", "\u00A0", "\u202F", "'"}) {  // these can only separate thousands
+    std::string spaced(text);
+    for (std::size_t k = 0; (k = spaced.find(space, k)) != std::string::npos;)
+      spaced.replace(k, space.size(), "_");
+    if (spaced != text && is_grouped(std::string_view(spaced).substr(0, spaced.find_first_of(".,")), '_')) {
+      std::erase(spaced, '_');
+      return read_unsigned(spaced);
+    }
+  }
   return {};
 }
 

@@ -46,6 +46,7 @@ class TableReader {
     if (body_.empty()) throw Error("it has no rows");
     find_header();
     find_width();
+    refuse_totals();
   }
 
   Entries read() const {
@@ -127,6 +128,28 @@ class TableReader {
     return first.width > 1 && sheet_.cell(first, 0).empty();
   }
 
+  /// Whether the best label has too few names to head a table `width` wide. Under one name, `1,5` may be one
+  /// number or two, so that is left to be refused.
+  bool is_title(const Row& label, std::size_t width) const {
+    if (is_comment(label)) return label.width < width;
+    const bool may_be_decimals = label.width == 1 && width == 2 && sheet_.delimiter() == ',';
+    return used_width(label) == 1 && !may_be_decimals && used_width(body_.back()) > 1;
+  }
+
+  /// Nothing says whether a last row of totals is meant as data.
+  void refuse_totals() const {
+    if (body_.size() < 2) return;
+    const auto is_total = [&](const Row& row) {
+      const std::string_view word = sheet_.cell(row, 0);
+      return word == "Total" || word == "TOTAL" || word == "Totals" || word == "Grand Total" ||
+             word == "Total:";
+    };
+    if (std::ranges::count_if(body_, is_total) == 1 && is_total(body_.back())) {
+      throw Error(
+          at(body_.back(), 0, "the last row looks like totals; delete it, or if it is data, rename it"));
+    }
+  }
+
   /// Of the labels at the top, the header is the first with the most names; titles come before it.
   void find_header() {
     const std::vector<bool> numeric = numeric_columns();
@@ -146,8 +169,7 @@ class TableReader {
     }
     if (!best && has_default_names()) best = 0;
     if (!best) return;
-    const bool is_title = is_comment(body_[*best]) && body_[*best].width < numeric.size();
-    if (!is_title) header_ = body_[*best];
+    if (!is_title(body_[*best], numeric.size())) header_ = body_[*best];
     body_ = body_.subspan(*best + 1);
     while (!body_.empty() && is_comment(body_[0]) && body_[0].width < numeric.size())
       body_ = body_.subspan(1);

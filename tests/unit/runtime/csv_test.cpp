@@ -32,6 +32,7 @@ TEST(Csv, EveryDialectGivesTheCleanTable) {
            "\"x\",\"resting bp\"\n\"1.5\",\"\"\n\"-2\",\"1,200.0\"\n",
            "x;resting bp\n1,5;\n-2;1.200,0\n",
            "x,resting bp\n\"1,5\",\n-2,1200\n",
+           "x;resting bp\n1,5;\n-2;1\u00A0200,00\n",
            "sep=;\nx;resting bp\n1.5;\n-2;1200\n",
            "x\tresting bp\n1.5\t\n\u22122\t1200\n",
            "\n,\nx , resting bp\n\n 1.5 ,\n,\n-2, +1200\n\n\n",
@@ -47,8 +48,8 @@ TEST(Csv, EveryDialectGivesTheCleanTable) {
 }
 
 TEST(Csv, WithNoHeaderIsAMatrix) {
-  for (const char* text :
-       {"1,5\n2,5\n", "1;5\n2;5\n", "1,0;5\n2,0;5\n", ",0,1\n0,1,5\n1,2,5\n", "# a note\n1,5\n2,5\n"}) {
+  for (const char* text : {"1,5\n2,5\n", "1;5\n2;5\n", "1,0;5\n2,0;5\n", ",0,1\n0,1,5\n1,2,5\n",
+                           "Title\n1;5\n2;5\n", "Title,\n\n1,5\n2,5\n", "# a note\n1,5\n2,5\n"}) {
     EXPECT_EQ(read(text), "[[1.0, 5.0],\n [2.0, 5.0]]") << text;
   }
 }
@@ -80,6 +81,7 @@ TEST(Csv, AmbiguityNamesTheLineTheColumnAndTheCause) {
            {"a\n1,5\n2,5\n", "line 2, column 2: the row has 2 cells"},
            {"a,b\n1,\"2\n3,4\n", "line 2, column 2: a quote is never closed"},
            {"a,b\n1,oops\n2,3\n3,4\n", "line 2, column 2: 'oops' is text"},
+           {"a,b\nx,1\ny,2\nTotal,3\n", "line 4, column 1: the last row looks like totals"},
            {"a,a\n1,2\n", "line 1, column 2: an earlier column has the same name"},
            {"1,2,setosa\n3,4,setosa\n", "line 1, column 3: 'setosa' is text"},
            {"1.5,oops\n2,3\n3,4\n", "line 1, column 2: 'oops' is text"},

@@ -59,6 +59,16 @@ Size divide_by_constant(const Size& dividend, std::int64_t divisor) {
   const Size rest = dividend - whole * divisor;
   if (rest.constant()) return whole;
   if (proves_non_negative(rest) && proves_non_negative(divisor - 1 - rest)) return whole;
+  // Terms that stay below a factor of the divisor cannot change the quotient.
+  for (const Size::Term& candidate : rest.terms()) {
+    const std::int64_t factor = std::gcd(divisor, candidate.coefficient);
+    if (factor == common) continue;
+    Size small = rest.offset() % factor;
+    for (const Size::Term& term : rest.terms()) small = small + Size(Size::Term{term.coefficient % factor, term.factors});
+    if (proves_non_negative(small) && proves_non_negative(factor - 1 - small)) {
+      return whole + divide_by_constant(rest - small, divisor);
+    }
+  }
   const Size reduced = *divide_exactly(rest - rest.offset(), common) + rest.offset() / common;
   return whole + compound(Atom::Kind::floor_divide, reduced, divisor / common);
 }

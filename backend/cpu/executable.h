@@ -12,18 +12,16 @@ namespace tdl::cpu {
 /// A kernel, compiled and loaded into this process.
 class Executable {
  public:
-  /// `function` is the one that `kernel` was lowered from.
+  /// `kernel` was lowered from `function`, to run in this process.
   Executable(ir::Function function, loops::Kernel kernel, const Target& target);
 
   /// Takes and gives what `interpreter::run` does, and throws the same errors.
   std::vector<Tensor> run(const std::vector<Tensor>& arguments, const Host& host) const;
 
  private:
-  struct Code;
-
   ir::Function function_;
   loops::Kernel kernel_;
-  std::shared_ptr<const Code> code_;
+  std::shared_ptr<void> code_;
 };
 
 }  // namespace tdl::cpu

@@ -42,17 +42,18 @@ enum class Opcode : std::uint8_t {
   release,       // (pointer)
   offset,        // (pointer, elements)
   load,          // (pointer, mask): consecutive lanes
-  gather,        // (pointer, offsets, mask)
+  gather,  // (pointer, offsets, mask); a scalar in place of the offsets is the stride between lanes
   store,         // (pointer, value, mask)
   scatter,       // (pointer, offsets, value, mask)
   copy,          // (destination, source, elements): nothing if the pointers are equal
 
-  variable,  // (initial value); not visible inside a parallel loop
+  variable,  // (initial value); not visible inside a `parallel` or an `outline`
   get,       // (variable)
   set,       // (variable, value)
 
   loop,      // (count): blocks[0] with the result counting from 0
-  parallel,  // the same, in any order on up to `number` threads
+  parallel,  // (count, worthwhile): the same in any order, and if worthwhile on up to `number` threads
+  outline,  // blocks[0], as a function of its own, which keeps compile time linear
   repeat,    // blocks[0] until a `leave` directly in it
   leave,     // (condition)
   branch,    // (condition): blocks[0], else blocks[1]

@@ -1,0 +1,1 @@
+tdl_component(schedule USES tdl_loops)

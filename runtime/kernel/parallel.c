@@ -57,7 +57,7 @@ int tdl_parallel(tdl_call* call, tdl_task* task, void* closure, int64_t count, i
   if (threads == 0) threads = omp_get_max_threads();
   if (threads > MOST_THREADS) threads = MOST_THREADS;
   if (count <= 0) return TDL_OK;
-  if (count == 1) return task(call, closure, 0, count);
+  if (count == 1 || threads == 1) return task(call, closure, 0, count);
 
   static pthread_once_t fork_handler_once = PTHREAD_ONCE_INIT;
   pthread_once(&fork_handler_once, prepare_for_fork);

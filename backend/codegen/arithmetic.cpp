@@ -1,0 +1,227 @@
+#include "backend/codegen/arithmetic.h"
+
+#include <llvm/IR/Module.h>
+#include <llvm/IR/PatternMatch.h>
+
+#include "base/diagnostic.h"
+
+namespace tdl::codegen {
+namespace {
+
+using ir::Primitive;
+using llvm::Value;
+namespace Intrinsic = llvm::Intrinsic;
+
+bool is_signed_type(ElementType element) { return element == ElementType::i32 || element == ElementType::i64; }
+
+Value* integer(Value* like, std::int64_t number) { return llvm::ConstantInt::getSigned(like->getType(), number); }
+
+}  // namespace
+
+llvm::Type* Arithmetic::scalar_type(ElementType element) {
+  if (element == ElementType::boolean) return ir_.getInt1Ty();
+  if (is_float(element)) return element == ElementType::f32 ? ir_.getFloatTy() : ir_.getDoubleTy();
+  return ir_.getIntNTy(8 * byte_size(element));
+}
+
+Value* Arithmetic::apply(Primitive primitive, llvm::ArrayRef<Value*> operands, ElementType element) {
+  if (primitive == Primitive::select) return ir_.CreateSelect(operands[0], operands[1], operands[2]);
+  return is_float(element) ? on_floats(primitive, operands.front(), operands.back())
+                           : on_integers(primitive, operands.front(), operands.back(), is_signed_type(element));
+}
+
+Value* Arithmetic::cast(Value* value, ElementType from, ElementType to) {
+  llvm::Type* type = value->getType()->getWithNewType(scalar_type(to));
+  Value* zero = llvm::Constant::getNullValue(value->getType());
+  if (to == ElementType::boolean) return is_float(from) ? ir_.CreateFCmpUNE(value, zero) : ir_.CreateICmpNE(value, zero);
+  if (is_float(from)) {
+    if (is_float(to)) return ir_.CreateFPCast(value, type);
+    const auto saturating = is_signed_type(to) ? Intrinsic::fptosi_sat : Intrinsic::fptoui_sat;
+    return ir_.CreateIntrinsic(saturating, {type, value->getType()}, {value});
+  }
+  if (!is_float(to)) return ir_.CreateIntCast(value, type, is_signed_type(from));
+  return is_signed_type(from) ? ir_.CreateSIToFP(value, type) : ir_.CreateUIToFP(value, type);
+}
+
+Value* Arithmetic::multiply_add(Value* a, Value* b, Value* c) {
+  if (!a->getType()->isFPOrFPVectorTy()) return ir_.CreateAdd(ir_.CreateMul(a, b), c);
+  if (!has_fma_) return ir_.CreateFAdd(ir_.CreateFMul(a, b), c);
+  return ir_.CreateIntrinsic(Intrinsic::fma, {a->getType()}, {a, b, c});
+}
+
+Value* Arithmetic::any_lane(Value* mask) { return mask->getType()->isVectorTy() ? ir_.CreateOrReduce(mask) : mask; }
+
+Value* Arithmetic::on_floats(Primitive primitive, Value* a, Value* b) {
+  Value* zero = llvm::Constant::getNullValue(a->getType());
+  const auto intrinsic = [&](Intrinsic::ID id, Value* x) { return ir_.CreateUnaryIntrinsic(id, x); };
+  switch (primitive) {
+    case Primitive::add: return ir_.CreateFAdd(a, b);
+    case Primitive::subtract: return ir_.CreateFSub(a, b);
+    case Primitive::multiply: return ir_.CreateFMul(a, b);
+    case Primitive::divide: return ir_.CreateFDiv(a, b);
+    case Primitive::modulo: return float_modulo(a, b);
+    case Primitive::floor_divide: {
+      Value* quotient = intrinsic(Intrinsic::roundeven, ir_.CreateFDiv(ir_.CreateFSub(a, float_modulo(a, b)), b));
+      return ir_.CreateSelect(ir_.CreateFCmpOEQ(b, zero), ir_.CreateFDiv(a, b), quotient);
+    }
+    case Primitive::negate: return ir_.CreateFNeg(a);
+    case Primitive::abs: return intrinsic(Intrinsic::fabs, a);
+    case Primitive::sign: {
+      Value* unit = ir_.CreateCopySign(llvm::ConstantFP::get(a->getType(), 1), a);
+      return ir_.CreateSelect(ir_.CreateFCmpONE(a, zero), unit, a);
+    }
+    case Primitive::minimum: return float_extremum(false, a, b);
+    case Primitive::maximum: return float_extremum(true, a, b);
+    case Primitive::chain: return ir_.CreateSelect(ir_.CreateFCmpUNE(a, zero), ir_.CreateFMul(a, b), zero);
+    case Primitive::floor: return intrinsic(Intrinsic::floor, a);
+    case Primitive::ceil: return intrinsic(Intrinsic::ceil, a);
+    case Primitive::round: return intrinsic(Intrinsic::roundeven, a);
+    case Primitive::sqrt: return intrinsic(Intrinsic::sqrt, a);
+    case Primitive::equal: return ir_.CreateFCmpOEQ(a, b);
+    case Primitive::not_equal: return ir_.CreateFCmpUNE(a, b);
+    case Primitive::less: return ir_.CreateFCmpOLT(a, b);
+    case Primitive::less_equal: return ir_.CreateFCmpOLE(a, b);
+    case Primitive::exp: return exp(a);
+    case Primitive::expm1: return expm1(a);
+    case Primitive::log: return log(a);
+    case Primitive::log1p: return log1p(a);
+    case Primitive::tanh: return tanh(a);
+    case Primitive::erf: return erf(a);
+    case Primitive::sin: return sin_or_cos(a, false);
+    case Primitive::cos: return sin_or_cos(a, true);
+    case Primitive::power: return call_libm("pow", {a, b});
+    case Primitive::atan2: return call_libm("atan2", {a, b});
+    default: return call_libm(ir::name_of(primitive), {a});
+  }
+}
+
+Value* Arithmetic::float_extremum(bool greatest, Value* a, Value* b) {
+  if (llvm::isa<llvm::Constant>(b)) std::swap(a, b);
+  // This select is one instruction, and already gives `b` if either is NaN.
+  Value* chosen = ir_.CreateSelect(greatest ? ir_.CreateFCmpOGT(a, b) : ir_.CreateFCmpOLT(a, b), a, b);
+  Value* a_is_nan = ir_.CreateFCmpUNO(a, a);
+  // All bits set is a NaN, and an `or` is cheaper than a blend.
+  Value* bits = to_bits(chosen);
+  return ir_.CreateBitCast(ir_.CreateOr(bits, ir_.CreateSExt(a_is_nan, bits->getType())), a->getType());
+}
+
+Value* Arithmetic::float_modulo(Value* a, Value* b) {
+  Value* zero = llvm::Constant::getNullValue(a->getType());
+  Value* remainder = ir_.CreateFRem(a, b);
+  Value* signs_differ = ir_.CreateXor(ir_.CreateFCmpOLT(remainder, zero), ir_.CreateFCmpOLT(b, zero));
+  return ir_.CreateSelect(ir_.CreateAnd(ir_.CreateFCmpUNE(remainder, zero), signs_differ),
+                          ir_.CreateFAdd(remainder, b), remainder);
+}
+
+Value* Arithmetic::on_integers(Primitive primitive, Value* a, Value* b, bool is_signed) {
+  const auto last_bit = static_cast<std::int64_t>(a->getType()->getScalarSizeInBits()) - 1;
+  const auto least = [&](Value* x, Value* y, bool signed_order) {
+    return ir_.CreateBinaryIntrinsic(signed_order ? Intrinsic::smin : Intrinsic::umin, x, y);
+  };
+  const auto greatest = [&](Value* x, Value* y) {
+    return ir_.CreateBinaryIntrinsic(is_signed ? Intrinsic::smax : Intrinsic::umax, x, y);
+  };
+  const auto unless_shifted_out = [&](Value* shifted) {
+    return ir_.CreateSelect(ir_.CreateICmpULE(b, integer(b, last_bit)), shifted, integer(a, 0));
+  };
+  switch (primitive) {
+    case Primitive::add: return ir_.CreateAdd(a, b);
+    case Primitive::subtract: return ir_.CreateSub(a, b);
+    case Primitive::multiply: return ir_.CreateMul(a, b);
+    case Primitive::floor_divide: return integer_divide(a, b, is_signed);
+    case Primitive::modulo: return ir_.CreateSub(a, ir_.CreateMul(b, integer_divide(a, b, is_signed)));
+    case Primitive::power: return integer_power(a, b, is_signed);
+    case Primitive::negate: return ir_.CreateNeg(a);
+    case Primitive::abs: return is_signed ? greatest(a, ir_.CreateNeg(a)) : a;
+    case Primitive::sign: return least(is_signed ? greatest(a, integer(a, -1)) : a, integer(a, 1), is_signed);
+    case Primitive::minimum: return least(a, b, is_signed);
+    case Primitive::maximum: return greatest(a, b);
+    case Primitive::equal: return ir_.CreateICmpEQ(a, b);
+    case Primitive::not_equal: return ir_.CreateICmpNE(a, b);
+    case Primitive::less: return is_signed ? ir_.CreateICmpSLT(a, b) : ir_.CreateICmpULT(a, b);
+    case Primitive::less_equal: return is_signed ? ir_.CreateICmpSLE(a, b) : ir_.CreateICmpULE(a, b);
+    case Primitive::bit_and: return ir_.CreateAnd(a, b);
+    case Primitive::bit_or: return ir_.CreateOr(a, b);
+    case Primitive::bit_xor: return ir_.CreateXor(a, b);
+    case Primitive::bit_not: return ir_.CreateNot(a);
+    case Primitive::shift_left: return unless_shifted_out(ir_.CreateShl(a, b));
+    case Primitive::shift_right:
+      return is_signed ? ir_.CreateAShr(a, least(b, integer(b, last_bit), false))
+                       : unless_shifted_out(ir_.CreateLShr(a, b));
+    default: throw InternalError("a float primitive was applied to integers");
+  }
+}
+
+Value* Arithmetic::integer_divide(Value* a, Value* b, bool is_signed) {
+  namespace pattern = llvm::PatternMatch;
+  const llvm::APInt* known = nullptr;
+  if (is_signed && pattern::match(b, pattern::m_APInt(known)) && known->isStrictlyPositive()) {
+    if (known->isPowerOf2()) return ir_.CreateAShr(a, known->logBase2());
+    // For negative a, floor(a / b) is ~(~a / b).
+    Value* flip = ir_.CreateAShr(a, known->getBitWidth() - 1);
+    return ir_.CreateXor(ir_.CreateUDiv(ir_.CreateXor(a, flip), b), flip);
+  }
+  // The machine traps on 0, and on -1 under the lowest integer. For both, a * b is the answer.
+  Value* zero = integer(a, 0);
+  Value* traps = ir_.CreateICmpEQ(b, zero);
+  if (is_signed) traps = ir_.CreateOr(traps, ir_.CreateICmpEQ(b, integer(b, -1)));
+  Value* divisor = ir_.CreateSelect(traps, integer(b, 1), b);
+  Value* quotient = is_signed ? ir_.CreateSDiv(a, divisor) : ir_.CreateUDiv(a, divisor);
+  if (is_signed) {
+    Value* remainder = ir_.CreateSRem(a, divisor);
+    Value* rounded_up =
+        ir_.CreateAnd(ir_.CreateICmpNE(remainder, zero), ir_.CreateICmpSLT(ir_.CreateXor(remainder, divisor), zero));
+    quotient = ir_.CreateSub(quotient, ir_.CreateZExt(rounded_up, a->getType()));
+  }
+  return ir_.CreateSelect(traps, ir_.CreateMul(a, b), quotient);
+}
+
+Value* Arithmetic::integer_power(Value* base, Value* exponent, bool is_signed) {
+  Value* zero = integer(base, 0);
+  Value* one = integer(base, 1);
+  llvm::BasicBlock* before = ir_.GetInsertBlock();
+  auto* squaring = llvm::BasicBlock::Create(ir_.getContext(), "", before->getParent());
+  auto* after = llvm::BasicBlock::Create(ir_.getContext(), "", before->getParent());
+  ir_.CreateBr(squaring);
+  ir_.SetInsertPoint(squaring);
+  const auto carry = [&](Value* initial) {
+    llvm::PHINode* phi = ir_.CreatePHI(base->getType(), 2);
+    phi->addIncoming(initial, before);
+    return phi;
+  };
+  llvm::PHINode* product = carry(one);
+  llvm::PHINode* factor = carry(base);
+  llvm::PHINode* bits = carry(exponent);
+  Value* result = ir_.CreateMul(product, ir_.CreateSelect(ir_.CreateICmpNE(ir_.CreateAnd(bits, one), zero), factor, one));
+  Value* bits_left = ir_.CreateLShr(bits, one);
+  product->addIncoming(result, squaring);
+  factor->addIncoming(ir_.CreateMul(factor, factor), squaring);
+  bits->addIncoming(bits_left, squaring);
+  ir_.CreateCondBr(any_lane(ir_.CreateICmpNE(bits_left, zero)), squaring, after);
+  ir_.SetInsertPoint(after);
+  if (!is_signed) return result;
+  Value* is_unit = ir_.CreateOr(ir_.CreateICmpEQ(base, one), ir_.CreateICmpEQ(base, integer(base, -1)));
+  return ir_.CreateSelect(ir_.CreateOr(is_unit, ir_.CreateICmpSGE(exponent, zero)), result, zero);
+}
+
+Value* Arithmetic::call_libm(llvm::StringRef name, llvm::ArrayRef<Value*> operands) {
+  llvm::Type* type = operands[0]->getType();
+  if (auto* vector = llvm::dyn_cast<llvm::FixedVectorType>(type)) {
+    Value* result = llvm::PoisonValue::get(type);
+    for (unsigned lane = 0; lane < vector->getNumElements(); ++lane) {
+      llvm::SmallVector<Value*, 2> scalars;
+      for (Value* operand : operands) scalars.push_back(ir_.CreateExtractElement(operand, lane));
+      result = ir_.CreateInsertElement(result, call_libm(name, scalars), lane);
+    }
+    return result;
+  }
+  auto* signature = llvm::FunctionType::get(type, llvm::SmallVector<llvm::Type*, 2>(operands.size(), type), false);
+  const std::string symbol = name.str() + (type->isFloatTy() ? "f" : "");
+  llvm::CallInst* call =
+      ir_.CreateCall(ir_.GetInsertBlock()->getModule()->getOrInsertFunction(symbol, signature), operands);
+  call->setDoesNotAccessMemory();  // errno is of no interest
+  call->setDoesNotThrow();
+  return call;
+}
+
+}  // namespace tdl::codegen

@@ -1,0 +1,381 @@
+#include "backend/codegen/emit.h"
+
+#include <llvm/ADT/SetVector.h>
+#include <llvm/IR/MDBuilder.h>
+#include <llvm/IR/Module.h>
+
+#include "backend/codegen/arithmetic.h"
+#include "runtime/kernel/kernel.h"
+
+namespace tdl::codegen {
+namespace {
+
+using llvm::BasicBlock;
+using llvm::Value;
+using loops::Id;
+using loops::Instruction;
+using loops::Opcode;
+
+/// Emits one LLVM function: a kernel, or a part of one. Each takes the `tdl_call` first and returns a status.
+class Emitter {
+ public:
+  Emitter(const loops::Kernel& kernel, std::vector<Value*>& values, llvm::Function* function, bool has_fma)
+      : kernel_(kernel),
+        values_(values),
+        function_(function),
+        has_fma_(has_fma),
+        ir_(function->getContext()),
+        arithmetic_(ir_, has_fma) {
+    ir_.SetInsertPoint(new_block());
+    unused_slot_ = local(ir_.getInt64Ty());
+  }
+
+  void emit(const loops::Block& block) {
+    for (const Instruction& instruction : block) {
+      Value* result = emit(instruction);
+      if (result != nullptr && instruction.result != loops::no_id) values_[instruction.result] = result;
+    }
+  }
+
+  void finish() { ir_.CreateRet(ir_.getInt32(TDL_OK)); }
+
+ private:
+  Value* emit(const Instruction& instruction) {
+    llvm::SmallVector<Value*, 4> in;
+    for (const Id operand : instruction.operands) in.push_back(values_[operand]);
+    const auto operand_type = [&](std::size_t k) { return kernel_.types[instruction.operands[k]]; };
+    const auto optional = [&](std::size_t k) { return k < in.size() ? in[k] : nullptr; };
+    const loops::Type type = instruction.result == loops::no_id ? loops::Type{} : kernel_.types[instruction.result];
+    switch (instruction.opcode) {
+      case Opcode::argument:
+        return ir_.CreateLoad(ir_.getPtrTy(),
+                              ir_.CreateConstGEP1_64(ir_.getPtrTy(), function_->getArg(1), instruction.number));
+      case Opcode::constant: {
+        const auto scalar = std::get<Scalar>(instruction.attribute);
+        if (is_float(type.element)) return llvm::ConstantFP::get(register_type(type), scalar.as_float());
+        return llvm::ConstantInt::get(register_type(type), scalar.bits(), scalar.bits() < 0);
+      }
+      case Opcode::data: return data(std::get<Tensor>(instruction.attribute));
+      case Opcode::primitive: {
+        const auto primitive = std::get<ir::Primitive>(instruction.attribute);
+        const ElementType element = operand_type(in.size() - 1).element;
+        return primitive == ir::Primitive::cast ? arithmetic_.cast(in[0], element, type.element)
+                                                : arithmetic_.apply(primitive, in, element);
+      }
+      case Opcode::multiply_add: return arithmetic_.multiply_add(in[0], in[1], in[2]);
+      case Opcode::lane_numbers: return ir_.CreateStepVector(register_type(type));
+      case Opcode::splat: return ir_.CreateVectorSplat(type.lanes, in[0]);
+      case Opcode::shuffle:
+        return ir_.CreateShuffleVector(in[0], in[1], std::get<std::vector<int>>(instruction.attribute));
+      case Opcode::extract: return ir_.CreateExtractElement(in[0], in[1]);
+      case Opcode::any_lane: return arithmetic_.any_lane(in[0]);
+      case Opcode::first_lane: {
+        Value* bits = ir_.CreateBitCast(in[0], ir_.getIntNTy(operand_type(0).lanes));
+        Value* lane = ir_.CreateBinaryIntrinsic(llvm::Intrinsic::cttz, bits, ir_.getFalse());
+        return ir_.CreateZExtOrTrunc(lane, ir_.getInt64Ty());
+      }
+      case Opcode::stack_buffer: {
+        llvm::AllocaInst* buffer = local(llvm::ArrayType::get(memory_type(type.element), instruction.number));
+        if (instruction.number >= 8) buffer->setAlignment(llvm::Align(64));
+        return buffer;
+      }
+      case Opcode::allocate: return allocate(in, type.element, instruction.number);
+      case Opcode::release: return call("tdl_release", ir_.getVoidTy(), in);
+      case Opcode::offset: return ir_.CreateGEP(memory_type(type.element), in[0], in[1]);
+      case Opcode::load: return from_memory(load(in[0], type, optional(1)), type);
+      case Opcode::gather: return from_memory(gather(in[0], in[1], type, optional(2)), type);
+      case Opcode::store: store(in[0], to_memory(in[1]), optional(2)); break;
+      case Opcode::scatter: scatter(in[0], in[1], to_memory(in[2]), optional(3)); break;
+      case Opcode::copy: {
+        Value* bytes = ir_.CreateMul(in[2], ir_.getInt64(byte_size(operand_type(0).element)));
+        when(ir_.CreateICmpNE(in[0], in[1]), [&] { ir_.CreateMemCpy(in[0], {}, in[1], {}, bytes); });
+        break;
+      }
+      case Opcode::variable: {
+        Value* slot = local(in[0]->getType());
+        ir_.CreateStore(in[0], slot);
+        return slot;
+      }
+      case Opcode::get: return ir_.CreateLoad(register_type(type), in[0]);
+      case Opcode::set: return ir_.CreateStore(in[1], in[0]);
+      case Opcode::loop: loop(instruction, ir_.getInt64(0), in[0]); break;
+      case Opcode::parallel:
+      case Opcode::outline: outline(instruction); break;
+      case Opcode::repeat: repeat(instruction.blocks[0]); break;
+      case Opcode::leave: {
+        BasicBlock* rest = new_block();
+        ir_.CreateCondBr(in[0], loop_exit_, rest);
+        ir_.SetInsertPoint(rest);
+        break;
+      }
+      case Opcode::branch:
+        when(in[0], [&] { emit(instruction.blocks[0]); }, [&] { emit(instruction.blocks[1]); });
+        break;
+      case Opcode::fail:
+        fail(TDL_FAULT, instruction.number, in);
+        ir_.SetInsertPoint(new_block());
+        break;
+      case Opcode::effect: {
+        const std::size_t leaves = kernel_.effects[instruction.number].leaves.size();
+        Value* pointers = local_array(llvm::ArrayRef(in).take_front(leaves));
+        Value* sizes = local_array(llvm::ArrayRef(in).drop_front(leaves));
+        propagate(call("tdl_perform", ir_.getInt32Ty(),
+                       {function_->getArg(0), ir_.getInt32(instruction.number), pointers, sizes}));
+        break;
+      }
+      case Opcode::poll: {
+        static_assert(offsetof(tdl_call, interrupt) == 0);
+        Value* flag = ir_.CreateLoad(ir_.getInt8Ty(), ir_.CreateLoad(ir_.getPtrTy(), function_->getArg(0)), true);
+        leave_if(ir_.CreateIsNotNull(flag), [&] { ir_.CreateRet(ir_.getInt32(TDL_INTERRUPTED)); });
+        break;
+      }
+    }
+    return nullptr;
+  }
+
+  BasicBlock* new_block() { return BasicBlock::Create(ir_.getContext(), "", function_); }
+
+  static llvm::Type* widen(llvm::Type* scalar, int lanes) {
+    return lanes == 1 ? scalar : llvm::FixedVectorType::get(scalar, lanes);
+  }
+  llvm::Type* register_type(loops::Type type) {
+    return type.is_pointer ? ir_.getPtrTy() : widen(arithmetic_.scalar_type(type.element), type.lanes);
+  }
+  llvm::Type* memory_type(ElementType element) {
+    return element == ElementType::boolean ? ir_.getInt8Ty() : arithmetic_.scalar_type(element);
+  }
+  Value* to_memory(Value* value) {
+    llvm::Type* type = value->getType();
+    return type->isIntOrIntVectorTy(1) ? ir_.CreateZExt(value, type->getWithNewBitWidth(8)) : value;
+  }
+  Value* from_memory(Value* value, loops::Type type) {
+    return type.element == ElementType::boolean ? ir_.CreateIsNotNull(value) : value;
+  }
+  static llvm::Align alignment(const llvm::Type* type) { return llvm::Align(type->getScalarSizeInBits() / 8); }
+
+  llvm::AllocaInst* local(llvm::Type* type) {
+    BasicBlock& entry = function_->getEntryBlock();
+    return llvm::IRBuilder<>(&entry, entry.begin()).CreateAlloca(type);
+  }
+
+  /// Of pointers or i64s.
+  Value* local_array(llvm::ArrayRef<Value*> elements) {
+    Value* array = local(llvm::ArrayType::get(ir_.getInt64Ty(), elements.size()));
+    for (std::size_t k = 0; k < elements.size(); ++k) {
+      ir_.CreateStore(elements[k], ir_.CreateConstGEP1_64(ir_.getInt64Ty(), array, k));
+    }
+    return array;
+  }
+
+  Value* call(llvm::StringRef name, llvm::Type* result, llvm::ArrayRef<Value*> arguments) {
+    llvm::SmallVector<llvm::Type*> parameters;
+    for (const Value* argument : arguments) parameters.push_back(argument->getType());
+    auto* signature = llvm::FunctionType::get(result, parameters, false);
+    return ir_.CreateCall(function_->getParent()->getOrInsertFunction(name, signature), arguments);
+  }
+
+  Value* data(const Tensor& tensor) {
+    if (kernel_.in_process) {
+      return ir_.CreateIntToPtr(ir_.getInt64(reinterpret_cast<std::uintptr_t>(tensor.data.get())), ir_.getPtrTy());
+    }
+    llvm::Constant* bytes = llvm::ConstantDataArray::getRaw({tensor.as<char>(), tensor.bytes()}, tensor.bytes(),
+                                                            ir_.getInt8Ty());
+    auto* global = new llvm::GlobalVariable(*function_->getParent(), bytes->getType(), true,
+                                            llvm::GlobalValue::PrivateLinkage, bytes, "data");
+    global->setAlignment(llvm::Align(64));
+    global->setUnnamedAddr(llvm::GlobalValue::UnnamedAddr::Global);
+    return global;
+  }
+
+  Value* allocate(llvm::ArrayRef<Value*> sizes, ElementType element, std::int64_t site) {
+    Value* count = ir_.getInt64(1);
+    Value* overflowed = ir_.getFalse();
+    for (Value* size : sizes) {
+      Value* product = ir_.CreateBinaryIntrinsic(llvm::Intrinsic::smul_with_overflow, count, size);
+      count = ir_.CreateExtractValue(product, 0);
+      overflowed = ir_.CreateAnd(ir_.CreateOr(overflowed, ir_.CreateExtractValue(product, 1)), ir_.CreateIsNotNull(size));
+    }
+    count = ir_.CreateSelect(overflowed, ir_.getInt64(-1), count);
+    Value* memory = call("tdl_allocate", ir_.getPtrTy(), {count, ir_.getInt64(byte_size(element))});
+    leave_if(ir_.CreateIsNull(memory), [&] { fail(TDL_OUT_OF_MEMORY, site, {}); });
+    return memory;
+  }
+
+  Value* load(Value* pointer, loops::Type type, Value* mask) {
+    llvm::Type* loaded = widen(memory_type(type.element), type.lanes);
+    if (mask == nullptr) return ir_.CreateAlignedLoad(loaded, pointer, alignment(loaded));
+    Value* zero = llvm::Constant::getNullValue(loaded);
+    if (type.lanes > 1) return ir_.CreateMaskedLoad(loaded, pointer, alignment(loaded), mask, zero);
+    return ir_.CreateSelect(mask, load(ir_.CreateSelect(mask, pointer, unused_slot_), type, nullptr), zero);
+  }
+
+  void store(Value* pointer, Value* value, Value* mask) {
+    if (mask != nullptr && value->getType()->isVectorTy()) {
+      ir_.CreateMaskedStore(value, pointer, alignment(value->getType()), mask);
+      return;
+    }
+    if (mask != nullptr) pointer = ir_.CreateSelect(mask, pointer, unused_slot_);
+    ir_.CreateAlignedStore(value, pointer, alignment(value->getType()));
+  }
+
+  Value* lane_address(Value* pointer, Value* offsets, llvm::Type* element, unsigned lane) {
+    Value* offset = offsets->getType()->isVectorTy() ? ir_.CreateExtractElement(offsets, lane)
+                                                     : ir_.CreateMul(offsets, ir_.getInt64(lane));
+    return ir_.CreateGEP(element, pointer, offset);
+  }
+
+  // Lane by lane: the gather and scatter instructions are no faster on most processors.
+  Value* gather(Value* pointer, Value* offsets, loops::Type type, Value* mask) {
+    llvm::Type* element = memory_type(type.element);
+    Value* result = llvm::PoisonValue::get(widen(element, type.lanes));
+    for (int lane = 0; lane < type.lanes; ++lane) {
+      Value* active = mask == nullptr ? nullptr : ir_.CreateExtractElement(mask, lane);
+      result = ir_.CreateInsertElement(result, load(lane_address(pointer, offsets, element, lane), {type.element}, active),
+                                       lane);
+    }
+    return result;
+  }
+
+  void scatter(Value* pointer, Value* offsets, Value* value, Value* mask) {
+    const auto* type = llvm::cast<llvm::FixedVectorType>(value->getType());
+    for (unsigned lane = 0; lane < type->getNumElements(); ++lane) {
+      store(lane_address(pointer, offsets, type->getElementType(), lane), ir_.CreateExtractElement(value, lane),
+            mask == nullptr ? nullptr : ir_.CreateExtractElement(mask, lane));
+    }
+  }
+
+  void when(Value* condition, llvm::function_ref<void()> if_true, llvm::function_ref<void()> if_false = {}) {
+    BasicBlock* first = new_block();
+    BasicBlock* second = new_block();
+    BasicBlock* after = new_block();
+    ir_.CreateCondBr(condition, first, second);
+    for (const auto& [block, fill] : {std::pair(first, if_true), std::pair(second, if_false)}) {
+      ir_.SetInsertPoint(block);
+      if (fill) fill();
+      ir_.CreateBr(after);
+    }
+    ir_.SetInsertPoint(after);
+  }
+
+  void leave_if(Value* condition, llvm::function_ref<void()> emit_return) {
+    BasicBlock* exit = new_block();
+    BasicBlock* rest = new_block();
+    ir_.CreateCondBr(condition, exit, rest, llvm::MDBuilder(ir_.getContext()).createUnlikelyBranchWeights());
+    ir_.SetInsertPoint(exit);
+    emit_return();
+    ir_.SetInsertPoint(rest);
+  }
+
+  void propagate(Value* status) {
+    leave_if(ir_.CreateIsNotNull(status), [&] { ir_.CreateRet(status); });
+  }
+
+  void fail(tdl_status status, std::int64_t site, llvm::ArrayRef<Value*> integers) {
+    auto* report = llvm::cast<llvm::CallInst>(
+        call("tdl_fault", ir_.getVoidTy(),
+             {function_->getArg(0), ir_.getInt32(site), local_array(integers), ir_.getInt32(integers.size())}));
+    report->addFnAttr(llvm::Attribute::Cold);
+    ir_.CreateRet(ir_.getInt32(status));
+  }
+
+  void loop(const Instruction& instruction, Value* begin, Value* end) {
+    BasicBlock* before = ir_.GetInsertBlock();
+    BasicBlock* body = new_block();
+    BasicBlock* after = new_block();
+    ir_.CreateCondBr(ir_.CreateICmpSLT(begin, end), body, after);
+    ir_.SetInsertPoint(body);
+    llvm::PHINode* index = ir_.CreatePHI(ir_.getInt64Ty(), 2);
+    values_[instruction.result] = index;
+    emit(instruction.blocks[0]);
+    Value* next = ir_.CreateNSWAdd(index, ir_.getInt64(1));
+    index->addIncoming(begin, before);
+    index->addIncoming(next, ir_.GetInsertBlock());
+    ir_.CreateCondBr(ir_.CreateICmpNE(next, end), body, after);
+    ir_.SetInsertPoint(after);
+  }
+
+  void repeat(const loops::Block& block) {
+    BasicBlock* body = new_block();
+    BasicBlock* outer_exit = std::exchange(loop_exit_, new_block());
+    ir_.CreateBr(body);
+    ir_.SetInsertPoint(body);
+    emit(block);
+    ir_.CreateBr(body);
+    ir_.SetInsertPoint(std::exchange(loop_exit_, outer_exit));
+  }
+
+  /// Makes the instruction's block a `tdl_task`, and calls that directly or through `tdl_parallel`.
+  void outline(const Instruction& instruction) {
+    // Whatever has a value already was defined outside the block.
+    llvm::SetVector<Id> captured;
+    loops::walk(instruction.blocks[0], [&](const Instruction& inner) {
+      for (const Id operand : inner.operands) {
+        if (values_[operand] != nullptr && !llvm::isa<llvm::Constant>(values_[operand])) captured.insert(operand);
+      }
+    });
+    llvm::SmallVector<Value*> outer_values;
+    llvm::SmallVector<llvm::Type*> field_types;
+    for (const Id id : captured) {
+      outer_values.push_back(values_[id]);
+      field_types.push_back(values_[id]->getType());
+    }
+    auto* closure_type = llvm::StructType::get(ir_.getContext(), field_types);
+    Value* closure = local(closure_type);
+    ir_.CreateLifetimeStart(closure);
+
+    auto* signature = llvm::FunctionType::get(
+        ir_.getInt32Ty(), {ir_.getPtrTy(), ir_.getPtrTy(), ir_.getInt64Ty(), ir_.getInt64Ty()}, false);
+    auto* task = llvm::Function::Create(signature, llvm::GlobalValue::InternalLinkage, kernel_.symbol + "_part",
+                                        function_->getParent());
+    task->setUnnamedAddr(llvm::GlobalValue::UnnamedAddr::Global);
+    Emitter inner(kernel_, values_, task, has_fma_);
+    for (unsigned k = 0; k < captured.size(); ++k) {
+      ir_.CreateStore(outer_values[k], ir_.CreateStructGEP(closure_type, closure, k));
+      values_[captured[k]] =
+          inner.ir_.CreateLoad(field_types[k], inner.ir_.CreateStructGEP(closure_type, task->getArg(1), k));
+    }
+    const bool is_parallel = instruction.opcode == Opcode::parallel;
+    if (is_parallel) {
+      inner.loop(instruction, task->getArg(2), task->getArg(3));
+    } else {
+      inner.emit(instruction.blocks[0]);
+    }
+    inner.finish();
+    for (unsigned k = 0; k < captured.size(); ++k) values_[captured[k]] = outer_values[k];
+
+    Value* status = nullptr;
+    if (is_parallel) {
+      Value* threads = ir_.CreateSelect(values_[instruction.operands[1]], ir_.getInt32(instruction.number), ir_.getInt32(1));
+      status = call("tdl_parallel", ir_.getInt32Ty(),
+                    {function_->getArg(0), task, closure, values_[instruction.operands[0]], threads});
+    } else {
+      status = ir_.CreateCall(task, {function_->getArg(0), closure, ir_.getInt64(0), ir_.getInt64(1)});
+    }
+    ir_.CreateLifetimeEnd(closure);
+    propagate(status);
+  }
+
+  const loops::Kernel& kernel_;
+  std::vector<Value*>& values_;
+  llvm::Function* function_;
+  bool has_fma_;
+  llvm::IRBuilder<> ir_;
+  Arithmetic arithmetic_;
+  Value* unused_slot_ = nullptr;  // what an inactive scalar load or store touches instead
+  BasicBlock* loop_exit_ = nullptr;
+};
+
+}  // namespace
+
+void emit(const loops::Kernel& kernel, llvm::Module& module, bool has_fma) {
+  auto* pointer = llvm::PointerType::getUnqual(module.getContext());
+  auto* signature = llvm::FunctionType::get(llvm::Type::getInt32Ty(module.getContext()), {pointer, pointer}, false);
+  auto* function = llvm::Function::Create(signature, llvm::GlobalValue::ExternalLinkage, kernel.symbol, module);
+  if (!kernel.in_process) function->setVisibility(llvm::GlobalValue::HiddenVisibility);
+  std::vector<Value*> values(kernel.types.size());
+  Emitter emitter(kernel, values, function, has_fma);
+  emitter.emit(kernel.body);
+  emitter.finish();
+}
+
+}  // namespace tdl::codegen

@@ -1,0 +1,139 @@
+#include "backend/cpu/compile.h"
+
+#include <fmt/core.h>
+#include <llvm/Config/llvm-config.h>
+#include <llvm/IR/LegacyPassManager.h>
+#include <llvm/IR/Module.h>
+#include <llvm/IR/Verifier.h>
+#include <llvm/MC/MCSubtargetInfo.h>
+#include <llvm/MC/TargetRegistry.h>
+#include <llvm/Support/TargetSelect.h>
+#include <llvm/Target/TargetMachine.h>
+#include <llvm/TargetParser/Host.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <mutex>
+
+#include "backend/codegen/emit.h"
+#include "backend/cpu/optimise.h"
+
+namespace tdl::cpu {
+namespace {
+
+void register_architectures() {
+  LLVMInitializeX86TargetInfo();
+  LLVMInitializeX86Target();
+  LLVMInitializeX86TargetMC();
+  LLVMInitializeX86AsmPrinter();
+  LLVMInitializeAArch64TargetInfo();
+  LLVMInitializeAArch64Target();
+  LLVMInitializeAArch64TargetMC();
+  LLVMInitializeAArch64AsmPrinter();
+}
+
+bool is_this_machine(const Target& target) { return target.triple.empty() && target.cpu.empty(); }
+
+[[noreturn]] void refuse_unknown(std::string_view what, llvm::StringRef name, const auto& known) {
+  const auto nearest = std::ranges::min_element(known, {}, [&](const auto& entry) { return name.edit_distance(entry.Key); });
+  throw Error(fmt::format("unknown {} `{}`", what, name.str()), {},
+              {{Note::Kind::help, fmt::format("did you mean `{}`?", nearest->Key)}});
+}
+
+void check_names(const llvm::MCSubtargetInfo& generic, const Target& target) {
+  if (!target.cpu.empty() && !generic.isCPUStringValid(target.cpu)) {
+    refuse_unknown("CPU", target.cpu, generic.getAllProcessorDescriptions());
+  }
+  llvm::SmallVector<llvm::StringRef> features;
+  llvm::StringRef(target.features).split(features, ',', -1, false);
+  for (const llvm::StringRef feature : features) {
+    const llvm::StringRef name = feature.ltrim("+-");
+    const auto known = generic.getAllProcessorFeatures();
+    if (std::ranges::none_of(known, [&](const auto& entry) { return name == entry.Key; })) {
+      refuse_unknown("CPU feature", name, known);
+    }
+  }
+}
+
+std::unique_ptr<llvm::TargetMachine> make_machine(const Target& target) {
+  static std::once_flag registered;
+  std::call_once(registered, register_architectures);
+  const llvm::Triple triple(llvm::Triple::normalize(target.triple.empty() ? llvm::sys::getProcessTriple() : target.triple));
+  std::string problem;
+  const llvm::Target* architecture = llvm::TargetRegistry::lookupTarget(triple.str(), problem);
+  if (architecture == nullptr || !triple.isArch64Bit() || !triple.isLittleEndian()) {
+    throw Error(fmt::format("cannot compile for `{}`: the architecture must be x86_64 or aarch64", target.triple));
+  }
+  check_names(*std::unique_ptr<llvm::MCSubtargetInfo>(architecture->createMCSubtargetInfo(triple.str(), "", "")), target);
+
+  std::string cpu = !target.cpu.empty() ? target.cpu : triple.isX86() ? "x86-64" : "generic";
+  llvm::SubtargetFeatures features;
+  if (is_this_machine(target)) {
+    cpu = llvm::sys::getHostCPUName();
+    const llvm::StringMap<bool> present = llvm::sys::getHostCPUFeatures();
+    for (const bool enabled : {false, true}) {
+      for (const auto& feature : present) {
+        if (feature.second == enabled) features.AddFeature(feature.first(), enabled);
+      }
+    }
+  }
+  const llvm::SubtargetFeatures requested(target.features);
+  for (const std::string& feature : requested.getFeatures()) features.AddFeature(feature);
+  llvm::TargetOptions options;
+  options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
+  return std::unique_ptr<llvm::TargetMachine>(architecture->createTargetMachine(
+      triple.str(), cpu, features.getString(), options, llvm::Reloc::PIC_, llvm::CodeModel::Small,
+      llvm::CodeGenOptLevel::Less));
+}
+
+bool has(const llvm::TargetMachine& machine, llvm::StringRef x86_feature) {
+  return machine.getTargetTriple().isX86() && machine.getMCSubtargetInfo()->checkFeatures(x86_feature);
+}
+
+}  // namespace
+
+loops::Machine describe(const Target& target) {
+  const auto machine = make_machine(target);
+  loops::Machine description{.threads = target.threads};
+  description.vector_bytes = has(*machine, "+avx512f") ? 64 : has(*machine, "+avx") ? 32 : 16;
+  description.vector_registers = has(*machine, "+avx512f") || machine->getTargetTriple().isAArch64() ? 32 : 16;
+  if (is_this_machine(target)) {
+    // The C library answers 0 or -1 where it does not know.
+    description.level1_bytes = std::max<std::int64_t>(description.level1_bytes, sysconf(_SC_LEVEL1_DCACHE_SIZE));
+    if (const std::int64_t bytes = sysconf(_SC_LEVEL2_CACHE_SIZE); bytes > 0) description.level2_bytes = bytes;
+  }
+  return description;
+}
+
+std::string compile(std::span<const loops::Kernel> kernels, const Target& target, Output output) {
+  const auto machine = make_machine(target);
+  llvm::LLVMContext context;
+  context.setDiscardValueNames(true);
+  llvm::Module module("tdl", context);
+  module.setTargetTriple(machine->getTargetTriple().str());
+  module.setDataLayout(machine->createDataLayout());
+  const bool has_fma = has(*machine, "+fma") || machine->getTargetTriple().isAArch64();
+  for (const loops::Kernel& kernel : kernels) codegen::emit(kernel, module, has_fma);
+  for (llvm::Function& function : module) {
+    if (!function.isIntrinsic()) function.setDoesNotThrow();
+    if (!function.isDeclaration()) function.addFnAttr("min-legal-vector-width", "512");
+  }
+
+  llvm::SmallString<0> bytes;
+  llvm::raw_svector_ostream stream(bytes);
+  if (llvm::verifyModule(module, &stream)) throw InternalError("invalid LLVM code: " + bytes.str().str());
+  optimise(module, *machine);
+  if (output == Output::llvm) {
+    module.print(stream, nullptr);
+  } else {
+    llvm::legacy::PassManager passes;
+    const auto type = output == Output::object ? llvm::CodeGenFileType::ObjectFile : llvm::CodeGenFileType::AssemblyFile;
+    ensure(!machine->addPassesToEmitFile(passes, stream, nullptr, type), "LLVM cannot write this kind of file");
+    passes.run(module);
+  }
+  return bytes.str().str();
+}
+
+std::string llvm_version() { return LLVM_VERSION_STRING; }
+
+}  // namespace tdl::cpu

@@ -1,0 +1,102 @@
+#include "backend/cpu/executable.h"
+
+#include <algorithm>
+#include <exception>
+#include <unordered_map>
+
+#include "backend/cpu/compile.h"
+#include "backend/cpu/jit.h"
+#include "runtime/kernel/kernel.h"
+
+namespace tdl::cpu {
+namespace {
+
+struct CallContext {
+  const loops::Kernel& kernel;
+  const Host& host;
+  std::vector<Tensor>& results;
+  std::exception_ptr failure;  // an exception cannot unwind through generated code
+};
+
+int perform(tdl_call* call, std::int32_t effect, void* const* pointers, const std::int64_t* sizes) {
+  auto& context = *static_cast<CallContext*>(call->context);
+  const loops::EffectSite& site = context.kernel.effects[effect];
+  try {
+    std::vector<Tensor> leaves;
+    for (const loops::EffectSite::Leaf& leaf : site.leaves) {
+      const std::shared_ptr<std::byte> borrowed(std::shared_ptr<void>(), static_cast<std::byte*>(*pointers++));
+      leaves.push_back({leaf.element, {sizes, sizes + leaf.rank}, borrowed});
+      sizes += leaf.rank;
+    }
+    if (site.delivered_result) {
+      context.results[*site.delivered_result] = leaves[0].clone();
+    } else {
+      context.host.perform(site.effect, leaves);
+    }
+    return 0;
+  } catch (...) {
+    context.failure = std::current_exception();
+    return 1;
+  }
+}
+
+template <typename Action>
+void locate_errors(const Location& location, const Action& action) {
+  try {
+    action();
+  } catch (Error& error) {
+    if (!error.diagnostics[0].location.file) error.diagnostics[0].location = location;
+    throw;
+  }
+}
+
+std::vector<Tensor> allocate_results(const ir::Function& function, const loops::Kernel& kernel,
+                                     const std::vector<Tensor>& arguments) {
+  std::unordered_map<ir::Value, const Tensor*> argument_of;
+  for (std::size_t k = 0; k < arguments.size(); ++k) argument_of[function.body.parameters[k]] = &arguments[k];
+  std::vector<Tensor> results(function.body.results.size());
+  for (std::size_t k = 0; k < results.size(); ++k) {
+    if (std::ranges::any_of(kernel.effects, [&](const auto& site) { return site.delivered_result == k; })) continue;
+    const ir::Value& result = function.body.results[k];
+    std::vector<std::int64_t> shape;
+    for (const ir::Size& size : result.type().shape) {
+      const auto value_of = [&](const ir::Value& value) { return argument_of.at(value)->get(0).as_integer(); };
+      // A negative size is for the kernel's own check to report.
+      shape.push_back(std::max<std::int64_t>(size.evaluate(value_of), 0));
+    }
+    locate_errors(result.op()->location, [&] { results[k] = Tensor::allocate(result.element(), shape); });
+  }
+  return results;
+}
+
+}  // namespace
+
+Executable::Executable(ir::Function function, loops::Kernel kernel, const Target& target)
+    : function_(std::move(function)), kernel_(std::move(kernel)) {
+  ensure(kernel_.in_process, "the kernel was lowered for a library");
+  code_ = load_object(compile({&kernel_, 1}, target, Output::object), kernel_.symbol);
+}
+
+std::vector<Tensor> Executable::run(const std::vector<Tensor>& arguments, const Host& host) const {
+  std::vector<Tensor> results = allocate_results(function_, kernel_, arguments);
+  std::vector<void*> pointers;
+  for (const Tensor& argument : arguments) pointers.push_back(argument.data.get());
+  for (const Tensor& result : results) pointers.push_back(result.data.get());
+
+  static constexpr unsigned char never = 0;
+  static_assert(sizeof(*host.interrupt) == 1);
+  CallContext context{kernel_, host, results};
+  tdl_call call{.interrupt = host.interrupt ? reinterpret_cast<const unsigned char*>(host.interrupt) : &never,
+                .perform = perform,
+                .context = &context};
+  const int status = tdl_run(reinterpret_cast<tdl_kernel*>(code_.get()), &call, pointers.data());
+  if (status == TDL_OK) return results;
+  if (status == TDL_INTERRUPTED) throw Interrupted();
+  if (status == TDL_EFFECT_FAILED) {
+    locate_errors(kernel_.effects[call.site].location, [&] { std::rethrow_exception(context.failure); });
+  }
+  const loops::FaultSite& site = kernel_.faults[call.site];
+  throw Error(site.message.format({call.integers, site.message.pieces.size() - 1}), site.location);
+}
+
+}  // namespace tdl::cpu

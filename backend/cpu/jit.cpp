@@ -1,0 +1,40 @@
+#include "backend/cpu/jit.h"
+
+#include <llvm/ExecutionEngine/Orc/LLJIT.h>
+
+#include "base/diagnostic.h"
+#include "runtime/kernel/kernel.h"
+
+namespace tdl::cpu {
+namespace {
+
+void succeed(llvm::Error error) {
+  if (error) throw InternalError("the JIT failed: " + llvm::toString(std::move(error)));
+}
+
+template <typename Result>
+Result succeed(llvm::Expected<Result> expected) {
+  succeed(expected.takeError());
+  return std::move(*expected);
+}
+
+}  // namespace
+
+std::shared_ptr<void> load_object(const std::string& object, const std::string& symbol) {
+  const std::shared_ptr<llvm::orc::LLJIT> jit =
+      succeed(llvm::orc::LLJITBuilder().setPlatformSetUp(llvm::orc::setUpInactivePlatform).create());
+  llvm::orc::SymbolMap runtime;
+  const auto offer = [&](llvm::StringRef name, auto* function) {
+    runtime[jit->mangleAndIntern(name)] = {llvm::orc::ExecutorAddr::fromPtr(function), llvm::JITSymbolFlags::Exported};
+  };
+  offer("tdl_allocate", tdl_allocate);
+  offer("tdl_release", tdl_release);
+  offer("tdl_parallel", tdl_parallel);
+  offer("tdl_fault", tdl_fault);
+  offer("tdl_perform", tdl_perform);
+  succeed(jit->getMainJITDylib().define(llvm::orc::absoluteSymbols(std::move(runtime))));
+  succeed(jit->addObjectFile(llvm::MemoryBuffer::getMemBufferCopy(object)));
+  return {jit, succeed(jit->lookup(symbol)).toPtr<void*>()};
+}
+
+}  // namespace tdl::cpu

@@ -1,0 +1,227 @@
+#include "backend/schedule/lower/frame.h"
+
+#include <algorithm>
+
+#include "ir/prover.h"
+
+namespace tdl::schedule {
+namespace {
+
+using ir::Primitive;
+
+bool is_surely_inside(const Sizes& index, const Sizes& shape) {
+  for (std::size_t axis = 0; axis < index.size(); ++axis) {
+    if (!ir::is_free_of_data(index[axis]) || !ir::proves_non_negative(index[axis]) ||
+        !ir::proves_non_negative(shape[axis] - 1 - index[axis])) {
+      return false;
+    }
+  }
+  return true;
+}
+
+}  // namespace
+
+Buffer Buffer::dense(Id pointer, Sizes shape) {
+  Sizes strides(shape.size(), 1);
+  for (std::size_t axis = shape.size(); axis-- > 1;) strides[axis - 1] = strides[axis] * shape[axis];
+  return {pointer, std::move(shape), std::move(strides)};
+}
+
+bool Buffer::is_dense() const {
+  const Sizes packed = dense(pointer, shape).strides;
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] != 1 && strides[axis] != packed[axis]) return false;
+  }
+  return true;
+}
+
+Buffer Buffer::at(const Sizes& prefix) const {
+  Buffer part = *this;
+  for (const Size& position : prefix) part = part.along(0, position, std::nullopt);
+  return part;
+}
+
+Buffer Buffer::along(std::size_t axis, const Size& start, const std::optional<Size>& count, const Size& step) const {
+  Buffer part = *this;
+  part.offset = offset + start * strides[axis];
+  if (count) {
+    part.shape[axis] = *count;
+    part.strides[axis] = strides[axis] * step;
+  } else {
+    part.shape.erase(part.shape.begin() + static_cast<std::ptrdiff_t>(axis));
+    part.strides.erase(part.strides.begin() + static_cast<std::ptrdiff_t>(axis));
+  }
+  return part;
+}
+
+Size Frame::resolve(const Size& size, const Row& row) const {
+  return size.substitute([&](const Value& value) {
+    for (const Row* scope = &row; scope != nullptr; scope = scope->outer) {
+      if (const auto found = scope->indices.find(value); found != scope->indices.end()) return found->second;
+    }
+    return Size(value);
+  });
+}
+
+Sizes Frame::resolve(const Sizes& sizes, const Row& row) const {
+  Sizes resolved;
+  for (const Size& size : sizes) resolved.push_back(resolve(size, row));
+  return resolved;
+}
+
+Id Frame::find_scalar(const Value& value, const Row& row) const {
+  for (const Row* scope = &row; scope != nullptr; scope = scope->outer) {
+    if (const auto found = scope->scalars.find(value); found != scope->scalars.end()) return found->second;
+  }
+  const auto found = counters_.find(value);
+  ensure(found != counters_.end(), "a scalar was used before it was lowered");
+  return found->second;
+}
+
+Id Frame::evaluate(const ir::Atom& atom, const Row& row) {
+  if (atom.value) return atom.value == lane ? code.lane_numbers(ElementType::i64, lanes) : find_scalar(atom.value, row);
+  const Primitive primitive = atom.kind == ir::Atom::Kind::floor_divide ? Primitive::floor_divide
+                              : atom.kind == ir::Atom::Kind::minimum    ? Primitive::minimum
+                                                                        : Primitive::maximum;
+  return code.apply(primitive, {evaluate(atom.left, row), evaluate(atom.right, row)});
+}
+
+Id Frame::evaluate(const Size& resolved, const Row& row) {
+  std::vector<Id> addends;
+  for (const Size::Term& term : resolved.terms()) {
+    Id product = term.coefficient == 1 ? no_id : code.integer(term.coefficient);
+    for (const Size::Factor& atom : term.factors) {
+      const Id factor = evaluate(*atom, row);
+      product = product == no_id ? factor : code.apply(Primitive::multiply, {product, factor});
+    }
+    addends.push_back(product);
+  }
+  if (addends.empty() || resolved.offset() != 0) addends.push_back(code.integer(resolved.offset()));
+  std::ranges::stable_partition(addends, [&](Id addend) { return code.lanes(addend) == 1; });
+  Id sum = addends[0];
+  for (std::size_t k = 1; k < addends.size(); ++k) sum = code.apply(Primitive::add, {sum, addends[k]});
+  return sum;
+}
+
+Id Frame::scalar(const Value& value, const Row& row) {
+  if (const auto known = value.constant()) return code.constant(*known);
+  return value.element() == ElementType::i64 ? evaluate(resolve(Size(value), row), row) : find_scalar(value, row);
+}
+
+bool Frame::varies(const Size& resolved, const Row& row) const {
+  bool found = false;
+  if (lanes > 1) {
+    resolved.for_each_value(
+        [&](const Value& value) { found = found || value == lane || code.lanes(find_scalar(value, row)) > 1; });
+  }
+  return found;
+}
+
+bool Frame::varies(const ir::Operation& operation, const Row& row) const {
+  return lanes > 1 && (code.lanes(row.mask) > 1 || std::ranges::any_of(operation.free_values, [&](const Value& value) {
+                         if (!value.is_scalar()) return false;
+                         return value.element() == ElementType::i64 ? varies(resolve(Size(value), row), row)
+                                                                    : code.lanes(find_scalar(value, row)) > 1;
+                       }));
+}
+
+Id Frame::is_non_negative(const Size& resolved, const Row& row) {
+  constexpr std::int64_t reach = 1 << 30;
+  if (ir::is_free_of_data(resolved) && ir::proves_non_negative(resolved)) return code.constant(Scalar::from_bool(true));
+  const std::int64_t step = lanes > 1 ? resolved.coefficient_of(lane).value_or(0).constant().value_or(0) : 0;
+  if (step == 0 || std::abs(step) >= reach / lanes || varies(resolved - Size(lane) * step, row)) {
+    return code.apply(Primitive::less_equal, {code.integer(0), evaluate(resolved, row)});
+  }
+  // Compared as 32-bit lanes, which fill no more registers than the floats that they guard.
+  const Id first = code.apply(Primitive::maximum, {evaluate(resolved - Size(lane) * step, row), code.integer(-reach)});
+  const Id clamped = code.cast(code.apply(Primitive::minimum, {first, code.integer(reach)}), ElementType::i32);
+  const Id needed = code.apply(Primitive::multiply, {code.lane_numbers(ElementType::i32, lanes),
+                                                     code.constant(Scalar::from_integer(ElementType::i32, -step))});
+  return code.apply(Primitive::less_equal, {needed, clamped});
+}
+
+Size Frame::counter(Id position, const Size& extent) {
+  const Value index = ir::make_index(extent);
+  define_counter(index, position);
+  return Size(index);
+}
+
+void Frame::loop(const Size& extent, const std::function<void(const Size&)>& body, const std::string& note) {
+  if (extent.constant().value_or(1) <= 0) return;
+  if (extent == 1) return body(0);
+  code.loop(evaluate(extent), [&](Id position) { body(counter(position, extent)); }, note);
+}
+
+void Frame::bind_index(const Value& index, const Size& resolved) {
+  for (Row& row : rows) row.indices.insert_or_assign(index, resolved);
+}
+
+void Frame::with_rows(std::size_t count, const std::function<void()>& body) {
+  ensure(rows.size() == 1, "register tiles do not nest");
+  std::vector<Row> outer = std::move(rows);
+  rows.assign(count, Row{.outer = outer.data(), .mask = outer[0].mask});
+  body();
+  rows = std::move(outer);
+}
+
+void Frame::poll() {
+  if (code.kernel().in_process) code.emit({loops::Opcode::poll});
+}
+
+Frame::Access Frame::locate(const Buffer& buffer, const Sizes& resolved, const Row& row) {
+  const Size position = buffer.at(resolved).offset;
+  Size varying;
+  for (const Size::Term& term : position.terms()) {
+    if (varies(Size(term), row)) varying = varying + Size(term);
+  }
+  // The constant comes last, so that neighbouring elements share the rest.
+  Id pointer = code.offset(buffer.pointer, evaluate(position - varying - position.offset(), row));
+  if (position.offset() != 0) pointer = code.offset(pointer, code.integer(position.offset()));
+  if (varying == 0) return {pointer, 0};
+  const auto stride = varying.coefficient_of(lane);
+  if (stride && varying == *stride * Size(lane) && !varies(*stride, row)) {
+    return {pointer, stride, *stride == 1 ? no_id : evaluate(*stride, row)};
+  }
+  return {pointer, std::nullopt, evaluate(varying, row)};
+}
+
+Id Frame::load(const Access& access, Id mask) {
+  if (access.offsets != no_id) return code.gather(access.pointer, access.offsets, lanes, mask);
+  return code.load(access.pointer, access.stride == Size(1) ? lanes : 1, mask);
+}
+
+Id Frame::read(const Buffer& buffer, const Sizes& resolved, const Row& row) {
+  const Id mask = row.mask == no_id || is_surely_inside(resolved, buffer.shape) ? no_id : row.mask;
+  return load(locate(buffer, resolved, row), mask);
+}
+
+void Frame::write(const Buffer& buffer, const Sizes& resolved, Id value, const Row& row) {
+  const Access access = locate(buffer, resolved, row);
+  const auto combined = [&](Id old, Id addend) { return code.apply(ir::combiner(*buffer.combine), {old, addend}); };
+  if (access.stride == Size(0)) {
+    if (buffer.combine && lanes > 1) {
+      const Id identity = code.constant(ir::identity(*buffer.combine, code.type(value).element));
+      if (row.mask != no_id) value = code.apply(Primitive::select, {row.mask, value, identity});
+      value = code.fold_lanes(code.widen(value, lanes), *buffer.combine);
+    }
+    return code.store(access.pointer, buffer.combine ? combined(load(access, row.mask), value) : value, row.mask);
+  }
+  value = code.widen(value, lanes);
+  if (buffer.combine && !(access.stride && access.stride->constant())) {
+    // Two lanes may meet, so each waits for the one before.
+    for (std::int64_t k = 0; k < lanes; ++k) {
+      const Id which = code.integer(k);
+      const Id offset = access.stride ? code.apply(Primitive::multiply, {access.offsets, which})
+                                      : code.extract(access.offsets, which);
+      const Id pointer = code.offset(access.pointer, offset);
+      const Id active = code.extract(row.mask, which);
+      code.store(pointer, combined(code.load(pointer, 1, active), code.extract(value, which)), active);
+    }
+    return;
+  }
+  if (buffer.combine) value = combined(load(access, row.mask), value);
+  if (access.offsets == no_id) return code.store(access.pointer, value, row.mask);
+  code.scatter(access.pointer, access.offsets, value, row.mask);
+}
+
+}  // namespace tdl::schedule

@@ -1,0 +1,201 @@
+#include "backend/schedule/lower/reduction.h"
+
+#include <algorithm>
+
+#include "backend/schedule/lower/vector_plan.h"
+#include "ir/analysis.h"
+
+namespace tdl::schedule {
+namespace {
+
+using ir::Primitive;
+using Ids = std::vector<Id>;  // one for each row
+
+/// A sum is cut into blocks of this many additions, which are added up in f64, to keep its error small.
+constexpr std::int64_t block_steps = 128;
+
+class Reduction {
+ public:
+  Reduction(Frame& frame, const Op& op, const RegionLowering& lower_region)
+      : frame_(frame), code_(frame.code), op_(op), body_(op->body()), lower_region_(lower_region) {
+    if (frame.lanes == 1 && !lower_region) plan_ = plan_vectors(frame, body_, {}, true);
+    for (const Value& index : body_.parameters) {
+      if (index == plan_.vector_index || std::ranges::count(plan_.merged_indices, index) > 0) continue;
+      levels_.push_back({index, frame.resolve(ir::extent_of(index))});
+    }
+    if (plan_.vector_index) levels_.push_back({plan_.vector_index, plan_.length});
+    const Value& term = body_.results[0];
+    is_product_ = op->reducer() == ir::Reducer::sum && ir::is_primitive(term, Primitive::multiply) &&
+                  std::ranges::count(body_.operations, term.op()) > 0;
+    choose_blocks();
+  }
+
+  void emit() {
+    const ElementType element = op_->types[0].element;
+    Ids results;
+    if (blocked_level_) {
+      const Ids totals = start(ElementType::f64, 0);
+      emit_blocks(0, totals);
+      for (const Id total : totals) results.push_back(code_.cast(code_.get(total), element));
+    } else {
+      results = emit_block(0, std::nullopt);
+    }
+    for (std::size_t k = 0; k < results.size(); ++k) {
+      frame_.rows[k].scalars[Value(op_)] = results[k];
+      for (const Value& index : body_.parameters) frame_.rows[k].indices.erase(index);
+    }
+  }
+
+ private:
+  struct Level {
+    Value index;
+    Size extent;
+  };
+
+  bool is_vector_level(std::size_t level) const { return levels_[level].index == plan_.vector_index; }
+
+  void choose_blocks() {
+    const bool is_register_tile = is_product_ && frame_.rows.size() > 1;
+    if (op_->reducer() != ir::Reducer::sum || !is_float(op_->types[0].element) || is_register_tile) return;
+    std::int64_t inner_steps = 1;
+    for (std::size_t level = levels_.size(); level-- > 0;) {
+      const std::int64_t stride = is_vector_level(level) ? plan_.lanes : 1;
+      const std::int64_t room = block_steps / inner_steps;
+      const auto extent = levels_[level].extent.constant();
+      if (!extent || *extent > room * stride) {
+        blocked_level_ = level;
+        block_length_ = room * stride;
+        return;
+      }
+      inner_steps *= std::max<std::int64_t>((*extent + stride - 1) / stride, 1);
+    }
+  }
+
+  /// Variables holding the identity, of `lanes` lanes or, for 0, as many as the nest around needs.
+  Ids start(ElementType element, int lanes) {
+    Ids variables;
+    for (const Row& row : frame_.rows) {
+      const int needed = lanes > 0 ? lanes : frame_.varies(*op_, row) ? frame_.lanes : 1;
+      variables.push_back(code_.variable(code_.constant(ir::identity(op_->reducer(), element), needed)));
+    }
+    return variables;
+  }
+
+  void emit_blocks(std::size_t level, const Ids& totals) {
+    const auto& [index, extent] = levels_[level];
+    if (level < *blocked_level_) {
+      return frame_.loop(extent, [&, &index = index](const Size& position) {
+        frame_.bind_index(index, position);
+        emit_blocks(level + 1, totals);
+      });
+    }
+    frame_.loop(ir::floor_divide(extent + block_length_ - 1, block_length_), [&](const Size& block) {
+      frame_.poll();
+      const Ids sums = emit_block(level, Strip{block, block_length_});
+      for (std::size_t k = 0; k < sums.size(); ++k) {
+        code_.set(totals[k], code_.apply(Primitive::add, {code_.get(totals[k]), code_.cast(sums[k], ElementType::f64)}));
+      }
+    });
+  }
+
+  /// Reduces over the levels from `level` inward, or one strip of them.
+  Ids emit_block(std::size_t level, const std::optional<Strip>& strip) {
+    const ElementType element = op_->types[0].element;
+    const ir::Reducer reducer = op_->reducer();
+    const auto length = plan_.length.constant();
+    const bool uses_wide = !plan_.vector_index || !length || *length >= plan_.lanes;
+    const bool uses_narrow = plan_.vector_index && (!length || *length % plan_.lanes != 0);
+    wide_ = uses_wide ? start(element, plan_.vector_index ? plan_.lanes : 0) : Ids{};
+    narrow_ = uses_narrow ? start(element, plan_.width) : Ids{};
+    emit_levels(level, strip);
+
+    Ids results;
+    for (std::size_t k = 0; k < frame_.rows.size(); ++k) {
+      Id result = code_.get(uses_wide ? wide_[k] : narrow_[k]);
+      if (uses_wide && uses_narrow) {
+        result = code_.apply(ir::combiner(reducer), {code_.fold_lanes(result, reducer, plan_.width), code_.get(narrow_[k])});
+      }
+      results.push_back(plan_.vector_index ? code_.fold_lanes(result, reducer) : result);
+    }
+    return results;
+  }
+
+  /// A small window is unrolled, so that its offsets are constants.
+  bool is_unrolled(std::size_t level) const {
+    if (lower_region_ || plan_.vector_index || op_->weight > 10) return false;
+    std::int64_t copies = 1;
+    for (const Level& inner : std::span(levels_).subspan(level)) {
+      if (inner.extent.constant().value_or(-1) < 0 || inner.extent.offset() > 4) return false;
+      copies *= inner.extent.offset();
+    }
+    return copies * std::ssize(frame_.rows) <= 24;
+  }
+
+  void emit_levels(std::size_t level, const std::optional<Strip>& strip) {
+    if (level == levels_.size()) return emit_step(no_id);
+    if (is_vector_level(level)) return emit_vector_loop(frame_, plan_, strip, [&](Id in_range) { emit_step(in_range); });
+    const Level& own = levels_[level];
+    const Size skipped = strip ? strip->number * strip->length : 0;
+    const auto trip = [&](const Size& position) {
+      frame_.bind_index(own.index, skipped + position);
+      emit_levels(level + 1, std::nullopt);
+    };
+    if (!strip && is_unrolled(level)) {
+      for (std::int64_t position = 0; position < own.extent.offset(); ++position) trip(position);
+    } else {
+      frame_.loop(strip ? ir::minimum(own.extent - skipped, strip->length) : own.extent, trip, own.index.name());
+    }
+  }
+
+  void emit_step(Id in_range) {
+    const bool is_narrow = plan_.vector_index && (frame_.lanes != plan_.lanes || wide_.empty() || in_range != no_id);
+    const Ids& variables = is_narrow ? narrow_ : wide_;
+    const bool is_straight = !lower_region_ && op_->weight == 1 + body_.operations.size();
+    if (lower_region_) {
+      lower_region_(body_);
+    } else if (!is_straight) {
+      lower_scalar_code(frame_, body_.operations);
+    }
+    for (std::size_t k = 0; k < variables.size(); ++k) {
+      // Each row's sum follows its own loads, which frees their registers at once.
+      if (is_straight) lower_straight_code(frame_, body_.operations, frame_.rows[k]);
+      const Id before = code_.get(variables[k]);
+      Id after = combine(before, frame_.rows[k]);
+      if (in_range != no_id) after = code_.apply(Primitive::select, {in_range, after, before});
+      code_.set(variables[k], after);
+    }
+  }
+
+  Id combine(Id so_far, const Row& row) {
+    const Value& term = body_.results[0];
+    const bool is_odd = plan_.vector_index && frame_.lanes != code_.lanes(so_far);
+    if (is_product_ && !is_odd) {
+      const Values& factors = term.op()->operands;
+      return code_.multiply_add(frame_.scalar(factors[0], row), frame_.scalar(factors[1], row), so_far);
+    }
+    Id value = frame_.scalar(term, row);
+    if (is_odd) value = code_.fold_lanes(code_.widen(value, frame_.lanes), op_->reducer(), code_.lanes(so_far));
+    return code_.apply(ir::combiner(op_->reducer()), {so_far, value});
+  }
+
+  Frame& frame_;
+  loops::Builder& code_;
+  const Op& op_;
+  const ir::Region& body_;
+  const RegionLowering& lower_region_;
+  VectorPlan plan_;
+  std::vector<Level> levels_;
+  bool is_product_ = false;
+  std::optional<std::size_t> blocked_level_;
+  std::int64_t block_length_ = 0;
+  Ids wide_;
+  Ids narrow_;
+};
+
+}  // namespace
+
+void lower_reduction(Frame& frame, const Op& op, const RegionLowering& lower_region) {
+  Reduction(frame, op, lower_region).emit();
+}
+
+}  // namespace tdl::schedule

@@ -1,0 +1,108 @@
+#include "backend/schedule/lower/storage.h"
+
+#include <algorithm>
+
+#include "backend/schedule/lower/nest.h"
+
+namespace tdl::schedule {
+namespace {
+
+using ir::Kind;
+
+/// Calls `visit` with each operation that names a matching value as an operand, and with null for a yield.
+void for_each_use(const ir::Region& region, const std::function<bool(const Value&)>& matches,
+                  const std::function<void(const ir::Operation*)>& visit) {
+  for (const Op& op : region.operations) {
+    if (std::ranges::none_of(op->free_values, matches)) continue;
+    if (std::ranges::any_of(op->operands, matches)) visit(op.get());
+    for (const ir::Region& inner : op->regions) {
+      if (std::ranges::any_of(inner.results, matches)) visit(nullptr);
+      for_each_use(inner, matches, visit);
+    }
+  }
+}
+
+}  // namespace
+
+Value Origins::predecessor(const Value& tensor) {
+  const ir::Operation& operation = *tensor.op();
+  if (operation.kind == Kind::reshape || operation.kind == Kind::barrier) return operation.operands[0];
+  if (!ir::consumed_operands(operation).empty()) return operation.operands[tensor.position()];
+  if (operation.kind != Kind::if_else) return {};
+  // An `if` keeps the memory of an outer tensor that a branch yields, unless an earlier result took it.
+  for (const ir::Region& branch : operation.regions) {
+    Value source = branch.results[tensor.position()];
+    while (source && !operation.uses(source)) source = predecessor(source);
+    bool is_free = static_cast<bool>(source);
+    for (std::size_t earlier = 0; is_free && earlier < tensor.position(); ++earlier) {
+      is_free = operation.types[earlier].shape.empty() || of(Value(tensor.op(), earlier)) != of(source);
+    }
+    if (is_free) return source;
+  }
+  return {};
+}
+
+Value Origins::of(const Value& tensor) {
+  if (const auto known = origins_.find(tensor); known != origins_.end()) return known->second;
+  const Value earlier = predecessor(tensor);
+  return origins_.emplace(tensor, earlier ? of(earlier) : tensor).first->second;
+}
+
+Lifetimes::Lifetimes(const ir::Region& region, const std::vector<Step>& steps, Origins& origins)
+    : region_(region), steps_(steps), origins_(origins) {
+  const auto note_use = [&](const Value& value, std::size_t step) {
+    last_use_[value.is_scalar() ? value : origins.of(value)] = step;
+  };
+  for (std::size_t step = 0; step < steps.size(); ++step) {
+    for (const Op& op : steps[step].operations) {
+      step_of_[op.get()] = step;
+      for (const Value& value : op->free_values) note_use(value, step);
+    }
+  }
+  for (const Value& result : region.results) {
+    ir::for_each_value(result, [&](const Value& value) { note_use(value, steps.size()); });
+  }
+}
+
+std::optional<std::size_t> Lifetimes::step_of(const Value& value) const {
+  const auto found = step_of_.find(value.op().get());
+  return found == step_of_.end() ? std::nullopt : std::optional(found->second);
+}
+
+std::optional<std::size_t> Lifetimes::last_use(const Value& value) const {
+  const auto found = last_use_.find(value.is_scalar() ? value : origins_.of(value));
+  return found == last_use_.end() ? std::nullopt : std::optional(found->second);
+}
+
+bool Lifetimes::may_overwrite(const Value& origin, const Value& occupant) const {
+  const std::size_t step = *step_of(origin);
+  const auto last = last_use(occupant);
+  if (!last || *last != step) return !last || *last < step;
+
+  // The step that overwrites it may still read each element, just before writing that element.
+  const Op& producer = origin.op();
+  const auto lives_there = [&](const Value& value) { return !value.is_scalar() && origins_.of(value) == origins_.of(occupant); };
+  for (const Op& op : steps_[step].operations) {
+    if (op != producer && std::ranges::any_of(op->free_values, lives_there)) return false;
+  }
+  if (producer->kind == Kind::copy) return true;
+  if (producer->kind != Kind::map) return false;
+  const ir::Region& body = producer->body();
+  if (!is_flat(body) || !body.results[origin.position()].is_scalar()) return false;
+  if (steps_[step].root && std::ranges::find(steps_[step].root->members, producer, &Root::Member::op)->crosses) return false;
+  bool elementwise = true;
+  for_each_use(body, lives_there, [&](const ir::Operation* use) {
+    elementwise = elementwise && use != nullptr && use->kind == Kind::read && use->sizes == ir::as_sizes(body.parameters) &&
+                  use->operands[0].type() == origin.type();
+  });
+  return elementwise;
+}
+
+bool Lifetimes::is_only_read(const Value& tensor) const {
+  bool only_read = true;
+  for_each_use(region_, [&](const Value& value) { return value == tensor; },
+               [&](const ir::Operation* use) { only_read = only_read && use != nullptr && use->kind == Kind::read; });
+  return only_read;
+}
+
+}  // namespace tdl::schedule

@@ -1,0 +1,60 @@
+#pragma once
+#include "backend/schedule/lower/storage.h"
+#include "backend/schedule/lower/tasks.h"
+
+namespace tdl::schedule {
+
+/// Where one of a region's results has to end up.
+struct Destination {
+  std::optional<Buffer> buffer;  // none to leave it where it is
+  Value occupant;                // what lives there as the region starts, if anything
+};
+
+/// Lowers regions that hold tensors: gives each a buffer, and emits the operations that make them.
+class TensorLowering {
+ public:
+  explicit TensorLowering(Frame& target) : frame(target), tasks(target) {}
+
+  /// `at_end` runs after the steps, while every result is still alive.
+  void lower_region(const ir::Region& region, const std::vector<Step>& steps, const std::vector<Destination>& destinations,
+                    const std::function<void()>& at_end = {});
+  void lower_region(const ir::Region& region, const std::vector<Destination>& destinations = {});
+  void lower_map(const Op& op, const std::vector<Buffer>& destinations);
+  /// Hands values to the host.
+  void perform(loops::EffectSite site, const Values& leaves);
+
+  /// Memory for a tensor of the innermost region, which lasts as long as the tensor is needed.
+  Buffer buffer_for(const Value& tensor);
+  /// Memory that lasts until the present step ends. `type` is resolved.
+  Buffer scratch(const ir::Type& type, const Location& location);
+  bool is_needed_after_step(const Value& value) const;
+
+  Frame& frame;
+  TaskLoops tasks;
+  Origins origins;
+
+ private:
+  struct Scope {
+    Lifetimes lifetimes;
+    std::unordered_map<Value, Buffer> placed;  // origins that are computed straight into a destination
+    std::vector<std::vector<Id>> releases;     // after each step, and at the end
+    std::size_t step = 0;
+  };
+
+  void place(const ir::Region& region, const std::vector<Destination>& destinations);
+  void move_results(const ir::Region& region, const std::vector<Destination>& destinations);
+  void move(const Value& value, const Buffer& destination);
+  void copy(const Buffer& source, const Buffer& destination);
+  Buffer allocate(const ir::Type& type, const Location& location, std::size_t last_step);
+  void lower_operation(const Op& op);
+  void lower_accumulate(const Op& op);
+  void lower_control(const Op& op);
+
+  Scope* scope_ = nullptr;
+  std::int64_t stack_bytes_ = 0;
+};
+
+/// Emits the loop over a root's tiles.
+void lower_root(TensorLowering& lowering, const Root& root);
+
+}  // namespace tdl::schedule

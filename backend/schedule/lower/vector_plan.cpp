@@ -1,0 +1,351 @@
+#include "backend/schedule/lower/vector_plan.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "ir/analysis.h"
+#include "ir/prover.h"
+
+namespace tdl::schedule {
+namespace {
+
+using ir::Dependents;
+using ir::Kind;
+using ir::Region;
+
+constexpr double horizontal_cost = 10;  // of combining a vector's lanes
+
+bool is_access(const ir::Operation& operation) { return operation.kind == Kind::read || operation.kind == Kind::add_to; }
+
+Size without_bounds(const Size& size) {
+  return size.substitute([](const Value& value) {
+    return value.op()->kind == Kind::bound ? without_bounds(value.op()->sizes[0]) : Size(value);
+  });
+}
+
+Size position_of(const Frame& frame, const ir::Operation& access) {
+  Sizes index;
+  for (const Size& size : access.sizes) index.push_back(frame.resolve(without_bounds(size)));
+  const auto buffer = frame.buffers.find(access.operands[0]);
+  return buffer == frame.buffers.end() ? Size(0) : buffer->second.at(index).offset;
+}
+
+ElementType main_element(const Region& body) {
+  ElementType widest = ElementType::f32;
+  bool has_float = false;
+  ir::walk(body, [&](const Op& op) {
+    for (const ir::Type& type : op->types) {
+      has_float = has_float || is_float(type.element);
+      if (type.element == ElementType::f64 || (type.element == ElementType::i64 && !has_float)) widest = type.element;
+    }
+  });
+  return widest == ElementType::i64 && has_float ? ElementType::f32 : widest;
+}
+
+/// Whether copies of `body` for different values of the dependents' source can run in step.
+bool runs_in_step(const Region& body, const Dependents& dependents) {
+  bool in_step = true;
+  ir::walk(body, [&](const Op& op) {
+    in_step = in_step && op->kind != Kind::while_loop &&
+              (op->regions.empty() || !dependents.include(ir::extents_of(op->body())));
+  });
+  return in_step;
+}
+
+/// Whether an inner loop's length is computed in the body, where rows under different masks might not agree.
+bool has_computed_extent(const Region& body) {
+  const Dependents inner(body, body.parameters);
+  bool found = false;
+  ir::walk(body, [&](const Op& op) {
+    for (const Size& extent : op->regions.empty() ? Sizes{} : ir::extents_of(op->body())) {
+      extent.for_each_value([&](const Value& value) { found = found || (!ir::is_index(value) && inner.include(value)); });
+    }
+  });
+  return found || (ir::contains(body, Kind::if_else) && ir::contains(body, Kind::for_loop));
+}
+
+/// Estimates the cycles of scalar code whose lanes run along one index.
+class LaneCost {
+ public:
+  LaneCost(const Frame& frame, const Region& body, const Value& index, int width)
+      : frame_(frame), index_(index), width_(width), dependents_(body, {index}) {}
+
+  const Dependents& dependents() const { return dependents_; }
+
+  /// 0 or 1 if the lanes are that far apart, and otherwise 2.
+  int stride(const Size& position) const {
+    if (!dependents_.include(position)) return 0;
+    const Size vector(ir::make_index(ir::extent_of(index_)));
+    const Value lane = ir::make_index(width_);
+    const Size spread = position.substitute(index_, vector * width_ + Size(lane));
+    return spread.coefficient_of(lane) == Size(1) && !dependents_.include(spread) ? 1 : 2;
+  }
+
+  double of_store(const Size& position) const { return stride(position) == 1 ? 1 : 2 * width_; }
+
+  double of(const Region& region) {
+    double cost = 0;
+    for (const Op& op : region.operations) cost += of(*op);
+    return cost;
+  }
+
+  bool has_gather = false;
+
+ private:
+  double of(const ir::Operation& operation) {
+    if (is_access(operation)) {
+      const int spacing = stride(position_of(frame_, operation));
+      has_gather = has_gather || spacing == 2;
+      if (operation.kind == Kind::read) return spacing == 2 ? 2 * width_ : 1;
+      return spacing == 0 ? horizontal_cost : spacing == 1 ? 2 : 4 * width_;
+    }
+    double cost = operation.regions.empty() ? ir::estimate_work(operation) : 0;
+    for (const Region& region : operation.regions) cost += ir::estimate(ir::extents_of(region)) * (1 + of(region));
+    return cost;
+  }
+
+  const Frame& frame_;
+  Value index_;
+  int width_;
+  Dependents dependents_;
+};
+
+/// The elements after which `index` starts a new panel of a packed operand, or 0.
+int panel_width(const Region& body, const Value& index) {
+  std::int64_t width = 0;
+  ir::walk(body, [&](const Op& op) {
+    for (const Size& size : op->kind == Kind::read ? op->sizes : Sizes{}) {
+      if (size.terms().size() != 1) continue;
+      const ir::Atom& atom = *size.terms()[0].factors[0];
+      if (atom.kind == ir::Atom::Kind::floor_divide && atom.left.variable() == index) {
+        width = atom.right.constant().value_or(0);
+      }
+    }
+  });
+  return width > 0 && width <= 64 && std::has_single_bit(static_cast<unsigned>(width)) ? static_cast<int>(width) : 0;
+}
+
+class Planner {
+ public:
+  Planner(const Frame& frame, const Region& body, const Sizes& stores, bool is_reduction)
+      : frame_(frame),
+        body_(body),
+        stores_(stores),
+        is_reduction_(is_reduction),
+        indices_(ir::indices_of(body)),
+        element_(main_element(body)) {
+    plan_.width = frame.machine.lanes(element_);
+    ir::walk(body, [&](const Op& op) {
+      if (is_access(*op)) accesses_.push_back(op);
+    });
+    choose_vector_index();
+  }
+
+  /// Of the whole nest.
+  double cost() const { return cost_; }
+
+  VectorPlan finish() {
+    if (!is_reduction_ && !has_computed_extent(body_)) choose_row_index();
+    return plan_;
+  }
+
+ private:
+  /// With scalar loops here, the reductions inside are free to use vectors.
+  double scalar_cost(const Region& region) const {
+    double cost = 0;
+    for (const Op& op : region.operations) {
+      if (op->kind == Kind::reduce) {
+        cost += Planner(frame_, op->body(), {}, true).cost();
+        continue;
+      }
+      if (op->regions.empty()) cost += ir::estimate_work(*op);
+      for (const Region& inner : op->regions) cost += ir::estimate(ir::extents_of(inner)) * (1 + scalar_cost(inner));
+    }
+    return cost;
+  }
+
+  /// Whether `outer` is used only in positions, where one step of it equals `length` steps of `inner`.
+  bool continues(const Value& outer, const Value& inner, const Size& length) const {
+    bool only_in_positions = true;
+    const auto note_use = [&](const Value& value) {
+      ir::for_each_value(value, [&](const Value& used) { only_in_positions &= used != outer && used != inner; });
+    };
+    std::ranges::for_each(body_.results, note_use);
+    ir::walk(body_, [&](const Op& op) {
+      std::ranges::for_each(op->operands, note_use);
+      for (const Size& size : is_access(*op) ? Sizes{} : op->sizes) size.for_each_value(note_use);
+      for (const Region& region : op->regions) {
+        std::ranges::for_each(region.results, note_use);
+        for (const Size& extent : ir::extents_of(region)) extent.for_each_value(note_use);
+      }
+    });
+    const auto lines_up = [&](const Size& position) {
+      const auto step = position.coefficient_of(inner);
+      return step && position.coefficient_of(outer) == *step * length;
+    };
+    return only_in_positions && std::ranges::all_of(stores_, lines_up) &&
+           std::ranges::all_of(accesses_, [&](const Op& op) { return lines_up(position_of(frame_, *op)); });
+  }
+
+  void choose_vector_index() {
+    const double count = ir::estimate(ir::extents_of(body_));
+    cost_ = count * (scalar_cost(body_) + (is_reduction_ ? 3 : static_cast<double>(stores_.size())));
+    const int width = plan_.width;
+    for (std::size_t position = indices_.size(); position-- > 0;) {
+      const Value& index = indices_[position];
+      Size length = frame_.resolve(ir::extent_of(index));
+      if (length.constant().value_or(2) < 2) continue;
+      LaneCost lanes(frame_, body_, index, width);
+      if (!runs_in_step(body_, lanes.dependents())) continue;
+
+      Values merged;
+      const bool may_merge = !ir::contains(body_, Kind::reduce);
+      for (std::size_t outer = position; may_merge && outer-- > 0;) {
+        const Size extent = frame_.resolve(ir::extent_of(indices_[outer]));
+        if (extent == 1) continue;
+        // Two negative extents would multiply into a positive length.
+        if (!ir::proves_non_negative(extent) || !continues(indices_[outer], index, length)) break;
+        merged.push_back(indices_[outer]);
+        length = length * extent;
+      }
+      double step = lanes.of(body_) + (is_reduction_ ? 1 : 0);
+      for (const Size& store : stores_) step += lanes.of_store(store);
+      const double elements = ir::estimate(length);
+      const double cost = count * step * std::ceil(elements / width) / elements + (is_reduction_ ? horizontal_cost : 0);
+      if (cost >= cost_ * 0.95) continue;
+
+      cost_ = cost;
+      plan_.vector_index = index;
+      plan_.merged_indices = merged;
+      plan_.length = length;
+      const double straight_work = step / std::max(1.0, largest_inner_trips());
+      const int registers = lanes.has_gather || straight_work > 100 ? 1 : straight_work > 14 || frame_.rows.size() > 1 ? 2 : 4;
+      plan_.lanes = width * registers;
+      if (const int panel = panel_width(body_, index); panel >= width) plan_.lanes = panel;
+    }
+  }
+
+  double largest_inner_trips() const {
+    double trips = 1;
+    for (const Op& op : body_.operations) {
+      if (!op->regions.empty()) trips = std::max(trips, ir::estimate(ir::extents_of(op->body())));
+    }
+    return trips;
+  }
+
+  /// Whether rows along an index would share a vector that some reduction loads.
+  bool shares_loads(const Dependents& of_row, const Dependents* of_lanes) const {
+    bool shares = false;
+    ir::walk(body_, [&](const Op& reduction) {
+      if (reduction->kind != Kind::reduce || !of_row.include(*reduction)) return;
+      ir::walk(reduction->body(), [&](const Op& op) {
+        shares |= op->kind == Kind::read && !of_row.include(*op) && (of_lanes == nullptr || of_lanes->include(*op));
+      });
+    });
+    return shares;
+  }
+
+  void choose_row_index() {
+    std::optional<LaneCost> lanes;
+    if (plan_.vector_index) lanes.emplace(frame_, body_, plan_.vector_index, plan_.width);
+    double best = 1;
+    for (auto index = indices_.rbegin(); index != indices_.rend(); ++index) {
+      if (*index == plan_.vector_index || std::ranges::count(plan_.merged_indices, *index) > 0) continue;
+      const Dependents of_row(body_, {*index});
+      if (!runs_in_step(body_, of_row)) continue;
+      const double extent = ir::estimate(frame_.resolve(ir::extent_of(*index)));
+      if (lanes && extent >= plan_.width && transposes(*index, *lanes)) {
+        plan_.row_index = *index;
+        plan_.rows = plan_.lanes = plan_.width;
+        return;
+      }
+      if (!shares_loads(of_row, lanes ? &lanes->dependents() : nullptr)) continue;
+      auto [tile_lanes, rows] = register_tile(frame_.machine, element_, lanes ? ir::estimate(plan_.length) : 0, extent);
+      if (!lanes) rows = static_cast<int>(std::min(extent, 4.0));
+      const double rows_filled = extent / std::ceil(extent / rows);
+      if (rows_filled <= best * 1.1) continue;
+      best = rows_filled;
+      plan_.row_index = *index;
+      plan_.rows = rows;
+      if (lanes && panel_width(body_, plan_.vector_index) == 0) plan_.lanes = tile_lanes;
+    }
+  }
+
+  /// Whether a read that the lanes would gather is contiguous along `index`, so that a square tile can load
+  /// whole vectors and transpose them.
+  bool transposes(const Value& index, const LaneCost& lanes) const {
+    if (ir::contains(body_, Kind::reduce) || ir::estimate_work(body_) > 40) return false;
+    return std::ranges::any_of(accesses_, [&](const Op& op) {
+      const Size position = position_of(frame_, *op);
+      return op->kind == Kind::read && lanes.stride(position) == 2 && position.coefficient_of(index) == Size(1);
+    });
+  }
+
+  const Frame& frame_;
+  const Region& body_;
+  Sizes stores_;
+  bool is_reduction_;
+  Values indices_;
+  ElementType element_;
+  std::vector<Op> accesses_;
+  VectorPlan plan_;
+  double cost_ = 0;
+};
+
+}  // namespace
+
+VectorPlan plan_vectors(const Frame& frame, const Region& body, const Sizes& stores, bool is_reduction) {
+  return Planner(frame, body, stores, is_reduction).finish();
+}
+
+std::pair<int, int> register_tile(const loops::Machine& machine, ElementType element, double columns, double rows) {
+  const int width = machine.lanes(element);
+  int vectors = machine.vector_registers >= 32 || rows <= 2 ? 4 : 2;
+  while (vectors > 1 && columns <= width * (vectors - 1)) vectors /= 2;
+  // One register holds each vector of the shared operand, and two the rows' scalars.
+  const int most_rows = std::min((machine.vector_registers - vectors - 2) / vectors, 8);
+  const double tiles = std::ceil(rows / most_rows);
+  return {width * vectors, static_cast<int>(std::ceil(rows / tiles))};
+}
+
+void emit_vector_loop(Frame& frame, const VectorPlan& plan, const std::optional<Strip>& strip,
+                      const std::function<void(Id in_range)>& body) {
+  const Size& length = plan.length;
+  for (const Value& index : plan.merged_indices) frame.bind_index(index, 0);
+  const auto emit_vector = [&](const Size& start, int lanes, bool is_masked) {
+    frame.lanes = lanes;
+    frame.lane = lanes > 1 ? ir::make_index(lanes) : Value();
+    const Size position = lanes > 1 ? start + Size(frame.lane) : start;
+    frame.bind_index(plan.vector_index, position);
+    const Id in_range = is_masked ? frame.is_non_negative(length - 1 - position, frame.rows[0]) : no_id;
+    std::vector<Id> outer_masks;
+    for (Row& row : frame.rows) outer_masks.push_back(std::exchange(row.mask, frame.code.both(row.mask, in_range)));
+    body(in_range);
+    for (std::size_t k = 0; k < outer_masks.size(); ++k) frame.rows[k].mask = outer_masks[k];
+    frame.lanes = 1;
+    frame.lane = {};
+  };
+  const std::string note = plan.vector_index.name() + ", vectors";
+
+  const Size wide = ir::floor_divide(ir::maximum(length, 0), plan.lanes);
+  const Size skipped = strip ? strip->number * (strip->length / plan.lanes) : 0;
+  frame.loop(strip ? ir::minimum(wide - skipped, strip->length / plan.lanes) : wide,
+             [&](const Size& vector) { emit_vector((skipped + vector) * plan.lanes, plan.lanes, false); }, note);
+
+  const Size done = wide * plan.lanes;
+  const Size left = length - done;
+  if (left.constant().value_or(1) <= 0) return;
+  const auto emit_rest = [&] {
+    const int width = plan.width;
+    const Size narrow = ir::floor_divide(left.constant() ? left : left + width - 1, width);
+    frame.loop(narrow, [&](const Size& vector) { emit_vector(done + vector * width, width, !left.constant()); }, note);
+    if (const auto odd = static_cast<int>(left.constant().value_or(0) % width); odd > 0) {
+      emit_vector(length - odd, odd, false);
+    }
+  };
+  if (!strip) return emit_rest();
+  frame.code.branch(frame.is_non_negative((strip->number + 1) * strip->length - length, frame.rows[0]), emit_rest);
+}
+
+}  // namespace tdl::schedule

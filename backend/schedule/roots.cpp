@@ -1,0 +1,299 @@
+#include "backend/schedule/roots.h"
+
+#include <algorithm>
+#include <bit>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "ir/analysis.h"
+#include "ir/prover.h"
+
+namespace tdl::schedule {
+namespace {
+
+using namespace ir;
+using Member = Root::Member;
+using OpSet = std::unordered_set<const Operation*>;
+
+constexpr std::size_t most_members = 48;
+constexpr std::size_t reach = 200;  // the steps looked at on each side of a seed
+/// The rows or terms that a register tile, and the columns that a vector loop, need to run well.
+constexpr double enough_reuse = 64;
+
+bool is_movable(const Operation& operation) {
+  const Kind kind = operation.kind;
+  return operation.is_pure() && (kind == Kind::map || kind == Kind::reduce || kind == Kind::primitive || kind == Kind::read ||
+                                 kind == Kind::bound || kind == Kind::data || kind == Kind::reshape || kind == Kind::stack);
+}
+
+bool is_lone_nest(const Step& step) {
+  const Kind kind = step.operations[0]->kind;
+  return !step.root && (kind == Kind::map || kind == Kind::reduce);
+}
+
+/// The reduction that gives each element of the nest's result, if its extents are the same for all.
+const Operation* final_reduction(const Operation& nest) {
+  if (nest.kind == Kind::reduce) return &nest;
+  const Region& body = nest.body();
+  if (body.results.size() != 1 || std::ranges::count(body.operations, body.results[0].op()) == 0) return nullptr;
+  const Operation& last = *body.results[0].op();
+  if (last.kind != Kind::reduce || Dependents(body, body.parameters).include(extents_of(last.body()))) return nullptr;
+  return &last;
+}
+
+std::vector<Op> reads_in(const Operation& nest) {
+  std::vector<Op> reads;
+  walk(nest.body(), [&](const Op& op) {
+    if (op->kind == Kind::read && nest.uses(op->operands[0])) reads.push_back(op);
+  });
+  return reads;
+}
+
+bool indexes_last_axis(const Operation& read, const Value& index) {
+  const Sizes& shape = read.operands[0].type().shape;
+  return std::ranges::count_if(shape, [](const Size& size) { return size != 1; }) > 1 && read.sizes.back().depends_on(index);
+}
+
+class Cluster {
+ public:
+  Cluster(std::span<Step> steps, const Member& seed, const loops::Machine& machine)
+      : steps_(steps), machine_(machine), extent_(extent_of(seed.index)) {
+    members_.emplace(seed.op.get(), seed);
+    grow_forward();
+    for (int round = 0; round < 3 && grow_backward(); ++round) grow_forward();
+  }
+
+  /// Gathers the members into one step, after all that they need, and returns the steps in their new order.
+  std::optional<std::vector<Step>> finish(bool may_stand_alone) const {
+    Root root{.extent = extent_};
+    for (const Step& step : steps_) {
+      if (const Member* member = find(step.operations[0].get())) root.members.push_back(*member);
+    }
+    if (root.members.size() == 1 && !may_stand_alone) return std::nullopt;
+    root.tile = choose_tile(root.members);
+    if (proves_non_negative(root.tile - extent_)) return std::nullopt;
+
+    std::vector<Step> ordered;
+    std::vector<Step> later;
+    for (const Step& step : steps_) {
+      const Op& first = step.operations[0];
+      if (first == root.members.back().op) {
+        Step& whole = ordered.emplace_back(Step{.root = root});
+        for (const Member& member : root.members) whole.operations.push_back(member.op);
+      } else if (find(first.get()) == nullptr) {
+        const bool is_past = !ordered.empty() && ordered.back().operations.back() == root.members.back().op;
+        (is_past || waiting_.contains(first.get()) ? later : ordered).push_back(step);
+      }
+    }
+    ordered.insert(ordered.end(), later.begin(), later.end());
+    return ordered;
+  }
+
+ private:
+  const Member* find(const Operation* op) const {
+    const auto found = members_.find(op);
+    return found == members_.end() ? nullptr : &found->second;
+  }
+
+  /// Whether `user` needs only its own tile of what `producer` makes.
+  static bool reads_own_tile(const Member& user, const Member& producer) {
+    const auto is_produced = [&](const Value& value) { return value.op() == producer.op; };
+    if (std::ranges::none_of(user.op->free_values, is_produced)) return true;
+    bool aligned = !producer.crosses && std::ranges::none_of(user.op->body().results, is_produced);
+    walk(user.op->body(), [&](const Op& op) {
+      for (const Region& region : op->regions) aligned = aligned && std::ranges::none_of(region.results, is_produced);
+      if (!aligned || std::ranges::none_of(op->operands, is_produced)) return;
+      aligned = op->kind == Kind::read && op->sizes[producer.axis()].variable() == user.index;
+    });
+    return aligned;
+  }
+
+  bool is_worth_tiling(const Member& member) const {
+    const auto cache = static_cast<double>(machine_.level2_bytes);
+    if (member.crosses) return estimate_bytes(member.op->types[0]) <= cache / 4;
+    if (!contains(member.op->body(), Kind::reduce)) return true;
+    // Every tile passes over what does not depend on the axis. A packed operand's panels cannot be cut.
+    const Dependents of_axis(member.op->body(), {member.index});
+    return std::ranges::all_of(reads_in(*member.op), [&](const Op& read) {
+      const auto is_linear = [&](const Size& size) { return size.coefficient_of(member.index).has_value(); };
+      return std::ranges::all_of(read->sizes, is_linear) &&
+             (of_axis.include(*read) || estimate_bytes(read->operands[0].type()) <= cache / 2);
+    });
+  }
+
+  bool try_to_join(const Step& step, bool may_cross) {
+    if (!is_lone_nest(step) || members_.size() >= most_members) return false;
+    const Op& op = step.operations[0];
+    std::vector<Member> candidates;
+    for (const Value& index : op->kind == Kind::map ? op->body().parameters : Values{}) candidates.push_back({op, index});
+    if (const Operation* reduction = may_cross ? final_reduction(*op) : nullptr) {
+      for (const Value& index : reduction->body().parameters) candidates.push_back({op, index, true});
+    }
+    for (const Member& candidate : candidates) {
+      const auto agrees = [&](const auto& entry) {
+        return reads_own_tile(candidate, entry.second) && reads_own_tile(entry.second, candidate);
+      };
+      if (extent_of(candidate.index) == extent_ && std::ranges::all_of(members_, agrees) && is_worth_tiling(candidate)) {
+        members_.emplace(op.get(), candidate);
+        return true;
+      }
+    }
+    return false;
+  }
+
+  static bool uses_any(const Step& step, const auto& operations) {
+    return std::ranges::any_of(step.operations, [&](const Op& op) {
+      return std::ranges::any_of(op->free_values, [&](const Value& value) { return operations.contains(value.op().get()); });
+    });
+  }
+
+  void grow_forward() {
+    waiting_.clear();
+    for (const Step& step : steps_) {
+      if (find(step.operations[0].get()) != nullptr) continue;
+      if (uses_any(step, waiting_) || (uses_any(step, members_) && !try_to_join(step, true))) {
+        for (const Op& op : step.operations) waiting_.insert(op.get());
+      }
+    }
+  }
+
+  bool grow_backward() {
+    OpSet for_members;
+    OpSet needed_whole;  // by something that has to run before the root
+    bool grew = false;
+    for (auto step = steps_.rbegin(); step != steps_.rend(); ++step) {
+      const auto is_in = [&](const OpSet& set) {
+        return std::ranges::any_of(step->operations, [&](const Op& op) { return set.contains(op.get()); });
+      };
+      bool is_member = find(step->operations[0].get()) != nullptr;
+      if (!is_member && !is_in(for_members) && !is_in(needed_whole)) continue;
+      if (!is_member && !is_in(needed_whole) && try_to_join(*step, false)) is_member = grew = true;
+      for (const Op& op : step->operations) {
+        for (const Value& value : op->free_values) (is_member ? for_members : needed_whole).insert(value.op().get());
+      }
+    }
+    return grew;
+  }
+
+  /// The shortest tile with which the member still runs well.
+  static double least_tile(const Member& member) {
+    const Region& body = member.op->body();
+    const Dependents of_axis(body, {member.index});
+    double least = 1;
+    if (!member.crosses && body.parameters.size() > 1 && member.axis() + 1 == member.op->types[0].rank()) least = enough_reuse;
+    for (const Op& read : reads_in(*member.op)) {
+      if (indexes_last_axis(*read, member.index)) least = enough_reuse;
+      if (member.op->kind != Kind::map || !contains(body, Kind::reduce)) continue;
+      const Values& sharers = member.crosses ? member.reduction().body().parameters : body.parameters;
+      double reuse = 1;
+      for (const Value& index : sharers) {
+        if (index != member.index && (member.crosses || !read->uses(index))) reuse *= estimate(extent_of(index));
+      }
+      const bool is_shared = member.crosses ? !std::ranges::all_of(body.parameters, [&](const Value& index) {
+        return extent_of(index) == 1 || read->uses(index);
+      }) && read->sizes.size() > 1 : !of_axis.include(*read) && read->sizes.size() > 1;
+      if (is_shared) least = std::max(least, enough_reuse / reuse);
+    }
+    return least;
+  }
+
+  std::int64_t choose_tile(const std::vector<Member>& members) const {
+    std::unordered_set<Value> streamed;
+    double least = 1;
+    for (const Member& member : members) {
+      if (!member.op->types.empty()) least = std::max(least, least_tile(member));
+      for (const Value& result : member.crosses ? Values{} : results_of(member.op)) streamed.insert(result);
+      for (const Op& read : reads_in(*member.op)) {
+        if (read->uses(member.index)) streamed.insert(read->operands[0]);
+      }
+    }
+    const double extent = estimate(extent_);
+    double unit_bytes = 4;
+    for (const Value& tensor : streamed) unit_bytes += estimate_bytes(tensor.type()) / extent;
+    double wanted = static_cast<double>(machine_.level1_bytes) * 1.1 / unit_bytes;
+    if (members.size() == 1) {
+      // A lone reduction keeps nothing in cache but its terms, and should seldom touch its results.
+      const double terms = estimate(extents_of(members[0].reduction().body())) / extent;
+      wanted = std::max(wanted, 512 / terms);
+    }
+    const auto tile = static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(std::max({wanted, least, 1.0}))));
+    // A tile that divides the axis has no ragged end.
+    const std::int64_t granule = tile >= 16 && least > 16 ? 8 : 1;
+    for (std::int64_t even = tile; extent_.constant() && tile < extent_.offset() && even * 2 > tile; even -= granule) {
+      if (extent_.offset() % even == 0) return even;
+    }
+    return tile;
+  }
+
+  std::span<Step> steps_;
+  const loops::Machine& machine_;
+  Size extent_;
+  std::unordered_map<const Operation*, Member> members_;
+  OpSet waiting_;  // what needs a member's whole result
+};
+
+/// Whether a reduction should be cut even on its own: for threads, or because it strides through memory.
+bool is_worth_splitting(const Member& member) {
+  constexpr double long_reduction = 2048;
+  const Sizes extents = extents_of(member.reduction().body());
+  const bool is_long = estimate(extents) >= long_reduction;
+  if (estimate(member.op->types[0].shape) < 8) return is_long || !is_constant(extents) || estimate_work(*member.op) > 1e5;
+  return is_long && std::ranges::any_of(reads_in(*member.op), [&](const Op& read) {
+           return read->uses(member.index) && !read->sizes.back().depends_on(member.index);
+         });
+}
+
+std::vector<Member> seeds_of(const Op& nest) {
+  std::vector<Member> seeds;
+  const auto add_first = [&](const Values& indices, bool crosses) {
+    const auto index = std::ranges::find_if(indices, [](const Value& v) { return extent_of(v).constant().value_or(2) > 1; });
+    if (index != indices.end() && proves_non_negative(extent_of(*index))) seeds.push_back({nest, *index, crosses});
+  };
+  if (const Operation* reduction = final_reduction(*nest)) add_first(reduction->body().parameters, true);
+  if (!seeds.empty() && !is_worth_splitting(seeds[0])) seeds.clear();
+  if (nest->kind == Kind::map) add_first(nest->body().parameters, false);
+  if (seeds.size() == 2 && estimate(nest->types[0].shape) >= 8) std::swap(seeds[0], seeds[1]);
+  return seeds;
+}
+
+void form_roots(std::vector<Step>& steps, const loops::Machine& machine) {
+  OpSet tried;
+  for (std::size_t position = 0; position < steps.size(); ++position) {
+    const Op nest = steps[position].operations[0];
+    if (!is_lone_nest(steps[position]) || !tried.insert(nest.get()).second) continue;
+    if (is_constant(extents_of(nest->body())) && estimate_work(*nest) < 1024) continue;
+    const std::size_t first = position - std::min(position, reach);
+    const std::span<Step> window = std::span(steps).subspan(first, std::min(steps.size() - first, 2 * reach));
+    for (const Member& seed : seeds_of(nest)) {
+      auto ordered = Cluster(window, seed, machine).finish(seed.crosses);
+      if (!ordered) continue;
+      const auto begin = steps.begin() + static_cast<std::ptrdiff_t>(first);
+      steps.insert(steps.erase(begin, begin + std::ssize(window)), ordered->begin(), ordered->end());
+      position = first - 1;  // wraps for 0, and comes back with the increment
+      break;
+    }
+  }
+}
+
+}  // namespace
+
+std::size_t Root::Member::axis() const {
+  const Values& indices = op->body().parameters;
+  return static_cast<std::size_t>(std::ranges::find(indices, index) - indices.begin());
+}
+
+const Operation& Root::Member::reduction() const { return *final_reduction(*op); }
+
+std::vector<Step> plan_steps(const Region& region, const loops::Machine& machine) {
+  std::vector<Step> steps;
+  for (auto op = region.operations.begin(); op != region.operations.end();) {
+    std::vector<Step> movable;
+    for (; op != region.operations.end() && is_movable(**op); ++op) movable.push_back({{*op}});
+    form_roots(movable, machine);
+    steps.insert(steps.end(), movable.begin(), movable.end());
+    if (op != region.operations.end()) steps.push_back({{*op++}});
+  }
+  return steps;
+}
+
+}  // namespace tdl::schedule

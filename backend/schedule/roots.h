@@ -1,0 +1,54 @@
+#pragma once
+#include <optional>
+#include <vector>
+
+#include "backend/loops/machine.h"
+#include "ir/operation.h"
+
+namespace tdl::schedule {
+
+/// Nests that share an axis and run tile by tile under one loop over it, so that what passes between them
+/// stays in cache.
+struct Root {
+  struct Member {
+    ir::Op op;
+    ir::Value index;  // that runs along the axis
+    /// Whether it reduces over the axis, so that each tile gives only a partial result.
+    bool crosses = false;
+
+    /// The axis of its results that the index makes.
+    std::size_t axis() const;
+    /// The reduction, if it crosses.
+    const ir::Operation& reduction() const;
+  };
+  std::vector<Member> members;
+  ir::Size extent;
+  std::int64_t tile = 1;
+
+  ir::Size tile_count() const { return floor_divide(extent + tile - 1, tile); }
+};
+
+/// One operation, or the members of a root.
+struct Step {
+  std::vector<ir::Op> operations;
+  std::optional<Root> root;
+};
+
+/// The region's operations in an order to run them, grouped under roots where that pays. Nothing moves
+/// across a check, an effect or an operation that overwrites.
+std::vector<Step> plan_steps(const ir::Region& region, const loops::Machine& machine);
+
+/// What one tile of a root computes, as ordinary IR.
+struct Tile {
+  ir::Value number;  // an index
+  ir::Size start;
+  /// With a tile of 1 the axis is dropped instead, and there is no length.
+  std::optional<ir::Size> length;
+  ir::Values inputs;  // the outer tensors that the body's parameters stand for
+  ir::Region body;
+};
+
+/// The body yields the tile's part of each of `outputs`, which are members' results.
+Tile make_tile(const Root& root, const ir::Values& outputs);
+
+}  // namespace tdl::schedule

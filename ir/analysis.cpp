@@ -1,0 +1,107 @@
+#include "ir/analysis.h"
+
+#include <algorithm>
+
+namespace tdl::ir {
+namespace {
+
+constexpr std::int64_t typical_size = 256;
+constexpr double typical_trips = 32;  // of a loop whose length comes from data
+
+}  // namespace
+
+double estimate(const Size& size) {
+  bool from_data = false;
+  const std::int64_t guess = size.evaluate([&](const Value& value) {
+    if (is_index(value)) return static_cast<std::int64_t>(estimate(extent_of(value))) / 2;
+    from_data = from_data || value.op()->kind != Kind::size_variable;
+    return typical_size;
+  });
+  return std::max(static_cast<double>(guess), from_data ? typical_trips : 1);
+}
+
+double estimate(const Sizes& sizes) {
+  double product = 1;
+  for (const Size& size : sizes) product *= estimate(size);
+  return product;
+}
+
+double estimate_bytes(const Type& type) { return estimate(type.shape) * static_cast<double>(byte_size(type.element)); }
+
+bool is_constant(const Sizes& sizes) {
+  return std::ranges::all_of(sizes, [](const Size& size) { return size.constant().has_value(); });
+}
+
+double estimate_work(const Operation& operation) {
+  if (operation.kind == Kind::primitive) return is_transcendental(operation.primitive()) ? 16 : 1;
+  if (operation.kind == Kind::copy || operation.kind == Kind::update) return estimate(operation.operands.back().type().shape);
+  double work = operation.regions.empty() ? 1 : 0;
+  for (const Region& region : operation.regions) work += estimate(extents_of(region)) * (1 + estimate_work(region));
+  return operation.kind == Kind::while_loop ? work * typical_trips : work;
+}
+
+double estimate_work(const Region& region) {
+  double work = 0;
+  for (const Op& op : region.operations) work += estimate_work(*op);
+  return work;
+}
+
+bool is_scalar_code(const Operation& operation) {
+  return !operation.has_effect && std::ranges::all_of(operation.types, [](const Type& type) { return type.shape.empty(); }) &&
+         operation.kind != Kind::map && std::ranges::all_of(operation.regions, [](const Region& region) {
+           return std::ranges::all_of(region.operations, [](const Op& op) { return is_scalar_code(*op); });
+         });
+}
+
+bool contains(const Region& region, Kind kind) {
+  return std::ranges::any_of(region.operations, [&](const Op& op) {
+    return op->kind == kind || std::ranges::any_of(op->regions, [&](const Region& inner) { return contains(inner, kind); });
+  });
+}
+
+Dependents::Dependents(const Region& region, const Values& sources) : values_(sources.begin(), sources.end()) {
+  walk(region, [&](const Op& op) {
+    if (!include(*op)) return;
+    for (const Value& result : results_of(op)) values_.insert(result);
+    for (const Region& inner : op->regions) {
+      for (const Value& parameter : inner.parameters) {
+        if (!is_index(parameter) || include(extent_of(parameter))) values_.insert(parameter);
+      }
+    }
+  });
+}
+
+bool Dependents::include(const Value& value) const {
+  return value.is_floating() ? include(*value.op()) : values_.contains(value);
+}
+
+bool Dependents::include(const Size& size) const {
+  bool found = false;
+  size.for_each_value([&](const Value& value) { found = found || values_.contains(value); });
+  return found;
+}
+
+bool Dependents::include(const Sizes& sizes) const {
+  return std::ranges::any_of(sizes, [&](const Size& size) { return include(size); });
+}
+
+bool Dependents::include(const Operation& operation) const {
+  return std::ranges::any_of(operation.free_values, [&](const Value& value) { return values_.contains(value); });
+}
+
+std::vector<Op> slice_for(const Region& region, const Values& values) {
+  std::unordered_set<const Operation*> needed;
+  for (const Value& value : values) {
+    for_each_value(value, [&](const Value& inner) { needed.insert(inner.op().get()); });
+  }
+  std::vector<Op> slice;
+  for (auto op = region.operations.rbegin(); op != region.operations.rend(); ++op) {
+    if (!needed.contains(op->get())) continue;
+    slice.push_back(*op);
+    for (const Value& value : (*op)->free_values) needed.insert(value.op().get());
+  }
+  std::ranges::reverse(slice);
+  return slice;
+}
+
+}  // namespace tdl::ir

@@ -1,0 +1,41 @@
+#pragma once
+#include <unordered_set>
+
+#include "ir/operation.h"
+
+namespace tdl::ir {
+
+/// A guess at a size for weighing choices, never below 1. It is exact for a constant.
+double estimate(const Size& size);
+double estimate(const Sizes& sizes);
+double estimate_bytes(const Type& type);
+bool is_constant(const Sizes& sizes);
+
+/// About how many additions one evaluation costs.
+double estimate_work(const Operation& operation);
+double estimate_work(const Region& region);
+
+/// Whether it makes no tensor and has no effect, here or in its regions.
+bool is_scalar_code(const Operation& operation);
+bool contains(const Region& region, Kind kind);
+
+/// The values that depend on some given ones.
+class Dependents {
+ public:
+  /// Follows `sources` through the region, and those nested in it.
+  Dependents(const Region& region, const Values& sources);
+
+  bool include(const Value& value) const;
+  bool include(const Size& size) const;
+  bool include(const Sizes& sizes) const;
+  /// Whether the operation uses any of them.
+  bool include(const Operation& operation) const;
+
+ private:
+  std::unordered_set<Value> values_;
+};
+
+/// The operations directly in `region` that computing `values` needs, in order.
+std::vector<Op> slice_for(const Region& region, const Values& values);
+
+}  // namespace tdl::ir

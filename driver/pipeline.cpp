@@ -1,7 +1,12 @@
 #include "driver/pipeline.h"
 
 #include "autodiff/differentiate.h"
+#include "backend/schedule/contractions.h"
+#include "backend/schedule/inlining.h"
+#include "ir/transforms/distribute.h"
+#include "ir/transforms/gather.h"
 #include "ir/transforms/ownership.h"
+#include "ir/transforms/scalarise.h"
 #include "ir/transforms/simplify.h"
 
 namespace tdl::driver {
@@ -39,14 +44,28 @@ ir::Function prepare_for_printing(const ir::Function& function, const Observer& 
   Passes passes(function, observe);
   passes.run("differentiate", autodiff::differentiate);
   passes.run("simplify", ir::simplify);
+  passes.run("gather", ir::gather_from_scatter);
+  passes.run("simplify", ir::simplify);
   return passes.result();
 }
 
-ir::Function prepare_native(const ir::Function& function, const loops::Machine& /*machine*/,
+ir::Function prepare_native(const ir::Function& function, const loops::Machine& machine,
                             const Observer& observe) {
   Passes passes(function, observe);
-  passes.run("differentiate", autodiff::differentiate);
+  const auto run_and_simplify = [&](std::string_view name, auto pass, const auto&... arguments) {
+    passes.run(name, pass, arguments...);
+    passes.run("simplify", ir::simplify);
+  };
   passes.run("simplify", ir::simplify);
+  run_and_simplify("scalarise", ir::scalarise);
+  run_and_simplify("distribute", ir::distribute);
+  run_and_simplify("differentiate", autodiff::differentiate);
+  run_and_simplify("distribute", ir::distribute);
+  run_and_simplify("gather", ir::gather_from_scatter);
+  run_and_simplify("distribute", ir::distribute);
+  run_and_simplify("inline", schedule::inline_producers);
+  run_and_simplify("pack", schedule::pack_contractions, machine);
+  run_and_simplify("inline", schedule::inline_producers);
   passes.run("ownership", ir::insert_copies);
   return passes.result();
 }

@@ -26,7 +26,9 @@ double estimate(const Sizes& sizes) {
   return product;
 }
 
-double estimate_bytes(const Type& type) { return estimate(type.shape) * static_cast<double>(byte_size(type.element)); }
+double estimate_bytes(const Type& type) {
+  return estimate(type.shape) * static_cast<double>(byte_size(type.element));
+}
 
 bool is_constant(const Sizes& sizes) {
   return std::ranges::all_of(sizes, [](const Size& size) { return size.constant().has_value(); });
@@ -34,9 +36,11 @@ bool is_constant(const Sizes& sizes) {
 
 double estimate_work(const Operation& operation) {
   if (operation.kind == Kind::primitive) return is_transcendental(operation.primitive()) ? 16 : 1;
-  if (operation.kind == Kind::copy || operation.kind == Kind::update) return estimate(operation.operands.back().type().shape);
+  if (operation.kind == Kind::copy || operation.kind == Kind::update)
+    return estimate(operation.operands.back().type().shape);
   double work = operation.regions.empty() ? 1 : 0;
-  for (const Region& region : operation.regions) work += estimate(extents_of(region)) * (1 + estimate_work(region));
+  for (const Region& region : operation.regions)
+    work += estimate(extents_of(region)) * (1 + estimate_work(region));
   return operation.kind == Kind::while_loop ? work * typical_trips : work;
 }
 
@@ -47,7 +51,8 @@ double estimate_work(const Region& region) {
 }
 
 bool is_scalar_code(const Operation& operation) {
-  return !operation.has_effect && std::ranges::all_of(operation.types, [](const Type& type) { return type.shape.empty(); }) &&
+  return !operation.has_effect &&
+         std::ranges::all_of(operation.types, [](const Type& type) { return type.shape.empty(); }) &&
          operation.kind != Kind::map && std::ranges::all_of(operation.regions, [](const Region& region) {
            return std::ranges::all_of(region.operations, [](const Op& op) { return is_scalar_code(*op); });
          });
@@ -55,11 +60,13 @@ bool is_scalar_code(const Operation& operation) {
 
 bool contains(const Region& region, Kind kind) {
   return std::ranges::any_of(region.operations, [&](const Op& op) {
-    return op->kind == kind || std::ranges::any_of(op->regions, [&](const Region& inner) { return contains(inner, kind); });
+    return op->kind == kind ||
+           std::ranges::any_of(op->regions, [&](const Region& inner) { return contains(inner, kind); });
   });
 }
 
-Dependents::Dependents(const Region& region, const Values& sources) : values_(sources.begin(), sources.end()) {
+Dependents::Dependents(const Region& region, const Values& sources)
+    : values_(sources.begin(), sources.end()) {
   walk(region, [&](const Op& op) {
     if (!include(*op)) return;
     for (const Value& result : results_of(op)) values_.insert(result);
@@ -86,7 +93,8 @@ bool Dependents::include(const Sizes& sizes) const {
 }
 
 bool Dependents::include(const Operation& operation) const {
-  return std::ranges::any_of(operation.free_values, [&](const Value& value) { return values_.contains(value); });
+  return std::ranges::any_of(operation.free_values,
+                             [&](const Value& value) { return values_.contains(value); });
 }
 
 std::vector<Op> slice_for(const Region& region, const Values& values) {

@@ -64,7 +64,8 @@ Size divide_by_constant(const Size& dividend, std::int64_t divisor) {
     const std::int64_t factor = std::gcd(divisor, candidate.coefficient);
     if (factor == common) continue;
     Size small = rest.offset() % factor;
-    for (const Size::Term& term : rest.terms()) small = small + Size(Size::Term{term.coefficient % factor, term.factors});
+    for (const Size::Term& term : rest.terms())
+      small = small + Size(Size::Term{term.coefficient % factor, term.factors});
     if (proves_non_negative(small) && proves_non_negative(factor - 1 - small)) {
       return whole + divide_by_constant(rest - small, divisor);
     }

@@ -12,9 +12,13 @@ using ir::Primitive;
 using llvm::Value;
 namespace Intrinsic = llvm::Intrinsic;
 
-bool is_signed_type(ElementType element) { return element == ElementType::i32 || element == ElementType::i64; }
+bool is_signed_type(ElementType element) {
+  return element == ElementType::i32 || element == ElementType::i64;
+}
 
-Value* integer(Value* like, std::int64_t number) { return llvm::ConstantInt::getSigned(like->getType(), number); }
+Value* integer(Value* like, std::int64_t number) {
+  return llvm::ConstantInt::getSigned(like->getType(), number);
+}
 
 }  // namespace
 
@@ -26,14 +30,16 @@ llvm::Type* Arithmetic::scalar_type(ElementType element) {
 
 Value* Arithmetic::apply(Primitive primitive, llvm::ArrayRef<Value*> operands, ElementType element) {
   if (primitive == Primitive::select) return ir_.CreateSelect(operands[0], operands[1], operands[2]);
-  return is_float(element) ? on_floats(primitive, operands.front(), operands.back())
-                           : on_integers(primitive, operands.front(), operands.back(), is_signed_type(element));
+  return is_float(element)
+             ? on_floats(primitive, operands.front(), operands.back())
+             : on_integers(primitive, operands.front(), operands.back(), is_signed_type(element));
 }
 
 Value* Arithmetic::cast(Value* value, ElementType from, ElementType to) {
   llvm::Type* type = value->getType()->getWithNewType(scalar_type(to));
   Value* zero = llvm::Constant::getNullValue(value->getType());
-  if (to == ElementType::boolean) return is_float(from) ? ir_.CreateFCmpUNE(value, zero) : ir_.CreateICmpNE(value, zero);
+  if (to == ElementType::boolean)
+    return is_float(from) ? ir_.CreateFCmpUNE(value, zero) : ir_.CreateICmpNE(value, zero);
   if (is_float(from)) {
     if (is_float(to)) return ir_.CreateFPCast(value, type);
     const auto saturating = is_signed_type(to) ? Intrinsic::fptosi_sat : Intrinsic::fptoui_sat;
@@ -49,7 +55,9 @@ Value* Arithmetic::multiply_add(Value* a, Value* b, Value* c) {
   return ir_.CreateIntrinsic(Intrinsic::fma, {a->getType()}, {a, b, c});
 }
 
-Value* Arithmetic::any_lane(Value* mask) { return mask->getType()->isVectorTy() ? ir_.CreateOrReduce(mask) : mask; }
+Value* Arithmetic::any_lane(Value* mask) {
+  return mask->getType()->isVectorTy() ? ir_.CreateOrReduce(mask) : mask;
+}
 
 Value* Arithmetic::on_floats(Primitive primitive, Value* a, Value* b) {
   Value* zero = llvm::Constant::getNullValue(a->getType());
@@ -61,7 +69,8 @@ Value* Arithmetic::on_floats(Primitive primitive, Value* a, Value* b) {
     case Primitive::divide: return ir_.CreateFDiv(a, b);
     case Primitive::modulo: return float_modulo(a, b);
     case Primitive::floor_divide: {
-      Value* quotient = intrinsic(Intrinsic::roundeven, ir_.CreateFDiv(ir_.CreateFSub(a, float_modulo(a, b)), b));
+      Value* quotient =
+          intrinsic(Intrinsic::roundeven, ir_.CreateFDiv(ir_.CreateFSub(a, float_modulo(a, b)), b));
       return ir_.CreateSelect(ir_.CreateFCmpOEQ(b, zero), ir_.CreateFDiv(a, b), quotient);
     }
     case Primitive::negate: return ir_.CreateFNeg(a);
@@ -169,8 +178,8 @@ Value* Arithmetic::integer_divide(Value* a, Value* b, bool is_signed) {
   Value* quotient = is_signed ? ir_.CreateSDiv(a, divisor) : ir_.CreateUDiv(a, divisor);
   if (is_signed) {
     Value* remainder = ir_.CreateSRem(a, divisor);
-    Value* rounded_up =
-        ir_.CreateAnd(ir_.CreateICmpNE(remainder, zero), ir_.CreateICmpSLT(ir_.CreateXor(remainder, divisor), zero));
+    Value* rounded_up = ir_.CreateAnd(ir_.CreateICmpNE(remainder, zero),
+                                      ir_.CreateICmpSLT(ir_.CreateXor(remainder, divisor), zero));
     quotient = ir_.CreateSub(quotient, ir_.CreateZExt(rounded_up, a->getType()));
   }
   return ir_.CreateSelect(traps, ir_.CreateMul(a, b), quotient);
@@ -192,7 +201,8 @@ Value* Arithmetic::integer_power(Value* base, Value* exponent, bool is_signed) {
   llvm::PHINode* product = carry(one);
   llvm::PHINode* factor = carry(base);
   llvm::PHINode* bits = carry(exponent);
-  Value* result = ir_.CreateMul(product, ir_.CreateSelect(ir_.CreateICmpNE(ir_.CreateAnd(bits, one), zero), factor, one));
+  Value* result =
+      ir_.CreateMul(product, ir_.CreateSelect(ir_.CreateICmpNE(ir_.CreateAnd(bits, one), zero), factor, one));
   Value* bits_left = ir_.CreateLShr(bits, one);
   product->addIncoming(result, squaring);
   factor->addIncoming(ir_.CreateMul(factor, factor), squaring);
@@ -215,7 +225,8 @@ Value* Arithmetic::call_libm(llvm::StringRef name, llvm::ArrayRef<Value*> operan
     }
     return result;
   }
-  auto* signature = llvm::FunctionType::get(type, llvm::SmallVector<llvm::Type*, 2>(operands.size(), type), false);
+  auto* signature =
+      llvm::FunctionType::get(type, llvm::SmallVector<llvm::Type*, 2>(operands.size(), type), false);
   const std::string symbol = name.str() + (type->isFloatTy() ? "f" : "");
   llvm::CallInst* call =
       ir_.CreateCall(ir_.GetInsertBlock()->getModule()->getOrInsertFunction(symbol, signature), operands);

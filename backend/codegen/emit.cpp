@@ -45,11 +45,12 @@ class Emitter {
     for (const Id operand : instruction.operands) in.push_back(values_[operand]);
     const auto operand_type = [&](std::size_t k) { return kernel_.types[instruction.operands[k]]; };
     const auto optional = [&](std::size_t k) { return k < in.size() ? in[k] : nullptr; };
-    const loops::Type type = instruction.result == loops::no_id ? loops::Type{} : kernel_.types[instruction.result];
+    const loops::Type type =
+        instruction.result == loops::no_id ? loops::Type{} : kernel_.types[instruction.result];
     switch (instruction.opcode) {
       case Opcode::argument:
-        return ir_.CreateLoad(ir_.getPtrTy(),
-                              ir_.CreateConstGEP1_64(ir_.getPtrTy(), function_->getArg(1), instruction.number));
+        return ir_.CreateLoad(
+            ir_.getPtrTy(), ir_.CreateConstGEP1_64(ir_.getPtrTy(), function_->getArg(1), instruction.number));
       case Opcode::constant: {
         const auto scalar = std::get<Scalar>(instruction.attribute);
         if (is_float(type.element)) return llvm::ConstantFP::get(register_type(type), scalar.as_float());
@@ -125,7 +126,8 @@ class Emitter {
       }
       case Opcode::poll: {
         static_assert(offsetof(tdl_call, interrupt) == 0);
-        Value* flag = ir_.CreateLoad(ir_.getInt8Ty(), ir_.CreateLoad(ir_.getPtrTy(), function_->getArg(0)), true);
+        Value* flag =
+            ir_.CreateLoad(ir_.getInt8Ty(), ir_.CreateLoad(ir_.getPtrTy(), function_->getArg(0)), true);
         leave_if(ir_.CreateIsNotNull(flag), [&] { ir_.CreateRet(ir_.getInt32(TDL_INTERRUPTED)); });
         break;
       }
@@ -151,7 +153,9 @@ class Emitter {
   Value* from_memory(Value* value, loops::Type type) {
     return type.element == ElementType::boolean ? ir_.CreateIsNotNull(value) : value;
   }
-  static llvm::Align alignment(const llvm::Type* type) { return llvm::Align(type->getScalarSizeInBits() / 8); }
+  static llvm::Align alignment(const llvm::Type* type) {
+    return llvm::Align(type->getScalarSizeInBits() / 8);
+  }
 
   llvm::AllocaInst* local(llvm::Type* type) {
     BasicBlock& entry = function_->getEntryBlock();
@@ -176,10 +180,11 @@ class Emitter {
 
   Value* data(const Tensor& tensor) {
     if (kernel_.in_process) {
-      return ir_.CreateIntToPtr(ir_.getInt64(reinterpret_cast<std::uintptr_t>(tensor.data.get())), ir_.getPtrTy());
+      return ir_.CreateIntToPtr(ir_.getInt64(reinterpret_cast<std::uintptr_t>(tensor.data.get())),
+                                ir_.getPtrTy());
     }
-    llvm::Constant* bytes = llvm::ConstantDataArray::getRaw({tensor.as<char>(), tensor.bytes()}, tensor.bytes(),
-                                                            ir_.getInt8Ty());
+    llvm::Constant* bytes =
+        llvm::ConstantDataArray::getRaw({tensor.as<char>(), tensor.bytes()}, tensor.bytes(), ir_.getInt8Ty());
     auto* global = new llvm::GlobalVariable(*function_->getParent(), bytes->getType(), true,
                                             llvm::GlobalValue::PrivateLinkage, bytes, "data");
     global->setAlignment(llvm::Align(64));
@@ -193,7 +198,8 @@ class Emitter {
     for (Value* size : sizes) {
       Value* product = ir_.CreateBinaryIntrinsic(llvm::Intrinsic::smul_with_overflow, count, size);
       count = ir_.CreateExtractValue(product, 0);
-      overflowed = ir_.CreateAnd(ir_.CreateOr(overflowed, ir_.CreateExtractValue(product, 1)), ir_.CreateIsNotNull(size));
+      overflowed = ir_.CreateAnd(ir_.CreateOr(overflowed, ir_.CreateExtractValue(product, 1)),
+                                 ir_.CreateIsNotNull(size));
     }
     count = ir_.CreateSelect(overflowed, ir_.getInt64(-1), count);
     Value* memory = call("tdl_allocate", ir_.getPtrTy(), {count, ir_.getInt64(byte_size(element))});
@@ -230,8 +236,8 @@ class Emitter {
     Value* result = llvm::PoisonValue::get(widen(element, type.lanes));
     for (int lane = 0; lane < type.lanes; ++lane) {
       Value* active = mask == nullptr ? nullptr : ir_.CreateExtractElement(mask, lane);
-      result = ir_.CreateInsertElement(result, load(lane_address(pointer, offsets, element, lane), {type.element}, active),
-                                       lane);
+      result = ir_.CreateInsertElement(
+          result, load(lane_address(pointer, offsets, element, lane), {type.element}, active), lane);
     }
     return result;
   }
@@ -239,7 +245,8 @@ class Emitter {
   void scatter(Value* pointer, Value* offsets, Value* value, Value* mask) {
     const auto* type = llvm::cast<llvm::FixedVectorType>(value->getType());
     for (unsigned lane = 0; lane < type->getNumElements(); ++lane) {
-      store(lane_address(pointer, offsets, type->getElementType(), lane), ir_.CreateExtractElement(value, lane),
+      store(lane_address(pointer, offsets, type->getElementType(), lane),
+            ir_.CreateExtractElement(value, lane),
             mask == nullptr ? nullptr : ir_.CreateExtractElement(mask, lane));
     }
   }
@@ -271,9 +278,9 @@ class Emitter {
   }
 
   void fail(tdl_status status, std::int64_t site, llvm::ArrayRef<Value*> integers) {
-    auto* report = llvm::cast<llvm::CallInst>(
-        call("tdl_fault", ir_.getVoidTy(),
-             {function_->getArg(0), ir_.getInt32(site), local_array(integers), ir_.getInt32(integers.size())}));
+    auto* report = llvm::cast<llvm::CallInst>(call(
+        "tdl_fault", ir_.getVoidTy(),
+        {function_->getArg(0), ir_.getInt32(site), local_array(integers), ir_.getInt32(integers.size())}));
     report->addFnAttr(llvm::Attribute::Cold);
     ir_.CreateRet(ir_.getInt32(status));
   }
@@ -310,7 +317,8 @@ class Emitter {
     llvm::SetVector<Id> captured;
     loops::walk(instruction.blocks[0], [&](const Instruction& inner) {
       for (const Id operand : inner.operands) {
-        if (values_[operand] != nullptr && !llvm::isa<llvm::Constant>(values_[operand])) captured.insert(operand);
+        if (values_[operand] != nullptr && !llvm::isa<llvm::Constant>(values_[operand]))
+          captured.insert(operand);
       }
     });
     llvm::SmallVector<Value*> outer_values;
@@ -325,8 +333,8 @@ class Emitter {
 
     auto* signature = llvm::FunctionType::get(
         ir_.getInt32Ty(), {ir_.getPtrTy(), ir_.getPtrTy(), ir_.getInt64Ty(), ir_.getInt64Ty()}, false);
-    auto* task = llvm::Function::Create(signature, llvm::GlobalValue::InternalLinkage, kernel_.symbol + "_part",
-                                        function_->getParent());
+    auto* task = llvm::Function::Create(signature, llvm::GlobalValue::InternalLinkage,
+                                        kernel_.symbol + "_part", function_->getParent());
     task->setUnnamedAddr(llvm::GlobalValue::UnnamedAddr::Global);
     Emitter inner(kernel_, values_, task, has_fma_);
     for (unsigned k = 0; k < captured.size(); ++k) {
@@ -345,7 +353,8 @@ class Emitter {
 
     Value* status = nullptr;
     if (is_parallel) {
-      Value* threads = ir_.CreateSelect(values_[instruction.operands[1]], ir_.getInt32(instruction.number), ir_.getInt32(1));
+      Value* threads = ir_.CreateSelect(values_[instruction.operands[1]], ir_.getInt32(instruction.number),
+                                        ir_.getInt32(1));
       status = call("tdl_parallel", ir_.getInt32Ty(),
                     {function_->getArg(0), task, closure, values_[instruction.operands[0]], threads});
     } else {
@@ -369,8 +378,10 @@ class Emitter {
 
 void emit(const loops::Kernel& kernel, llvm::Module& module, bool has_fma) {
   auto* pointer = llvm::PointerType::getUnqual(module.getContext());
-  auto* signature = llvm::FunctionType::get(llvm::Type::getInt32Ty(module.getContext()), {pointer, pointer}, false);
-  auto* function = llvm::Function::Create(signature, llvm::GlobalValue::ExternalLinkage, kernel.symbol, module);
+  auto* signature =
+      llvm::FunctionType::get(llvm::Type::getInt32Ty(module.getContext()), {pointer, pointer}, false);
+  auto* function =
+      llvm::Function::Create(signature, llvm::GlobalValue::ExternalLinkage, kernel.symbol, module);
   if (!kernel.in_process) function->setVisibility(llvm::GlobalValue::HiddenVisibility);
   std::vector<Value*> values(kernel.types.size());
   Emitter emitter(kernel, values, function, has_fma);

@@ -23,7 +23,9 @@ Value* number(const Value* like, double for_f32, double for_f64) {
   return number(like, is_single(like) ? for_f32 : for_f64);
 }
 
-Value* integer(const Value* like, std::int64_t value) { return llvm::ConstantInt::getSigned(like->getType(), value); }
+Value* integer(const Value* like, std::int64_t value) {
+  return llvm::ConstantInt::getSigned(like->getType(), value);
+}
 
 int fraction_bits(const Value* like) { return is_single(like) ? 23 : 52; }
 
@@ -31,7 +33,9 @@ int fraction_bits(const Value* like) { return is_single(like) ? 23 : 52; }
 Value* rounder(const Value* like) { return number(like, 0x1.8p23, 0x1.8p52); }
 
 /// ln 2 in two parts, the first short enough for its products with an exponent to be exact.
-Value* ln2_high(const Value* like, double sign) { return number(like, sign * 0x1.62e4p-1, sign * 0x1.62e42feep-1); }
+Value* ln2_high(const Value* like, double sign) {
+  return number(like, sign * 0x1.62e4p-1, sign * 0x1.62e42feep-1);
+}
 Value* ln2_low(const Value* like, double sign) {
   return number(like, sign * 0x1.7f7d1cp-20, sign * 0x1.a39ef35793c76p-33);
 }
@@ -45,7 +49,8 @@ struct Arithmetic::ExpParts {
 };
 
 Value* Arithmetic::to_bits(Value* x) {
-  return ir_.CreateBitCast(x, x->getType()->getWithNewType(ir_.getIntNTy(x->getType()->getScalarSizeInBits())));
+  return ir_.CreateBitCast(x,
+                           x->getType()->getWithNewType(ir_.getIntNTy(x->getType()->getScalarSizeInBits())));
 }
 
 Value* Arithmetic::polynomial(Value* x, llvm::ArrayRef<double> for_f32, llvm::ArrayRef<double> for_f64) {
@@ -67,10 +72,11 @@ Arithmetic::ExpParts Arithmetic::exp_parts(Value* x) {
   Value* n = ir_.CreateFSub(rounded, rounder(x));
   Value* r = multiply_add(n, ln2_low(x, -1), multiply_add(n, ln2_high(x, -1), x));
   // (expm1(r) - r) / r ** 2 for |r| <= ln 2 / 2.
-  Value* tail = polynomial(r, {0.499999981, 0.166665434, 0.0416672036, 0.00836654495, 0.00138822892},
-                           {0.50000000000000056, 0.16666666666666602, 0.041666666666574904, 0.0083333333333811769,
-                            0.0013888888932031556, 0.00019841269737794906, 2.4801504805045308e-05,
-                            2.7557390310409269e-06, 2.762620097799716e-07, 2.5059343631540569e-08});
+  Value* tail =
+      polynomial(r, {0.499999981, 0.166665434, 0.0416672036, 0.00836654495, 0.00138822892},
+                 {0.50000000000000056, 0.16666666666666602, 0.041666666666574904, 0.0083333333333811769,
+                  0.0013888888932031556, 0.00019841269737794906, 2.4801504805045308e-05,
+                  2.7557390310409269e-06, 2.762620097799716e-07, 2.5059343631540569e-08});
   // The rounder's own bits are multiples of 2 ** 22, which power_of_two shifts out even when halved.
   return {to_bits(rounded), multiply_add(tail, ir_.CreateFMul(r, r), r)};
 }
@@ -106,10 +112,13 @@ Value* Arithmetic::log(Value* x) {
   Value* is_subnormal = ir_.CreateFCmpOLT(x, number(x, 0x1p-126, 0x1p-1022));
   Value* bits = to_bits(ir_.CreateSelect(is_subnormal, ir_.CreateFMul(x, number(x, 0x1p64)), x));
   // x = 2 ** exponent * (1 + f), with 1 + f between the roots of a half and of 2.
-  Value* exponent = ir_.CreateAShr(ir_.CreateSub(bits, to_bits(number(x, std::numbers::sqrt2 / 2))), fraction_bits(x));
-  Value* mantissa = ir_.CreateBitCast(ir_.CreateSub(bits, ir_.CreateShl(exponent, fraction_bits(x))), x->getType());
+  Value* exponent =
+      ir_.CreateAShr(ir_.CreateSub(bits, to_bits(number(x, std::numbers::sqrt2 / 2))), fraction_bits(x));
+  Value* mantissa =
+      ir_.CreateBitCast(ir_.CreateSub(bits, ir_.CreateShl(exponent, fraction_bits(x))), x->getType());
   Value* f = ir_.CreateFSub(mantissa, number(x, 1));
-  Value* n = ir_.CreateSIToFP(ir_.CreateTrunc(exponent, x->getType()->getWithNewType(ir_.getInt32Ty())), x->getType());
+  Value* n = ir_.CreateSIToFP(ir_.CreateTrunc(exponent, x->getType()->getWithNewType(ir_.getInt32Ty())),
+                              x->getType());
   n = ir_.CreateFSub(n, ir_.CreateSelect(is_subnormal, number(x, 64), number(x, 0)));
 
   // log(1 + f) = 2 atanh(s) = f - s * (f - z * p(z)), with z = s ** 2 <= 0.0295.
@@ -121,7 +130,8 @@ Value* Arithmetic::log(Value* x) {
   Value* small = multiply_add(s, multiply_add(z, p, ir_.CreateFNeg(f)), ir_.CreateFMul(n, ln2_low(x, 1)));
   Value* result = multiply_add(n, ln2_high(x, 1), ir_.CreateFAdd(f, small));
 
-  Value* outside = ir_.CreateSelect(ir_.CreateFCmpOEQ(x, number(x, 0)), number(x, -infinity), number(x, std::nan("")));
+  Value* outside =
+      ir_.CreateSelect(ir_.CreateFCmpOEQ(x, number(x, 0)), number(x, -infinity), number(x, std::nan("")));
   result = ir_.CreateSelect(ir_.CreateFCmpOLT(x, number(x, infinity)), result, x);
   return ir_.CreateSelect(ir_.CreateFCmpOGT(x, number(x, 0)), result, outside);
 }
@@ -139,18 +149,19 @@ Value* Arithmetic::erf(Value* x) {
   Value* near = polynomial(
       ir_.CreateFMul(x, x),
       {0.128379166, -0.376126271, 0.112836, -0.0268544392, 0.00518952484, -0.000802074774, 7.88880706e-05},
-      {0.12837916709551256, -0.37612638903183548, 0.11283791670945245, -0.026866170643275105, 0.0052239776074149745,
-       -0.0008548325989314225, 0.00012055295309682134, -1.4924744466213129e-05, 1.6447515362318247e-06,
-       -1.6209158986083494e-07, 1.3722906240782706e-08, -7.8010636187203776e-10});
+      {0.12837916709551256, -0.37612638903183548, 0.11283791670945245, -0.026866170643275105,
+       0.0052239776074149745, -0.0008548325989314225, 0.00012055295309682134, -1.4924744466213129e-05,
+       1.6447515362318247e-06, -1.6209158986083494e-07, 1.3722906240782706e-08, -7.8010636187203776e-10});
   // log(erfc(x)) in x - 1, from 1 to where erf rounds to 1.
   Value* magnitude = float_extremum(false, on_floats(ir::Primitive::abs, x, x), number(x, 4, 6));
-  const auto [exponent, excess] = exp_parts(polynomial(
-      ir_.CreateFSub(magnitude, number(x, 1)),
-      {-1.84960561, -2.63895855, -0.843226765, -0.0410266403, 0.00902695084, -0.00115081409},
-      {-1.8496055099332485, -2.6389675142347242, -0.84310725636220363, -0.04156109796642031, 0.010033824547810467,
-       -0.0019778972045313491, 0.000237300063353215, 2.6341620801378461e-05, -2.7286979841241997e-05,
-       9.7942465675786084e-06, -2.2568385841482557e-06, 2.9769464203530763e-07, 7.6714396181257499e-09,
-       -1.3787549490407442e-08, 3.1901736522703993e-09, -3.6167474497749856e-10, 1.7356674260675832e-11}));
+  const auto [exponent, excess] = exp_parts(
+      polynomial(ir_.CreateFSub(magnitude, number(x, 1)),
+                 {-1.84960561, -2.63895855, -0.843226765, -0.0410266403, 0.00902695084, -0.00115081409},
+                 {-1.8496055099332485, -2.6389675142347242, -0.84310725636220363, -0.04156109796642031,
+                  0.010033824547810467, -0.0019778972045313491, 0.000237300063353215, 2.6341620801378461e-05,
+                  -2.7286979841241997e-05, 9.7942465675786084e-06, -2.2568385841482557e-06,
+                  2.9769464203530763e-07, 7.6714396181257499e-09, -1.3787549490407442e-08,
+                  3.1901736522703993e-09, -3.6167474497749856e-10, 1.7356674260675832e-11}));
   Value* scale = power_of_two(exponent, x);
   Value* far = ir_.CreateCopySign(ir_.CreateFSub(number(x, 1), multiply_add(excess, scale, scale)), x);
   return ir_.CreateSelect(ir_.CreateFCmpOGT(magnitude, number(x, 1)), far, multiply_add(near, x, x));
@@ -175,8 +186,9 @@ Value* Arithmetic::sin_or_cos(Value* x, bool is_cos) {
                             -2.7557312874229435e-07, 2.0875548990781128e-09, -1.1351545952185661e-11});
   Value* quadrant = to_bits(rounded);
   if (is_cos) quadrant = ir_.CreateAdd(quadrant, integer(quadrant, 1));
-  Value* chosen = ir_.CreateSelect(ir_.CreateICmpEQ(ir_.CreateAnd(quadrant, 1), integer(quadrant, 0)),
-                                   multiply_add(ir_.CreateFMul(z, r), odd, r), multiply_add(z, even, number(x, 1)));
+  Value* chosen =
+      ir_.CreateSelect(ir_.CreateICmpEQ(ir_.CreateAnd(quadrant, 1), integer(quadrant, 0)),
+                       multiply_add(ir_.CreateFMul(z, r), odd, r), multiply_add(z, even, number(x, 1)));
   Value* sign = ir_.CreateShl(ir_.CreateAnd(quadrant, 2), x->getType()->getScalarSizeInBits() - 2);
   Value* result = ir_.CreateBitCast(ir_.CreateXor(to_bits(chosen), sign), x->getType());
   if (!is_cos) result = ir_.CreateSelect(ir_.CreateFCmpOEQ(x, number(x, 0)), x, result);
@@ -186,7 +198,8 @@ Value* Arithmetic::sin_or_cos(Value* x, bool is_cos) {
   llvm::BasicBlock* common = ir_.GetInsertBlock();
   auto* rare = llvm::BasicBlock::Create(ir_.getContext(), "", common->getParent());
   auto* after = llvm::BasicBlock::Create(ir_.getContext(), "", common->getParent());
-  ir_.CreateCondBr(any_lane(is_huge), rare, after, llvm::MDBuilder(ir_.getContext()).createUnlikelyBranchWeights());
+  ir_.CreateCondBr(any_lane(is_huge), rare, after,
+                   llvm::MDBuilder(ir_.getContext()).createUnlikelyBranchWeights());
   ir_.SetInsertPoint(rare);
   Value* exact = ir_.CreateSelect(is_huge, call_libm(name, {x}), result);
   ir_.CreateBr(after);

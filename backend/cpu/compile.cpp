@@ -35,7 +35,8 @@ void register_architectures() {
 bool is_this_machine(const Target& target) { return target.triple.empty() && target.cpu.empty(); }
 
 [[noreturn]] void refuse_unknown(std::string_view what, llvm::StringRef name, const auto& known) {
-  const auto nearest = std::ranges::min_element(known, {}, [&](const auto& entry) { return name.edit_distance(entry.Key); });
+  const auto nearest =
+      std::ranges::min_element(known, {}, [&](const auto& entry) { return name.edit_distance(entry.Key); });
   throw Error(fmt::format("unknown {} `{}`", what, name.str()), {},
               {{Note::Kind::help, fmt::format("did you mean `{}`?", nearest->Key)}});
 }
@@ -58,13 +59,17 @@ void check_names(const llvm::MCSubtargetInfo& generic, const Target& target) {
 std::unique_ptr<llvm::TargetMachine> make_machine(const Target& target) {
   static std::once_flag registered;
   std::call_once(registered, register_architectures);
-  const llvm::Triple triple(llvm::Triple::normalize(target.triple.empty() ? llvm::sys::getProcessTriple() : target.triple));
+  const llvm::Triple triple(
+      llvm::Triple::normalize(target.triple.empty() ? llvm::sys::getProcessTriple() : target.triple));
   std::string problem;
   const llvm::Target* architecture = llvm::TargetRegistry::lookupTarget(triple.str(), problem);
   if (architecture == nullptr || !triple.isArch64Bit() || !triple.isLittleEndian()) {
-    throw Error(fmt::format("cannot compile for `{}`: the architecture must be x86_64 or aarch64", target.triple));
+    throw Error(
+        fmt::format("cannot compile for `{}`: the architecture must be x86_64 or aarch64", target.triple));
   }
-  check_names(*std::unique_ptr<llvm::MCSubtargetInfo>(architecture->createMCSubtargetInfo(triple.str(), "", "")), target);
+  check_names(
+      *std::unique_ptr<llvm::MCSubtargetInfo>(architecture->createMCSubtargetInfo(triple.str(), "", "")),
+      target);
 
   std::string cpu = !target.cpu.empty() ? target.cpu : triple.isX86() ? "x86-64" : "generic";
   llvm::SubtargetFeatures features;
@@ -81,9 +86,9 @@ std::unique_ptr<llvm::TargetMachine> make_machine(const Target& target) {
   for (const std::string& feature : requested.getFeatures()) features.AddFeature(feature);
   llvm::TargetOptions options;
   options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
-  return std::unique_ptr<llvm::TargetMachine>(architecture->createTargetMachine(
-      triple.str(), cpu, features.getString(), options, llvm::Reloc::PIC_, llvm::CodeModel::Small,
-      llvm::CodeGenOptLevel::Less));
+  return std::unique_ptr<llvm::TargetMachine>(
+      architecture->createTargetMachine(triple.str(), cpu, features.getString(), options, llvm::Reloc::PIC_,
+                                        llvm::CodeModel::Small, llvm::CodeGenOptLevel::Less));
 }
 
 bool has(const llvm::TargetMachine& machine, llvm::StringRef x86_feature) {
@@ -96,11 +101,14 @@ loops::Machine describe(const Target& target) {
   const auto machine = make_machine(target);
   loops::Machine description{.threads = target.threads};
   description.vector_bytes = has(*machine, "+avx512f") ? 64 : has(*machine, "+avx") ? 32 : 16;
-  description.vector_registers = has(*machine, "+avx512f") || machine->getTargetTriple().isAArch64() ? 32 : 16;
+  description.vector_registers =
+      has(*machine, "+avx512f") || machine->getTargetTriple().isAArch64() ? 32 : 16;
   if (is_this_machine(target)) {
     // The C library answers 0 or -1 where it does not know.
-    description.level1_bytes = std::max<std::int64_t>(description.level1_bytes, sysconf(_SC_LEVEL1_DCACHE_SIZE));
-    if (const std::int64_t bytes = sysconf(_SC_LEVEL2_CACHE_SIZE); bytes > 0) description.level2_bytes = bytes;
+    description.level1_bytes =
+        std::max<std::int64_t>(description.level1_bytes, sysconf(_SC_LEVEL1_DCACHE_SIZE));
+    if (const std::int64_t bytes = sysconf(_SC_LEVEL2_CACHE_SIZE); bytes > 0)
+      description.level2_bytes = bytes;
   }
   return description;
 }
@@ -127,8 +135,10 @@ std::string compile(std::span<const loops::Kernel> kernels, const Target& target
     module.print(stream, nullptr);
   } else {
     llvm::legacy::PassManager passes;
-    const auto type = output == Output::object ? llvm::CodeGenFileType::ObjectFile : llvm::CodeGenFileType::AssemblyFile;
-    ensure(!machine->addPassesToEmitFile(passes, stream, nullptr, type), "LLVM cannot write this kind of file");
+    const auto type =
+        output == Output::object ? llvm::CodeGenFileType::ObjectFile : llvm::CodeGenFileType::AssemblyFile;
+    ensure(!machine->addPassesToEmitFile(passes, stream, nullptr, type),
+           "LLVM cannot write this kind of file");
     passes.run(module);
   }
   return bytes.str().str();

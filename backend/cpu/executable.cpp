@@ -24,7 +24,8 @@ int perform(tdl_call* call, std::int32_t effect, void* const* pointers, const st
   try {
     std::vector<Tensor> leaves;
     for (const loops::EffectSite::Leaf& leaf : site.leaves) {
-      const std::shared_ptr<std::byte> borrowed(std::shared_ptr<void>(), static_cast<std::byte*>(*pointers++));
+      const std::shared_ptr<std::byte> borrowed(std::shared_ptr<void>(),
+                                                static_cast<std::byte*>(*pointers++));
       leaves.push_back({leaf.element, {sizes, sizes + leaf.rank}, borrowed});
       sizes += leaf.rank;
     }
@@ -56,11 +57,14 @@ std::vector<Tensor> allocate_results(const ir::Function& function, const loops::
   for (std::size_t k = 0; k < arguments.size(); ++k) argument_of[function.body.parameters[k]] = &arguments[k];
   std::vector<Tensor> results(function.body.results.size());
   for (std::size_t k = 0; k < results.size(); ++k) {
-    if (std::ranges::any_of(kernel.effects, [&](const auto& site) { return site.delivered_result == k; })) continue;
+    if (std::ranges::any_of(kernel.effects, [&](const auto& site) { return site.delivered_result == k; }))
+      continue;
     const ir::Value& result = function.body.results[k];
     std::vector<std::int64_t> shape;
     for (const ir::Size& size : result.type().shape) {
-      const auto value_of = [&](const ir::Value& value) { return argument_of.at(value)->get(0).as_integer(); };
+      const auto value_of = [&](const ir::Value& value) {
+        return argument_of.at(value)->get(0).as_integer();
+      };
       // A negative size is for the kernel's own check to report.
       shape.push_back(std::max<std::int64_t>(size.evaluate(value_of), 0));
     }

@@ -25,7 +25,8 @@ std::shared_ptr<void> load_object(const std::string& object, const std::string& 
       succeed(llvm::orc::LLJITBuilder().setPlatformSetUp(llvm::orc::setUpInactivePlatform).create());
   llvm::orc::SymbolMap runtime;
   const auto offer = [&](llvm::StringRef name, auto* function) {
-    runtime[jit->mangleAndIntern(name)] = {llvm::orc::ExecutorAddr::fromPtr(function), llvm::JITSymbolFlags::Exported};
+    runtime[jit->mangleAndIntern(name)] = {llvm::orc::ExecutorAddr::fromPtr(function),
+                                           llvm::JITSymbolFlags::Exported};
   };
   offer("tdl_allocate", tdl_allocate);
   offer("tdl_release", tdl_release);

@@ -18,9 +18,9 @@ void optimise(llvm::Module& module, llvm::TargetMachine& machine) {
   builder.crossRegisterProxies(loops, functions, call_graph, modules);
 
   llvm::ModulePassManager passes;
-  llvm::cantFail(builder.parsePassPipeline(
-      passes,
-      "constmerge,mergefunc,function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,loop-mssa(licm))"));
+  llvm::cantFail(builder.parsePassPipeline(passes,
+                                           "constmerge,mergefunc,function(sroa,early-cse,instcombine<no-"
+                                           "verify-fixpoint>,simplifycfg,loop-mssa(licm))"));
   passes.run(module, modules);
 }
 

@@ -10,7 +10,8 @@ namespace {
 bool reads_memory(Opcode opcode) { return opcode == Opcode::load || opcode == Opcode::gather; }
 
 bool may_be_reused(Opcode opcode) {
-  return (opcode <= Opcode::first_lane && opcode != Opcode::data) || opcode == Opcode::offset || reads_memory(opcode);
+  return (opcode <= Opcode::first_lane && opcode != Opcode::data) || opcode == Opcode::offset ||
+         reads_memory(opcode);
 }
 
 std::vector<int> consecutive(int first, int count) {
@@ -25,13 +26,16 @@ Id Builder::emit(Instruction instruction, Type type) {
   std::erase(instruction.operands, no_id);
   const auto fresh = static_cast<Id>(kernel_.types.size());
   if (may_be_reused(instruction.opcode)) {
-    std::vector<std::int64_t> key{static_cast<std::int64_t>(instruction.opcode), static_cast<std::int64_t>(type.element),
-                                  type.lanes, reads_memory(instruction.opcode) ? memory_state_ : instruction.number};
+    std::vector<std::int64_t> key{static_cast<std::int64_t>(instruction.opcode),
+                                  static_cast<std::int64_t>(type.element), type.lanes,
+                                  reads_memory(instruction.opcode) ? memory_state_ : instruction.number};
     key.insert(key.end(), instruction.operands.begin(), instruction.operands.end());
     const auto& attribute = instruction.attribute;
     if (const auto* scalar = std::get_if<Scalar>(&attribute)) key.push_back(scalar->bits());
-    if (const auto* primitive = std::get_if<ir::Primitive>(&attribute)) key.push_back(-static_cast<int>(*primitive) - 1);
-    if (const auto* lanes = std::get_if<std::vector<int>>(&attribute)) key.insert(key.end(), lanes->begin(), lanes->end());
+    if (const auto* primitive = std::get_if<ir::Primitive>(&attribute))
+      key.push_back(-static_cast<int>(*primitive) - 1);
+    if (const auto* lanes = std::get_if<std::vector<int>>(&attribute))
+      key.insert(key.end(), lanes->begin(), lanes->end());
     for (const auto& scope : numbered_) {
       if (const auto found = scope.find(key); found != scope.end()) return found->second;
     }
@@ -110,19 +114,20 @@ Id Builder::fold_lanes(Id value, ir::Reducer reducer, int lanes) {
     const int source_lanes = std::max(present, 2);
     std::vector<int> padded = consecutive(0, present);
     padded.resize(width, source_lanes);
-    value = shuffle(widen(value, source_lanes), constant(ir::identity(reducer, type(value).element), source_lanes),
-                    std::move(padded));
+    value = shuffle(widen(value, source_lanes),
+                    constant(ir::identity(reducer, type(value).element), source_lanes), std::move(padded));
   }
   while (width > lanes) {
     width /= 2;
-    value = apply(ir::combiner(reducer),
-                  {shuffle(value, value, consecutive(0, width)), shuffle(value, value, consecutive(width, width))});
+    value = apply(ir::combiner(reducer), {shuffle(value, value, consecutive(0, width)),
+                                          shuffle(value, value, consecutive(width, width))});
   }
   return value;
 }
 
 Id Builder::load(Id pointer, int lanes, Id mask) {
-  return emit({Opcode::load, {pointer, lanes == 1 ? any_lane(mask) : widen(mask, lanes)}}, {type(pointer).element, lanes});
+  return emit({Opcode::load, {pointer, lanes == 1 ? any_lane(mask) : widen(mask, lanes)}},
+              {type(pointer).element, lanes});
 }
 
 Id Builder::gather(Id pointer, Id offsets, int lanes, Id mask) {
@@ -135,7 +140,8 @@ void Builder::store(Id pointer, Id value, Id mask) {
 }
 
 void Builder::scatter(Id pointer, Id offsets, Id value, Id mask) {
-  if (mask != no_id && lanes(mask) == 1) return branch(mask, [&] { scatter(pointer, offsets, value, no_id); });
+  if (mask != no_id && lanes(mask) == 1)
+    return branch(mask, [&] { scatter(pointer, offsets, value, no_id); });
   emit({Opcode::scatter, {pointer, offsets, value, mask}});
 }
 
@@ -163,7 +169,11 @@ void Builder::loop(Id count, const LoopBody& body, std::string note) {
 
 void Builder::parallel(Id count, Id worthwhile, int threads, const LoopBody& body, std::string note) {
   kernel_.uses_threads = true;
-  counted({.opcode = Opcode::parallel, .operands = {count, worthwhile}, .number = threads, .note = std::move(note)}, body);
+  counted({.opcode = Opcode::parallel,
+           .operands = {count, worthwhile},
+           .number = threads,
+           .note = std::move(note)},
+          body);
 }
 
 void Builder::outline(const Body& body, std::string note) {
@@ -187,9 +197,9 @@ void Builder::branch(Id condition, const Body& if_true, const Body& if_false) {
 
 std::int64_t Builder::fault_site(const ir::Message& message, const Location& location) {
   std::vector<FaultSite>& sites = kernel_.faults;
-  const bool repeats_last = !sites.empty() && sites.back().message == message &&
-                            sites.back().location.file == location.file && sites.back().location.begin == location.begin &&
-                            sites.back().location.end == location.end;
+  const bool repeats_last =
+      !sites.empty() && sites.back().message == message && sites.back().location.file == location.file &&
+      sites.back().location.begin == location.begin && sites.back().location.end == location.end;
   if (!repeats_last) sites.push_back({message, location});
   return std::ssize(sites) - 1;
 }

@@ -42,7 +42,7 @@ enum class Opcode : std::uint8_t {
   release,       // (pointer)
   offset,        // (pointer, elements)
   load,          // (pointer, mask): consecutive lanes
-  gather,  // (pointer, offsets, mask); a scalar in place of the offsets is the stride between lanes
+  gather,        // (pointer, offsets, mask); a scalar in place of the offsets is the stride between lanes
   store,         // (pointer, value, mask)
   scatter,       // (pointer, offsets, value, mask)
   copy,          // (destination, source, elements): nothing if the pointers are equal
@@ -53,7 +53,7 @@ enum class Opcode : std::uint8_t {
 
   loop,      // (count): blocks[0] with the result counting from 0
   parallel,  // (count, worthwhile): the same in any order, and if worthwhile on up to `number` threads
-  outline,  // blocks[0], as a function of its own, which keeps compile time linear
+  outline,   // blocks[0], as a function of its own, which keeps compile time linear
   repeat,    // blocks[0] until a `leave` directly in it
   leave,     // (condition)
   branch,    // (condition): blocks[0], else blocks[1]

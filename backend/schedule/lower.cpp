@@ -10,12 +10,14 @@ namespace {
 bool has_known_shape(const Value& result, const Values& parameters) {
   bool known = true;
   for (const Size& size : result.type().shape) {
-    size.for_each_value([&](const Value& value) { known = known && std::ranges::count(parameters, value) > 0; });
+    size.for_each_value(
+        [&](const Value& value) { known = known && std::ranges::count(parameters, value) > 0; });
   }
   return known;
 }
 
-std::vector<loops::Conflict> find_conflicts(const ir::Region& body, const std::vector<Step>& steps, Origins& origins) {
+std::vector<loops::Conflict> find_conflicts(const ir::Region& body, const std::vector<Step>& steps,
+                                            Origins& origins) {
   const Lifetimes lifetimes(body, steps, origins);
   std::vector<loops::Conflict> conflicts;
   for (std::size_t r = 0; r < body.results.size(); ++r) {
@@ -24,10 +26,12 @@ std::vector<loops::Conflict> find_conflicts(const ir::Region& body, const std::v
     const Value origin = origins.of(result);
     for (std::size_t p = 0; p < body.parameters.size(); ++p) {
       const Value& parameter = body.parameters[p];
-      if (parameter.element() != result.element() || parameter.type().rank() != result.type().rank()) continue;
+      if (parameter.element() != result.element() || parameter.type().rank() != result.type().rank())
+        continue;
       // A result that no step makes is copied at the end, when only the other results remain to be read.
-      const bool is_safe = lifetimes.step_of(origin) ? lifetimes.may_overwrite(origin, parameter)
-                                                     : origin == parameter || lifetimes.last_use(parameter) != steps.size();
+      const bool is_safe = lifetimes.step_of(origin)
+                               ? lifetimes.may_overwrite(origin, parameter)
+                               : origin == parameter || lifetimes.last_use(parameter) != steps.size();
       if (!is_safe) conflicts.push_back({r, p});
     }
   }
@@ -36,14 +40,16 @@ std::vector<loops::Conflict> find_conflicts(const ir::Region& body, const std::v
 
 }  // namespace
 
-loops::Kernel lower(const ir::Function& function, const loops::Machine& machine, const LowerOptions& options) {
+loops::Kernel lower(const ir::Function& function, const loops::Machine& machine,
+                    const LowerOptions& options) {
   loops::Kernel kernel{.symbol = options.symbol, .in_process = options.in_process};
   Frame frame(kernel, machine);
   TensorLowering lowering(frame);
   const ir::Region& body = function.body;
   std::int64_t position = 0;
   const auto next_argument = [&](const Value& value) {
-    const Id pointer = frame.code.emit({.opcode = loops::Opcode::argument, .number = position++}, {value.element(), 1, true});
+    const Id pointer = frame.code.emit({.opcode = loops::Opcode::argument, .number = position++},
+                                       {value.element(), 1, true});
     return Buffer::dense(pointer, value.type().shape);
   };
   for (const Value& parameter : body.parameters) {
@@ -60,7 +66,8 @@ loops::Kernel lower(const ir::Function& function, const loops::Machine& machine,
   const std::vector<Step> steps = plan_steps(body, machine);
   lowering.lower_region(body, steps, destinations, [&] {
     for (std::size_t k = 0; k < destinations.size(); ++k) {
-      if (!destinations[k].buffer) lowering.perform({.location = function.location, .delivered_result = k}, {body.results[k]});
+      if (!destinations[k].buffer)
+        lowering.perform({.location = function.location, .delivered_result = k}, {body.results[k]});
     }
   });
   frame.code.finish();

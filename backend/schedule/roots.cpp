@@ -22,8 +22,9 @@ constexpr double enough_reuse = 64;
 
 bool is_movable(const Operation& operation) {
   const Kind kind = operation.kind;
-  return operation.is_pure() && (kind == Kind::map || kind == Kind::reduce || kind == Kind::primitive || kind == Kind::read ||
-                                 kind == Kind::bound || kind == Kind::data || kind == Kind::reshape || kind == Kind::stack);
+  return operation.is_pure() &&
+         (kind == Kind::map || kind == Kind::reduce || kind == Kind::primitive || kind == Kind::read ||
+          kind == Kind::bound || kind == Kind::data || kind == Kind::reshape || kind == Kind::stack);
 }
 
 bool is_lone_nest(const Step& step) {
@@ -35,9 +36,11 @@ bool is_lone_nest(const Step& step) {
 const Operation* final_reduction(const Operation& nest) {
   if (nest.kind == Kind::reduce) return &nest;
   const Region& body = nest.body();
-  if (body.results.size() != 1 || std::ranges::count(body.operations, body.results[0].op()) == 0) return nullptr;
+  if (body.results.size() != 1 || std::ranges::count(body.operations, body.results[0].op()) == 0)
+    return nullptr;
   const Operation& last = *body.results[0].op();
-  if (last.kind != Kind::reduce || Dependents(body, body.parameters).include(extents_of(last.body()))) return nullptr;
+  if (last.kind != Kind::reduce || Dependents(body, body.parameters).include(extents_of(last.body())))
+    return nullptr;
   return &last;
 }
 
@@ -51,7 +54,8 @@ std::vector<Op> reads_in(const Operation& nest) {
 
 bool indexes_last_axis(const Operation& read, const Value& index) {
   const Sizes& shape = read.operands[0].type().shape;
-  return std::ranges::count_if(shape, [](const Size& size) { return size != 1; }) > 1 && read.sizes.back().depends_on(index);
+  return std::ranges::count_if(shape, [](const Size& size) { return size != 1; }) > 1 &&
+         read.sizes.back().depends_on(index);
 }
 
 class Cluster {
@@ -101,7 +105,8 @@ class Cluster {
     if (std::ranges::none_of(user.op->free_values, is_produced)) return true;
     bool aligned = !producer.crosses && std::ranges::none_of(user.op->body().results, is_produced);
     walk(user.op->body(), [&](const Op& op) {
-      for (const Region& region : op->regions) aligned = aligned && std::ranges::none_of(region.results, is_produced);
+      for (const Region& region : op->regions)
+        aligned = aligned && std::ranges::none_of(region.results, is_produced);
       if (!aligned || std::ranges::none_of(op->operands, is_produced)) return;
       aligned = op->kind == Kind::read && op->sizes[producer.axis()].variable() == user.index;
     });
@@ -125,7 +130,8 @@ class Cluster {
     if (!is_lone_nest(step) || members_.size() >= most_members) return false;
     const Op& op = step.operations[0];
     std::vector<Member> candidates;
-    for (const Value& index : op->kind == Kind::map ? op->body().parameters : Values{}) candidates.push_back({op, index});
+    for (const Value& index : op->kind == Kind::map ? op->body().parameters : Values{})
+      candidates.push_back({op, index});
     if (const Operation* reduction = may_cross ? final_reduction(*op) : nullptr) {
       for (const Value& index : reduction->body().parameters) candidates.push_back({op, index, true});
     }
@@ -133,7 +139,8 @@ class Cluster {
       const auto agrees = [&](const auto& entry) {
         return reads_own_tile(candidate, entry.second) && reads_own_tile(entry.second, candidate);
       };
-      if (extent_of(candidate.index) == extent_ && std::ranges::all_of(members_, agrees) && is_worth_tiling(candidate)) {
+      if (extent_of(candidate.index) == extent_ && std::ranges::all_of(members_, agrees) &&
+          is_worth_tiling(candidate)) {
         members_.emplace(op.get(), candidate);
         return true;
       }
@@ -143,7 +150,8 @@ class Cluster {
 
   static bool uses_any(const Step& step, const auto& operations) {
     return std::ranges::any_of(step.operations, [&](const Op& op) {
-      return std::ranges::any_of(op->free_values, [&](const Value& value) { return operations.contains(value.op().get()); });
+      return std::ranges::any_of(op->free_values,
+                                 [&](const Value& value) { return operations.contains(value.op().get()); });
     });
   }
 
@@ -169,7 +177,8 @@ class Cluster {
       if (!is_member && !is_in(for_members) && !is_in(needed_whole)) continue;
       if (!is_member && !is_in(needed_whole) && try_to_join(*step, false)) is_member = grew = true;
       for (const Op& op : step->operations) {
-        for (const Value& value : op->free_values) (is_member ? for_members : needed_whole).insert(value.op().get());
+        for (const Value& value : op->free_values)
+          (is_member ? for_members : needed_whole).insert(value.op().get());
       }
     }
     return grew;
@@ -180,18 +189,24 @@ class Cluster {
     const Region& body = member.op->body();
     const Dependents of_axis(body, {member.index});
     double least = 1;
-    if (!member.crosses && body.parameters.size() > 1 && member.axis() + 1 == member.op->types[0].rank()) least = enough_reuse;
+    if (!member.crosses && body.parameters.size() > 1 && member.axis() + 1 == member.op->types[0].rank())
+      least = enough_reuse;
     for (const Op& read : reads_in(*member.op)) {
       if (indexes_last_axis(*read, member.index)) least = enough_reuse;
       if (member.op->kind != Kind::map || !contains(body, Kind::reduce)) continue;
       const Values& sharers = member.crosses ? member.reduction().body().parameters : body.parameters;
       double reuse = 1;
       for (const Value& index : sharers) {
-        if (index != member.index && (member.crosses || !read->uses(index))) reuse *= estimate(extent_of(index));
+        if (index != member.index && (member.crosses || !read->uses(index)))
+          reuse *= estimate(extent_of(index));
       }
-      const bool is_shared = member.crosses ? !std::ranges::all_of(body.parameters, [&](const Value& index) {
-        return extent_of(index) == 1 || read->uses(index);
-      }) && read->sizes.size() > 1 : !of_axis.include(*read) && read->sizes.size() > 1;
+      const bool is_shared = member.crosses
+                                 ? !std::ranges::all_of(body.parameters,
+                                                        [&](const Value& index) {
+                                                          return extent_of(index) == 1 || read->uses(index);
+                                                        }) &&
+                                       read->sizes.size() > 1
+                                 : !of_axis.include(*read) && read->sizes.size() > 1;
       if (is_shared) least = std::max(least, enough_reuse / reuse);
     }
     return least;
@@ -216,10 +231,12 @@ class Cluster {
       const double terms = estimate(extents_of(members[0].reduction().body())) / extent;
       wanted = std::max(wanted, 512 / terms);
     }
-    const auto tile = static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(std::max({wanted, least, 1.0}))));
+    const auto tile =
+        static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(std::max({wanted, least, 1.0}))));
     // A tile that divides the axis has no ragged end.
     const std::int64_t granule = tile >= 16 && least > 16 ? 8 : 1;
-    for (std::int64_t even = tile; extent_.constant() && tile < extent_.offset() && even * 2 > tile; even -= granule) {
+    for (std::int64_t even = tile; extent_.constant() && tile < extent_.offset() && even * 2 > tile;
+         even -= granule) {
       if (extent_.offset() % even == 0) return even;
     }
     return tile;
@@ -237,7 +254,8 @@ bool is_worth_splitting(const Member& member) {
   constexpr double long_reduction = 2048;
   const Sizes extents = extents_of(member.reduction().body());
   const bool is_long = estimate(extents) >= long_reduction;
-  if (estimate(member.op->types[0].shape) < 8) return is_long || !is_constant(extents) || estimate_work(*member.op) > 1e5;
+  if (estimate(member.op->types[0].shape) < 8)
+    return is_long || !is_constant(extents) || estimate_work(*member.op) > 1e5;
   return is_long && std::ranges::any_of(reads_in(*member.op), [&](const Op& read) {
            return read->uses(member.index) && !read->sizes.back().depends_on(member.index);
          });
@@ -246,8 +264,10 @@ bool is_worth_splitting(const Member& member) {
 std::vector<Member> seeds_of(const Op& nest) {
   std::vector<Member> seeds;
   const auto add_first = [&](const Values& indices, bool crosses) {
-    const auto index = std::ranges::find_if(indices, [](const Value& v) { return extent_of(v).constant().value_or(2) > 1; });
-    if (index != indices.end() && proves_non_negative(extent_of(*index))) seeds.push_back({nest, *index, crosses});
+    const auto index =
+        std::ranges::find_if(indices, [](const Value& v) { return extent_of(v).constant().value_or(2) > 1; });
+    if (index != indices.end() && proves_non_negative(extent_of(*index)))
+      seeds.push_back({nest, *index, crosses});
   };
   if (const Operation* reduction = final_reduction(*nest)) add_first(reduction->body().parameters, true);
   if (!seeds.empty() && !is_worth_splitting(seeds[0])) seeds.clear();

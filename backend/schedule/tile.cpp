@@ -2,6 +2,7 @@
 
 #include "backend/schedule/roots.h"
 #include "ir/rewriter.h"
+#include "ir/transforms/ownership.h"
 
 namespace tdl::schedule {
 namespace {
@@ -10,7 +11,8 @@ using namespace ir;
 
 class Restrictor : public Rewriter {
  public:
-  Restrictor(Builder& target, const Root& root, const Tile& tile) : Rewriter(target), root_(root), tile_(tile) {}
+  Restrictor(Builder& target, const Root& root, const Tile& tile)
+      : Rewriter(target), root_(root), tile_(tile) {}
 
   Values rewrite(const Op& op) override {
     if (op->kind == Kind::read) {
@@ -22,7 +24,8 @@ class Restrictor : public Rewriter {
       if (!tile_.length) index.erase(position);
       return {builder.read((*this)(op->operands[0]), std::move(index))};
     }
-    if (op->regions.empty() || std::ranges::none_of(op->body().parameters, [&](const Value& v) { return is_root_index(v); })) {
+    if (op->regions.empty() ||
+        std::ranges::none_of(op->body().parameters, [&](const Value& v) { return is_root_index(v); })) {
       return clone(op);
     }
     Values indices;
@@ -72,6 +75,10 @@ Tile make_tile(const Root& root, const Values& outputs) {
   builder.open(parameters);
   for (const Root::Member& member : root.members) restrictor.visit(member.op);
   tile.body = builder.close(restrictor(outputs));
+  // Rebuilding may have merged a tensor that is overwritten with one that is not.
+  bool overwrites = false;
+  walk(tile.body, [&](const Op& op) { overwrites = overwrites || !consumed_operands(*op).empty(); });
+  if (overwrites) tile.body = insert_copies({.body = tile.body}).body;
   return tile;
 }
 

@@ -41,7 +41,8 @@ Buffer Buffer::at(const Sizes& prefix) const {
   return part;
 }
 
-Buffer Buffer::along(std::size_t axis, const Size& start, const std::optional<Size>& count, const Size& step) const {
+Buffer Buffer::along(std::size_t axis, const Size& start, const std::optional<Size>& count,
+                     const Size& step) const {
   Buffer part = *this;
   part.offset = offset + start * strides[axis];
   if (count) {
@@ -79,7 +80,8 @@ Id Frame::find_scalar(const Value& value, const Row& row) const {
 }
 
 Id Frame::evaluate(const ir::Atom& atom, const Row& row) {
-  if (atom.value) return atom.value == lane ? code.lane_numbers(ElementType::i64, lanes) : find_scalar(atom.value, row);
+  if (atom.value)
+    return atom.value == lane ? code.lane_numbers(ElementType::i64, lanes) : find_scalar(atom.value, row);
   const Primitive primitive = atom.kind == ir::Atom::Kind::floor_divide ? Primitive::floor_divide
                               : atom.kind == ir::Atom::Kind::minimum    ? Primitive::minimum
                                                                         : Primitive::maximum;
@@ -105,38 +107,45 @@ Id Frame::evaluate(const Size& resolved, const Row& row) {
 
 Id Frame::scalar(const Value& value, const Row& row) {
   if (const auto known = value.constant()) return code.constant(*known);
-  return value.element() == ElementType::i64 ? evaluate(resolve(Size(value), row), row) : find_scalar(value, row);
+  return value.element() == ElementType::i64 ? evaluate(resolve(Size(value), row), row)
+                                             : find_scalar(value, row);
 }
 
 bool Frame::varies(const Size& resolved, const Row& row) const {
   bool found = false;
   if (lanes > 1) {
-    resolved.for_each_value(
-        [&](const Value& value) { found = found || value == lane || code.lanes(find_scalar(value, row)) > 1; });
+    resolved.for_each_value([&](const Value& value) {
+      found = found || value == lane || code.lanes(find_scalar(value, row)) > 1;
+    });
   }
   return found;
 }
 
 bool Frame::varies(const ir::Operation& operation, const Row& row) const {
-  return lanes > 1 && (code.lanes(row.mask) > 1 || std::ranges::any_of(operation.free_values, [&](const Value& value) {
-                         if (!value.is_scalar()) return false;
-                         return value.element() == ElementType::i64 ? varies(resolve(Size(value), row), row)
-                                                                    : code.lanes(find_scalar(value, row)) > 1;
-                       }));
+  return lanes > 1 &&
+         (code.lanes(row.mask) > 1 || std::ranges::any_of(operation.free_values, [&](const Value& value) {
+            if (!value.is_scalar()) return false;
+            return value.element() == ElementType::i64 ? varies(resolve(Size(value), row), row)
+                                                       : code.lanes(find_scalar(value, row)) > 1;
+          }));
 }
 
 Id Frame::is_non_negative(const Size& resolved, const Row& row) {
   constexpr std::int64_t reach = 1 << 30;
-  if (ir::is_free_of_data(resolved) && ir::proves_non_negative(resolved)) return code.constant(Scalar::from_bool(true));
+  if (ir::is_free_of_data(resolved) && ir::proves_non_negative(resolved))
+    return code.constant(Scalar::from_bool(true));
   const std::int64_t step = lanes > 1 ? resolved.coefficient_of(lane).value_or(0).constant().value_or(0) : 0;
   if (step == 0 || std::abs(step) >= reach / lanes || varies(resolved - Size(lane) * step, row)) {
     return code.apply(Primitive::less_equal, {code.integer(0), evaluate(resolved, row)});
   }
   // Compared as 32-bit lanes, which fill no more registers than the floats that they guard.
-  const Id first = code.apply(Primitive::maximum, {evaluate(resolved - Size(lane) * step, row), code.integer(-reach)});
-  const Id clamped = code.cast(code.apply(Primitive::minimum, {first, code.integer(reach)}), ElementType::i32);
-  const Id needed = code.apply(Primitive::multiply, {code.lane_numbers(ElementType::i32, lanes),
-                                                     code.constant(Scalar::from_integer(ElementType::i32, -step))});
+  const Id first =
+      code.apply(Primitive::maximum, {evaluate(resolved - Size(lane) * step, row), code.integer(-reach)});
+  const Id clamped =
+      code.cast(code.apply(Primitive::minimum, {first, code.integer(reach)}), ElementType::i32);
+  const Id needed =
+      code.apply(Primitive::multiply, {code.lane_numbers(ElementType::i32, lanes),
+                                       code.constant(Scalar::from_integer(ElementType::i32, -step))});
   return code.apply(Primitive::less_equal, {needed, clamped});
 }
 
@@ -197,14 +206,17 @@ Id Frame::read(const Buffer& buffer, const Sizes& resolved, const Row& row) {
 
 void Frame::write(const Buffer& buffer, const Sizes& resolved, Id value, const Row& row) {
   const Access access = locate(buffer, resolved, row);
-  const auto combined = [&](Id old, Id addend) { return code.apply(ir::combiner(*buffer.combine), {old, addend}); };
+  const auto combined = [&](Id old, Id addend) {
+    return code.apply(ir::combiner(*buffer.combine), {old, addend});
+  };
   if (access.stride == Size(0)) {
     if (buffer.combine && lanes > 1) {
       const Id identity = code.constant(ir::identity(*buffer.combine, code.type(value).element));
       if (row.mask != no_id) value = code.apply(Primitive::select, {row.mask, value, identity});
       value = code.fold_lanes(code.widen(value, lanes), *buffer.combine);
     }
-    return code.store(access.pointer, buffer.combine ? combined(load(access, row.mask), value) : value, row.mask);
+    return code.store(access.pointer, buffer.combine ? combined(load(access, row.mask), value) : value,
+                      row.mask);
   }
   value = code.widen(value, lanes);
   if (buffer.combine && !(access.stride && access.stride->constant())) {

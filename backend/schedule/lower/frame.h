@@ -1,5 +1,6 @@
 #pragma once
 #include <unordered_map>
+#include <utility>
 
 #include "backend/loops/builder.h"
 #include "backend/loops/machine.h"
@@ -28,7 +29,8 @@ struct Buffer {
   /// The elements whose leading indices are `prefix`.
   Buffer at(const Sizes& prefix) const;
   /// `count` positions of `axis`, `step` apart from `start` on; with no count, that axis is dropped.
-  Buffer along(std::size_t axis, const Size& start, const std::optional<Size>& count, const Size& step = 1) const;
+  Buffer along(std::size_t axis, const Size& start, const std::optional<Size>& count,
+               const Size& step = 1) const;
   bool starts_at(const Buffer& other) const { return pointer == other.pointer && offset == other.offset; }
 };
 

@@ -16,13 +16,19 @@ using ir::Kind;
 bool is_stack_of_scalars(const Value& value, const ir::Region& body) {
   if (value.is_scalar()) return true;
   return value.op()->kind == Kind::stack && std::ranges::count(body.operations, value.op()) > 0 &&
-         std::ranges::all_of(value.op()->operands, [&](const Value& inner) { return is_stack_of_scalars(inner, body); });
+         std::ranges::all_of(value.op()->operands,
+                             [&](const Value& inner) { return is_stack_of_scalars(inner, body); });
 }
 
 class FlatNest {
  public:
   FlatNest(Frame& frame, TaskLoops& tasks, const Op& op, const std::vector<Buffer>& destinations)
-      : frame_(frame), tasks_(tasks), op_(op), body_(op->body()), indices_(ir::indices_of(body_)), work_(tasks.work_of(*op)) {
+      : frame_(frame),
+        tasks_(tasks),
+        op_(op),
+        body_(op->body()),
+        indices_(ir::indices_of(body_)),
+        work_(tasks.work_of(*op)) {
     for (std::size_t k = 0; k < destinations.size(); ++k) add_outputs(body_.results[k], destinations[k]);
     Sizes stores;
     for (const Output& output : outputs_) stores.push_back(output.buffer.at(ir::as_sizes(indices_)).offset);
@@ -55,7 +61,8 @@ class FlatNest {
   void add_outputs(const Value& value, const Buffer& buffer) {
     if (value.is_scalar()) return outputs_.push_back({value, buffer});
     const Values& elements = value.op()->operands;
-    for (std::int64_t k = 0; k < std::ssize(elements); ++k) add_outputs(elements[k], buffer.along(indices_.size(), k, std::nullopt));
+    for (std::int64_t k = 0; k < std::ssize(elements); ++k)
+      add_outputs(elements[k], buffer.along(indices_.size(), k, std::nullopt));
   }
 
   /// What does not vary along the vector loop is done before it.
@@ -65,10 +72,12 @@ class FlatNest {
     const bool is_entered = plan_.length.constant().value_or(0) > 0;
     for (const Op& op : body_.operations) {
       if (op->kind == Kind::stack) continue;
-      const bool stays = !plan_.vector_index || op_->has_check || op->adds_outside || (op->has_bound && !is_entered) ||
+      const bool stays = !plan_.vector_index || op_->has_check || op->adds_outside ||
+                         (op->has_bound && !is_entered) ||
                          std::ranges::any_of(varying, [&](const Value& value) { return op->uses(value); });
       (stays ? inner_ : outer_).push_back(op);
-      for (const Value& result : stays && plan_.vector_index ? ir::results_of(op) : Values{}) varying.push_back(result);
+      for (const Value& result : stays&& plan_.vector_index ? ir::results_of(op) : Values{})
+        varying.push_back(result);
     }
   }
 
@@ -89,13 +98,16 @@ class FlatNest {
 
   void choose_levels() {
     const Values independent = op_->kind == Kind::map ? indices_ : independent_indices(*op_);
-    const auto is_independent = [&](const Value& index) { return std::ranges::count(independent, index) > 0; };
+    const auto is_independent = [&](const Value& index) {
+      return std::ranges::count(independent, index) > 0;
+    };
     double tasks = 1;
     bool has_known_count = true;
     for (const Value& index : indices_) {
       if (index == plan_.vector_index || std::ranges::count(plan_.merged_indices, index) > 0) continue;
       const Size extent = frame_.resolve(ir::extent_of(index));
-      const Size trips = index == plan_.row_index ? ir::floor_divide(extent + plan_.rows - 1, plan_.rows) : extent;
+      const Size trips =
+          index == plan_.row_index ? ir::floor_divide(extent + plan_.rows - 1, plan_.rows) : extent;
       levels_.push_back({index, trips, is_independent(index)});
       if (is_independent(index)) tasks *= ir::estimate(trips);
       has_known_count = has_known_count && trips.constant();
@@ -106,13 +118,17 @@ class FlatNest {
       return std::ranges::any_of(shared, [&](const Op& read) { return read->uses(level.index); });
     };
     if (plan_.vector_index) {
-      const bool can_share = is_independent(plan_.vector_index) && std::ranges::all_of(plan_.merged_indices, is_independent);
+      const bool can_share =
+          is_independent(plan_.vector_index) && std::ranges::all_of(plan_.merged_indices, is_independent);
       const bool needs_tasks = can_share && tasks_.wants_threads(work_) && (tasks < 32 || !has_known_count);
       choose_strips(!shared.empty(), needs_tasks ? (has_known_count ? 32 / tasks : 1) : 0);
       // A strip of the shared operand stays in cache while every row passes over it.
-      const auto first_reuser = shared.empty() ? levels_.end() : std::ranges::stable_partition(levels_, selects_shared).begin();
+      const auto first_reuser =
+          shared.empty() ? levels_.end() : std::ranges::stable_partition(levels_, selects_shared).begin();
       if (strip_length_ > 0) {
-        levels_.insert(first_reuser, {plan_.vector_index, ir::floor_divide(plan_.length + strip_length_ - 1, strip_length_), can_share});
+        levels_.insert(first_reuser,
+                       {plan_.vector_index, ir::floor_divide(plan_.length + strip_length_ - 1, strip_length_),
+                        can_share});
       }
     }
     if (tasks_.wants_threads(work_)) std::ranges::stable_partition(levels_, &Level::is_independent);
@@ -124,12 +140,14 @@ class FlatNest {
     double strip = 0;
     if (reuses_operand) {
       const double depth = element_work / 4;
-      const double vectors = static_cast<double>(frame_.machine.level2_bytes) / 2 / depth / frame_.machine.vector_bytes;
+      const double vectors =
+          static_cast<double>(frame_.machine.level2_bytes) / 2 / depth / frame_.machine.vector_bytes;
       strip = vectors * plan_.width;
     }
     if (strips_wanted > 0) {
       constexpr double task_work = 16384;
-      const double share = std::max(task_work / element_work, plan_.length.constant() ? length / strips_wanted : 0);
+      const double share =
+          std::max(task_work / element_work, plan_.length.constant() ? length / strips_wanted : 0);
       strip = strip > 0 ? std::min(strip, std::max(share, length / 8)) : share;
     }
     if (strip == 0 || (plan_.length.constant() && strip >= length)) return;
@@ -156,8 +174,10 @@ class FlatNest {
       frame_.with_rows(count, [&] {
         for (std::int64_t k = 0; k < count; ++k) {
           Row& row = frame_.rows[k];
-          row.indices[plan_.row_index] = may_overhang && k > 0 ? ir::minimum(first + k, extent - 1) : first + k;
-          if (may_overhang && k > 0) overhang_masks_.push_back(frame_.is_non_negative(extent - 1 - first - k, row));
+          row.indices[plan_.row_index] =
+              may_overhang && k > 0 ? ir::minimum(first + k, extent - 1) : first + k;
+          if (may_overhang && k > 0)
+            overhang_masks_.push_back(frame_.is_non_negative(extent - 1 - first - k, row));
         }
         emit_rows(strip);
         overhang_masks_.clear();
@@ -166,8 +186,9 @@ class FlatNest {
     if (!extent.constant()) return emit_tile(first_row, plan_.rows, true);
     const std::int64_t left = extent.offset() % plan_.rows;
     if (left == 0) return emit_tile(first_row, plan_.rows, false);
-    frame_.code.branch(frame_.is_non_negative(extent - plan_.rows - first_row, frame_.rows[0]),
-                       [&] { emit_tile(first_row, plan_.rows, false); }, [&] { emit_tile(extent - left, left, false); });
+    frame_.code.branch(
+        frame_.is_non_negative(extent - plan_.rows - first_row, frame_.rows[0]),
+        [&] { emit_tile(first_row, plan_.rows, false); }, [&] { emit_tile(extent - left, left, false); });
   }
 
   void emit_rows(const std::optional<Strip>& strip) {
@@ -188,7 +209,8 @@ class FlatNest {
     lower_scalar_code(frame_, {first_write, inner_.end()});
     for (const Row& row : frame_.rows) {
       const Sizes index = frame_.resolve(ir::as_sizes(indices_), row);
-      for (const Output& output : outputs_) frame_.write(output.buffer, index, frame_.scalar(output.scalar, row), row);
+      for (const Output& output : outputs_)
+        frame_.write(output.buffer, index, frame_.scalar(output.scalar, row), row);
     }
     for (std::size_t k = 0; k < masks.size(); ++k) frame_.rows[k + 1].mask = masks[k];
   }
@@ -214,9 +236,11 @@ bool is_flat(const ir::Region& body) {
   const auto is_local_stack = [&](const Value& value) {
     return value.op()->kind == Kind::stack && std::ranges::count(body.operations, value.op()) > 0;
   };
-  return std::ranges::all_of(body.results, [&](const Value& result) { return is_stack_of_scalars(result, body); }) &&
+  return std::ranges::all_of(body.results,
+                             [&](const Value& result) { return is_stack_of_scalars(result, body); }) &&
          std::ranges::all_of(body.operations, [&](const Op& op) {
-           return op->kind == Kind::stack || (ir::is_scalar_code(*op) && std::ranges::none_of(op->free_values, is_local_stack));
+           return op->kind == Kind::stack ||
+                  (ir::is_scalar_code(*op) && std::ranges::none_of(op->free_values, is_local_stack));
          });
 }
 
@@ -226,20 +250,23 @@ Values independent_indices(const ir::Operation& accumulate) {
   ir::walk(body, [&](const Op& op) {
     if (op->kind != Kind::add_to) return;
     const Value& target = op->operands[0];
-    if (accumulate.uses(target) || std::ranges::count(body.parameters, target) > 0) additions[target].push_back(op);
+    if (accumulate.uses(target) || std::ranges::count(body.parameters, target) > 0)
+      additions[target].push_back(op);
   });
   Values independent;
   for (const Value& index : ir::indices_of(body)) {
     const auto names_index = [&](const Size& position) {
       bool of_outer_values = true;
-      position.for_each_value([&](const Value& value) { of_outer_values &= value == index || accumulate.uses(value); });
+      position.for_each_value(
+          [&](const Value& value) { of_outer_values &= value == index || accumulate.uses(value); });
       return of_outer_values && position.coefficient_of(index).value_or(0).constant().value_or(0) != 0;
     };
     const auto is_separated = [&](const auto& entry) {
       const std::vector<Op>& sites = entry.second;
       for (std::size_t axis = 0; axis < sites[0]->sizes.size(); ++axis) {
         const Size& position = sites[0]->sizes[axis];
-        if (names_index(position) && std::ranges::all_of(sites, [&](const Op& site) { return site->sizes[axis] == position; })) {
+        if (names_index(position) &&
+            std::ranges::all_of(sites, [&](const Op& site) { return site->sizes[axis] == position; })) {
           return true;
         }
       }
@@ -255,7 +282,9 @@ void lower_flat_nest(Frame& frame, TaskLoops& tasks, const Op& op, const std::ve
 }
 
 std::string describe(const ir::Operation& operation) {
-  std::string text = operation.kind == Kind::accumulate ? "accumulate" : operation.kind == Kind::reduce ? "reduce" : "map";
+  std::string text = operation.kind == Kind::accumulate ? "accumulate"
+                     : operation.kind == Kind::reduce   ? "reduce"
+                                                        : "map";
   if (!operation.names.empty() && !operation.names[0].empty()) text += " " + operation.names[0];
   if (!operation.types.empty()) text += " " + ir::to_string(operation.types[0]);
   return operation.location.file ? text + ", line " + std::to_string(operation.location.line()) : text;

@@ -93,7 +93,8 @@ class Reduction {
       frame_.poll();
       const Ids sums = emit_block(level, Strip{block, block_length_});
       for (std::size_t k = 0; k < sums.size(); ++k) {
-        code_.set(totals[k], code_.apply(Primitive::add, {code_.get(totals[k]), code_.cast(sums[k], ElementType::f64)}));
+        code_.set(totals[k],
+                  code_.apply(Primitive::add, {code_.get(totals[k]), code_.cast(sums[k], ElementType::f64)}));
       }
     });
   }
@@ -113,7 +114,8 @@ class Reduction {
     for (std::size_t k = 0; k < frame_.rows.size(); ++k) {
       Id result = code_.get(uses_wide ? wide_[k] : narrow_[k]);
       if (uses_wide && uses_narrow) {
-        result = code_.apply(ir::combiner(reducer), {code_.fold_lanes(result, reducer, plan_.width), code_.get(narrow_[k])});
+        result = code_.apply(ir::combiner(reducer),
+                             {code_.fold_lanes(result, reducer, plan_.width), code_.get(narrow_[k])});
       }
       results.push_back(plan_.vector_index ? code_.fold_lanes(result, reducer) : result);
     }
@@ -133,7 +135,8 @@ class Reduction {
 
   void emit_levels(std::size_t level, const std::optional<Strip>& strip) {
     if (level == levels_.size()) return emit_step(no_id);
-    if (is_vector_level(level)) return emit_vector_loop(frame_, plan_, strip, [&](Id in_range) { emit_step(in_range); });
+    if (is_vector_level(level))
+      return emit_vector_loop(frame_, plan_, strip, [&](Id in_range) { emit_step(in_range); });
     const Level& own = levels_[level];
     const Size skipped = strip ? strip->number * strip->length : 0;
     const auto trip = [&](const Size& position) {
@@ -143,12 +146,14 @@ class Reduction {
     if (!strip && is_unrolled(level)) {
       for (std::int64_t position = 0; position < own.extent.offset(); ++position) trip(position);
     } else {
-      frame_.loop(strip ? ir::minimum(own.extent - skipped, strip->length) : own.extent, trip, own.index.name());
+      frame_.loop(strip ? ir::minimum(own.extent - skipped, strip->length) : own.extent, trip,
+                  own.index.name());
     }
   }
 
   void emit_step(Id in_range) {
-    const bool is_narrow = plan_.vector_index && (frame_.lanes != plan_.lanes || wide_.empty() || in_range != no_id);
+    const bool is_narrow =
+        plan_.vector_index && (frame_.lanes != plan_.lanes || wide_.empty() || in_range != no_id);
     const Ids& variables = is_narrow ? narrow_ : wide_;
     const bool is_straight = !lower_region_ && op_->weight == 1 + body_.operations.size();
     if (lower_region_) {
@@ -174,7 +179,8 @@ class Reduction {
       return code_.multiply_add(frame_.scalar(factors[0], row), frame_.scalar(factors[1], row), so_far);
     }
     Id value = frame_.scalar(term, row);
-    if (is_odd) value = code_.fold_lanes(code_.widen(value, frame_.lanes), op_->reducer(), code_.lanes(so_far));
+    if (is_odd)
+      value = code_.fold_lanes(code_.widen(value, frame_.lanes), op_->reducer(), code_.lanes(so_far));
     return code_.apply(ir::combiner(op_->reducer()), {so_far, value});
   }
 

@@ -12,14 +12,17 @@ namespace {
 /// its own partial results, and those are combined in order, so any number of threads gives the same bits.
 class RootLowering {
  public:
-  RootLowering(TensorLowering& lowering, const Root& root) : lowering_(lowering), frame_(lowering.frame), root_(root) {
+  RootLowering(TensorLowering& lowering, const Root& root)
+      : lowering_(lowering), frame_(lowering.frame), root_(root) {
     Values values;
     for (const Root::Member& member : root.members) {
       work_ = work_ + lowering.tasks.work_of(*member.op);
       for (const Value& result : ir::results_of(member.op)) {
         if (!lowering.is_needed_after_step(result)) continue;
         values.push_back(result);
-        outputs_.push_back({&member, result, result.is_scalar() ? lowering.scratch(result.type(), {}) : lowering.buffer_for(result)});
+        outputs_.push_back(
+            {&member, result,
+             result.is_scalar() ? lowering.scratch(result.type(), {}) : lowering.buffer_for(result)});
         if (member.crosses) partial_bytes_ += ir::estimate_bytes(result.type());
       }
     }
@@ -31,7 +34,8 @@ class RootLowering {
   void emit() {
     if (partial_bytes_ > 0) return emit_with_partials();
     if (is_only_another_root()) return emit_tile(lowering_.tasks.defer(tiles_), 0);
-    lowering_.tasks.emit({{tiles_}, 1, work_, true, note()}, [&](const Sizes& counters) { emit_tile(counters[0], 0); });
+    lowering_.tasks.emit({{tiles_}, 1, work_, true, note()},
+                         [&](const Sizes& counters) { emit_tile(counters[0], 0); });
   }
 
  private:
@@ -43,8 +47,8 @@ class RootLowering {
   };
 
   std::string note() const {
-    return "root of " + std::to_string(root_.members.size()) + " nests in tiles of " + std::to_string(root_.tile) +
-           ", from " + describe(*root_.members[0].op);
+    return "root of " + std::to_string(root_.members.size()) + " nests in tiles of " +
+           std::to_string(root_.tile) + ", from " + describe(*root_.members[0].op);
   }
 
   /// Then the two loops are flattened, which gives threads more to share.
@@ -53,14 +57,17 @@ class RootLowering {
     const std::vector<Root::Member>& inner = steps_[0].root->members;
     const ir::Dependents of_tile(tile_.body, {tile_.number});
     bool is_rectangular = true;
-    ir::walk(tile_.body, [&](const Op& op) { is_rectangular &= op->regions.empty() || !of_tile.include(ir::extents_of(op->body())); });
+    ir::walk(tile_.body, [&](const Op& op) {
+      is_rectangular &= op->regions.empty() || !of_tile.include(ir::extents_of(op->body()));
+    });
     const Values& results = tile_.body.results;
     const auto is_made_in_place = [&](const Output& output) {
       const Value& result = results[&output - outputs_.data()];
       return !output.whole.combine && std::ranges::count(results, result) == 1 &&
              std::ranges::count(inner, result.op(), &Root::Member::op) == 1;
     };
-    return is_rectangular && std::ranges::none_of(inner, &Root::Member::crosses) && std::ranges::all_of(outputs_, is_made_in_place);
+    return is_rectangular && std::ranges::none_of(inner, &Root::Member::crosses) &&
+           std::ranges::all_of(outputs_, is_made_in_place);
   }
 
   void emit_tile(const Size& number, const Size& slot) {
@@ -69,12 +76,14 @@ class RootLowering {
       for (std::size_t k = 0; k < tile_.inputs.size(); ++k) {
         frame_.buffers[tile_.body.parameters[k]] = frame_.buffers.at(tile_.inputs[k]);
       }
-      const std::optional<Size> length = tile_.length ? std::optional(frame_.resolve(*tile_.length)) : std::nullopt;
+      const std::optional<Size> length =
+          tile_.length ? std::optional(frame_.resolve(*tile_.length)) : std::nullopt;
       std::vector<Destination> destinations;
       for (const Output& output : outputs_) {
-        destinations.push_back({output.member->crosses
-                                    ? output.partials.at({slot})
-                                    : output.whole.along(output.member->axis(), frame_.resolve(tile_.start), length)});
+        destinations.push_back(
+            {output.member->crosses
+                 ? output.partials.at({slot})
+                 : output.whole.along(output.member->axis(), frame_.resolve(tile_.start), length)});
       }
       lowering_.lower_region(tile_.body, steps_, destinations);
     });
@@ -84,7 +93,8 @@ class RootLowering {
   void fill(const Buffer& buffer, const std::function<Value(ir::Builder&, const Sizes&)>& element) {
     ir::Builder builder;
     builder.open();
-    const Value filled = builder.tabulate(buffer.shape, [&](const Sizes& index) { return element(builder, index); });
+    const Value filled =
+        builder.tabulate(buffer.shape, [&](const Sizes& index) { return element(builder, index); });
     const ir::Region region = builder.close({filled});
     std::vector<Step> steps;
     for (const Op& op : region.operations) steps.push_back({{op}});
@@ -94,7 +104,8 @@ class RootLowering {
   void emit_with_partials() {
     // Large results are better kept once, with threads inside each tile. Small ones are kept often, which
     // also keeps the running sums short.
-    const bool is_large = partial_bytes_ > static_cast<double>(frame_.machine.level2_bytes) / (lowering_.tasks.is_in_parallel() ? 64 : 1);
+    const bool is_large = partial_bytes_ > static_cast<double>(frame_.machine.level2_bytes) /
+                                               (lowering_.tasks.is_in_parallel() ? 64 : 1);
     const auto most_slots = static_cast<std::int64_t>(std::clamp(32768 / partial_bytes_, 8.0, 4096.0));
     const Size slots = is_large ? 1 : ir::minimum(tiles_, most_slots);
     const bool shares_slots = slots != tiles_;
@@ -135,7 +146,8 @@ class RootLowering {
         return builder.read(partials, index);
       });
     });
-    if (output.value.is_scalar()) frame_.rows[0].scalars[output.value] = frame_.read(output.whole, {}, frame_.rows[0]);
+    if (output.value.is_scalar())
+      frame_.rows[0].scalars[output.value] = frame_.read(output.whole, {}, frame_.rows[0]);
   }
 
   TensorLowering& lowering_;

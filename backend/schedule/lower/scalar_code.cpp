@@ -31,19 +31,21 @@ Id lower_primitive(Frame& frame, const ir::Operation& operation, const Row& row)
                                       : frame.code.apply(primitive, std::move(operands));
 }
 
-void fail_unless(Frame& frame, Id condition, const ir::Message& message, const Sizes& integers, const Location& location,
-                 const Row& row) {
+void fail_unless(Frame& frame, Id condition, const ir::Message& message, const Sizes& integers,
+                 const Location& location, const Row& row) {
   loops::Builder& code = frame.code;
   const Id failed = code.both(row.mask, code.apply(Primitive::bit_not, {condition}));
   code.branch(code.any_lane(failed), [&] {
     const Id lane = code.lanes(failed) > 1 ? code.emit({Opcode::first_lane, {failed}}, {}) : code.integer(0);
     loops::Instruction failure{.opcode = Opcode::fail, .number = code.fault_site(message, location)};
-    for (const Size& integer : integers) failure.operands.push_back(code.extract(frame.evaluate(integer, row), lane));
+    for (const Size& integer : integers)
+      failure.operands.push_back(code.extract(frame.evaluate(integer, row), lane));
     code.emit(std::move(failure));
   });
 }
 
-/// Row `wanted` of the transpose of the square `vectors`, by halving: each level swaps two corners of every block.
+/// Row `wanted` of the transpose of the square `vectors`, by halving: each level swaps two corners of every
+/// block.
 Id transposed(loops::Builder& code, const std::vector<Id>& vectors, int wanted, int block) {
   if (block == 0) return vectors[wanted];
   const int size = static_cast<int>(vectors.size());
@@ -52,8 +54,8 @@ Id transposed(loops::Builder& code, const std::vector<Id>& vectors, int wanted, 
   for (int lane = 0; lane < size; ++lane) {
     lanes.push_back(((lane & ~block) | (wanted & block)) + ((lane & block) != 0 ? size : 0));
   }
-  return code.shuffle(transposed(code, vectors, wanted & ~block, next), transposed(code, vectors, wanted | block, next),
-                      std::move(lanes));
+  return code.shuffle(transposed(code, vectors, wanted & ~block, next),
+                      transposed(code, vectors, wanted | block, next), std::move(lanes));
 }
 
 /// Reads a square tile whose rows, and not its lanes, are neighbours in memory. Returns whether it could.
@@ -62,7 +64,8 @@ bool read_transposed(Frame& frame, const Op& read) {
   if (size < 4 || std::ssize(frame.rows) != size || (size & (size - 1)) != 0) return false;
   if (!std::ranges::all_of(read->sizes, [](const Size& index) {
         bool of_indices = true;
-        index.for_each_value([&](const Value& v) { of_indices &= ir::is_index(v) || v.op()->kind == Kind::size_variable; });
+        index.for_each_value(
+            [&](const Value& v) { of_indices &= ir::is_index(v) || v.op()->kind == Kind::size_variable; });
         return of_indices;
       })) {
     return false;
@@ -90,11 +93,14 @@ void lower_in_row(Frame& frame, const Op& op, Row& row) {
   const Sizes sizes = frame.resolve(op->sizes, row);
   switch (op->kind) {
     case Kind::primitive: row.scalars[Value(op)] = lower_primitive(frame, *op, row); break;
-    case Kind::read: row.scalars[Value(op)] = frame.read(frame.buffers.at(op->operands[0]), sizes, row); break;
+    case Kind::read:
+      row.scalars[Value(op)] = frame.read(frame.buffers.at(op->operands[0]), sizes, row);
+      break;
     case Kind::barrier:
     case Kind::stop_gradient: row.scalars[Value(op)] = frame.scalar(op->operands[0], row); break;
     case Kind::bound: {
-      const Id inside = code.both(frame.is_non_negative(sizes[0], row), frame.is_non_negative(sizes[1] - 1 - sizes[0], row));
+      const Id inside = code.both(frame.is_non_negative(sizes[0], row),
+                                  frame.is_non_negative(sizes[1] - 1 - sizes[0], row));
       fail_unless(frame, inside, ir::out_of_range_message(), sizes, op->location, row);
       row.indices.insert_or_assign(Value(op), sizes[0]);
       break;
@@ -107,13 +113,15 @@ void lower_in_row(Frame& frame, const Op& op, Row& row) {
         row.scalars[widened] = code.cast(frame.scalar(integer, row), ElementType::i64);
         integers.emplace_back(widened);
       }
-      fail_unless(frame, frame.scalar(op->operands[0], row), std::get<ir::Message>(op->attribute), integers, op->location, row);
+      fail_unless(frame, frame.scalar(op->operands[0], row), std::get<ir::Message>(op->attribute), integers,
+                  op->location, row);
       break;
     }
     case Kind::add_to: {
       Id addend = frame.scalar(op->operands[1], row);
       const auto variable = row.scalars.find(op->operands[0]);
-      if (variable == row.scalars.end()) return frame.write(frame.buffers.at(op->operands[0]), sizes, addend, row);
+      if (variable == row.scalars.end())
+        return frame.write(frame.buffers.at(op->operands[0]), sizes, addend, row);
       const Id zero = code.constant(Scalar::from_integer(op->operands[1].element(), 0));
       if (row.mask != no_id) addend = code.apply(Primitive::select, {row.mask, addend, zero});
       code.set(variable->second, code.apply(Primitive::add, {code.get(variable->second), addend}));
@@ -133,20 +141,25 @@ class Carried {
       for (std::size_t k = 0; k < op->types.size(); ++k) {
         const ir::Type& type = op->types[k];
         const Value first = initial.empty() ? ir::constant(type.element, 0) : initial[k];
-        variables_.back().push_back(type.rank() > 0 ? no_id : frame.code.variable(frame.code.widen(frame.scalar(first, row), lanes)));
+        variables_.back().push_back(
+            type.rank() > 0 ? no_id : frame.code.variable(frame.code.widen(frame.scalar(first, row), lanes)));
       }
     }
   }
 
-  /// Binds the last of `values` to what the variables hold, or with `as_variables` to the variables themselves.
+  /// Binds the last of `values` to what the variables hold, or with `as_variables` to the variables
+  /// themselves.
   void bind(const Values& values, bool as_variables = false) {
     for_each([&](Row& row, std::size_t k, Id variable) {
-      row.scalars[values[values.size() - variables_[0].size() + k]] = as_variables ? variable : frame_.code.get(variable);
+      row.scalars[values[values.size() - variables_[0].size() + k]] =
+          as_variables ? variable : frame_.code.get(variable);
     });
   }
 
   void assign(const Values& values) {
-    for_each([&](Row& row, std::size_t k, Id variable) { frame_.code.set(variable, frame_.scalar(values[k], row)); });
+    for_each([&](Row& row, std::size_t k, Id variable) {
+      frame_.code.set(variable, frame_.scalar(values[k], row));
+    });
   }
 
  private:
@@ -173,7 +186,8 @@ void lower_divergent_if(Frame& frame, const Op& op, const std::vector<Id>& condi
     const ir::Region& branch = op->regions[side];
     Id any_active = no_id;
     for (std::size_t k = 0; k < rows.size(); ++k) {
-      rows[k].mask = code.both(outer_masks[k], side == 0 ? conditions[k] : code.apply(Primitive::bit_not, {conditions[k]}));
+      rows[k].mask = code.both(outer_masks[k],
+                               side == 0 ? conditions[k] : code.apply(Primitive::bit_not, {conditions[k]}));
       any_active = k == 0 ? rows[k].mask : code.apply(Primitive::bit_or, {any_active, rows[k].mask});
     }
     Values results = branch.results;
@@ -225,7 +239,8 @@ void lower_control_flow(Frame& frame, const Op& op, const RegionLowering& lower_
   std::vector<Id> conditions;
   if (op->kind == Kind::if_else) {
     for (const Row& row : frame.rows) conditions.push_back(frame.scalar(op->operands[0], row));
-    if (code.lanes(conditions[0]) > 1 || std::ranges::count(conditions, conditions[0]) != std::ssize(conditions)) {
+    if (code.lanes(conditions[0]) > 1 ||
+        std::ranges::count(conditions, conditions[0]) != std::ssize(conditions)) {
       return lower_divergent_if(frame, op, conditions);
     }
   }
@@ -242,10 +257,13 @@ void lower_control_flow(Frame& frame, const Op& op, const RegionLowering& lower_
     code.branch(conditions[0], [&] { run(op->regions[0]); }, [&] { run(op->regions[1]); });
   } else if (op->kind == Kind::for_loop) {
     const Value& index = op->body().parameters[0];
-    frame.loop(frame.resolve(ir::extent_of(index)), [&](const Size& position) {
-      frame.bind_index(index, position);
-      run(op->body());
-    }, index.name());
+    frame.loop(
+        frame.resolve(ir::extent_of(index)),
+        [&](const Size& position) {
+          frame.bind_index(index, position);
+          run(op->body());
+        },
+        index.name());
   } else {
     code.repeat([&] {
       const ir::Region& condition = op->regions[0];
@@ -267,7 +285,8 @@ void lower_scalar_code(Frame& frame, std::span<const Op> operations) {
     // Straight-line code goes row by row, which keeps few registers live.
     const auto end = std::ranges::find_if(operations, [](const Op& op) { return !op->regions.empty(); });
     std::vector<Op> straight(operations.begin(), end);
-    std::erase_if(straight, [&](const Op& op) { return op->kind == Kind::read && read_transposed(frame, op); });
+    std::erase_if(straight,
+                  [&](const Op& op) { return op->kind == Kind::read && read_transposed(frame, op); });
     for (Row& row : frame.rows) lower_straight_code(frame, straight, row);
     if (end == operations.end()) return;
     const Op& op = *end;
@@ -276,7 +295,8 @@ void lower_scalar_code(Frame& frame, std::span<const Op> operations) {
     } else if (op->kind == Kind::accumulate) {
       lower_inner_accumulate(frame, op);
     } else {
-      lower_control_flow(frame, op, [&](const ir::Region& region) { lower_scalar_code(frame, region.operations); });
+      lower_control_flow(frame, op,
+                         [&](const ir::Region& region) { lower_scalar_code(frame, region.operations); });
     }
     operations = {end + 1, operations.end()};
   }

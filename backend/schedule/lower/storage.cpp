@@ -81,7 +81,9 @@ bool Lifetimes::may_overwrite(const Value& origin, const Value& occupant) const 
 
   // The step that overwrites it may still read each element, just before writing that element.
   const Op& producer = origin.op();
-  const auto lives_there = [&](const Value& value) { return !value.is_scalar() && origins_.of(value) == origins_.of(occupant); };
+  const auto lives_there = [&](const Value& value) {
+    return !value.is_scalar() && origins_.of(value) == origins_.of(occupant);
+  };
   for (const Op& op : steps_[step].operations) {
     if (op != producer && std::ranges::any_of(op->free_values, lives_there)) return false;
   }
@@ -89,19 +91,22 @@ bool Lifetimes::may_overwrite(const Value& origin, const Value& occupant) const 
   if (producer->kind != Kind::map) return false;
   const ir::Region& body = producer->body();
   if (!is_flat(body) || !body.results[origin.position()].is_scalar()) return false;
-  if (steps_[step].root && std::ranges::find(steps_[step].root->members, producer, &Root::Member::op)->crosses) return false;
+  if (steps_[step].root &&
+      std::ranges::find(steps_[step].root->members, producer, &Root::Member::op)->crosses)
+    return false;
   bool elementwise = true;
   for_each_use(body, lives_there, [&](const ir::Operation* use) {
-    elementwise = elementwise && use != nullptr && use->kind == Kind::read && use->sizes == ir::as_sizes(body.parameters) &&
-                  use->operands[0].type() == origin.type();
+    elementwise = elementwise && use != nullptr && use->kind == Kind::read &&
+                  use->sizes == ir::as_sizes(body.parameters) && use->operands[0].type() == origin.type();
   });
   return elementwise;
 }
 
 bool Lifetimes::is_only_read(const Value& tensor) const {
   bool only_read = true;
-  for_each_use(region_, [&](const Value& value) { return value == tensor; },
-               [&](const ir::Operation* use) { only_read = only_read && use != nullptr && use->kind == Kind::read; });
+  for_each_use(
+      region_, [&](const Value& value) { return value == tensor; },
+      [&](const ir::Operation* use) { only_read = only_read && use != nullptr && use->kind == Kind::read; });
   return only_read;
 }
 

@@ -24,7 +24,8 @@ class Lifetimes {
 
   /// The step that makes `value`, if the region does.
   std::optional<std::size_t> step_of(const ir::Value& value) const;
-  /// The last step that uses `value`, or for a tensor its origin's memory. Past the last step if it is yielded.
+  /// The last step that uses `value`, or for a tensor its origin's memory. Past the last step if it is
+  /// yielded.
   std::optional<std::size_t> last_use(const ir::Value& value) const;
   /// Whether `origin` may be computed straight into the memory that `occupant` lives in.
   bool may_overwrite(const ir::Value& origin, const ir::Value& occupant) const;

@@ -17,7 +17,8 @@ constexpr double largest_work = 1e12;
 /// Keeps the extents that are known before `outermost` runs, and estimates the others.
 Size work_in(const ir::Operation& operation, const ir::Operation& outermost) {
   const double estimate = ir::estimate_work(operation);
-  if (operation.regions.empty() || estimate > largest_work) return static_cast<std::int64_t>(std::min(estimate, largest_work));
+  if (operation.regions.empty() || estimate > largest_work)
+    return static_cast<std::int64_t>(std::min(estimate, largest_work));
   Size work;
   for (const ir::Region& region : operation.regions) {
     Size trip = 1;
@@ -29,15 +30,19 @@ Size work_in(const ir::Operation& operation, const ir::Operation& outermost) {
     }
     work = work + trip;
   }
-  return work.weight() > 60 ? Size(static_cast<std::int64_t>(std::max<double>(estimate, parallel_work))) : work;
+  return work.weight() > 60 ? Size(static_cast<std::int64_t>(std::max<double>(estimate, parallel_work)))
+                            : work;
 }
 
 }  // namespace
 
-Size TaskLoops::work_of(const ir::Operation& operation) const { return frame_.resolve(work_in(operation, operation)); }
+Size TaskLoops::work_of(const ir::Operation& operation) const {
+  return frame_.resolve(work_in(operation, operation));
+}
 
 bool TaskLoops::wants_threads(const Size& work) const {
-  return !in_parallel_ && frame_.machine.threads != 1 && work.constant().value_or(parallel_work) >= parallel_work;
+  return !in_parallel_ && frame_.machine.threads != 1 &&
+         work.constant().value_or(parallel_work) >= parallel_work;
 }
 
 Size TaskLoops::defer(const Size& extent) { return Size(deferred_.emplace_back(ir::make_index(extent))); }
@@ -59,7 +64,8 @@ void TaskLoops::emit(const Request& request, const Body& body) {
   const Size work = request.work * ir::product(extents);
   extents.insert(extents.end(), request.extents.begin(), request.extents.end());
   const Body inner = [&](const Sizes& counters) {
-    for (std::size_t k = 0; k < deferred.size(); ++k) frame_.define_counter(deferred[k], frame_.evaluate(counters[k]));
+    for (std::size_t k = 0; k < deferred.size(); ++k)
+      frame_.define_counter(deferred[k], frame_.evaluate(counters[k]));
     body({counters.begin() + std::ssize(deferred), counters.end()});
   };
 
@@ -70,20 +76,25 @@ void TaskLoops::emit(const Request& request, const Body& body) {
     tasks = tasks * ir::maximum(extents[flattened++], 0);
   }
   loops::Builder& code = frame_.code;
-  if (wants_threads(work) && tasks.constant().value_or(few_tasks) >= (request.has_inner_tasks ? few_tasks : 2)) {
+  if (wants_threads(work) &&
+      tasks.constant().value_or(few_tasks) >= (request.has_inner_tasks ? few_tasks : 2)) {
     const Id worthwhile = frame_.is_non_negative(work - parallel_work, frame_.rows[0]);
     in_parallel_ = true;
-    code.parallel(frame_.evaluate(tasks), worthwhile, frame_.machine.threads, [&](Id task) {
-      frame_.poll();
-      Sizes counters(flattened);
-      for (std::size_t level = flattened; level-- > 0;) {
-        if (extents[level] == 1) continue;
-        const Id extent = frame_.evaluate(extents[level]);
-        counters[level] = frame_.counter(level == 0 ? task : code.apply(ir::Primitive::modulo, {task, extent}), extents[level]);
-        task = code.apply(ir::Primitive::floor_divide, {task, extent});
-      }
-      emit_sequential(extents, counters, inner);
-    }, request.note);
+    code.parallel(
+        frame_.evaluate(tasks), worthwhile, frame_.machine.threads,
+        [&](Id task) {
+          frame_.poll();
+          Sizes counters(flattened);
+          for (std::size_t level = flattened; level-- > 0;) {
+            if (extents[level] == 1) continue;
+            const Id extent = frame_.evaluate(extents[level]);
+            counters[level] = frame_.counter(
+                level == 0 ? task : code.apply(ir::Primitive::modulo, {task, extent}), extents[level]);
+            task = code.apply(ir::Primitive::floor_divide, {task, extent});
+          }
+          emit_sequential(extents, counters, inner);
+        },
+        request.note);
     in_parallel_ = false;
   } else if (in_parallel_ || in_outline_ || work.constant().value_or(64) < 64) {
     emit_sequential(extents, {}, inner);

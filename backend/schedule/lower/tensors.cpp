@@ -22,7 +22,8 @@ void TensorLowering::lower_region(const ir::Region& region, const std::vector<De
 }
 
 void TensorLowering::lower_region(const ir::Region& region, const std::vector<Step>& steps,
-                                  const std::vector<Destination>& destinations, const std::function<void()>& at_end) {
+                                  const std::vector<Destination>& destinations,
+                                  const std::function<void()>& at_end) {
   Scope scope{.lifetimes = Lifetimes(region, steps, origins)};
   scope.releases.resize(steps.size() + 1);
   Scope* const outer = std::exchange(scope_, &scope);
@@ -56,7 +57,8 @@ void TensorLowering::place(const ir::Region& region, const std::vector<Destinati
       scope_->placed.emplace(origin, origin == result ? *buffer : reshaped);
     } else if (origin == result && origin.op()->kind == Kind::map && lifetimes.is_only_read(result)) {
       const auto is_used = [&](const Op& op) { return op->uses(result); };
-      const bool is_alone = std::ranges::none_of(region.operations, is_used) && std::ranges::count(region.results, result) == 1;
+      const bool is_alone =
+          std::ranges::none_of(region.operations, is_used) && std::ranges::count(region.results, result) == 1;
       if (!buffer->combine || is_alone) scope_->placed.emplace(origin, *buffer);
     }
   }
@@ -65,21 +67,26 @@ void TensorLowering::place(const ir::Region& region, const std::vector<Destinati
 Buffer TensorLowering::allocate(const ir::Type& type, const Location& location, std::size_t last_step) {
   const loops::Type pointer{type.element, 1, true};
   const double bytes = ir::estimate_bytes(type);
-  if (ir::is_constant(type.shape) && bytes <= largest_on_stack && (stack_bytes_ < stack_budget || type.shape.empty())) {
+  if (ir::is_constant(type.shape) && bytes <= largest_on_stack &&
+      (stack_bytes_ < stack_budget || type.shape.empty())) {
     stack_bytes_ += static_cast<std::int64_t>(bytes);
     const std::int64_t count = std::max<std::int64_t>(ir::product(type.shape).offset(), 1);
-    return Buffer::dense(frame.code.emit({.opcode = Opcode::stack_buffer, .number = count}, pointer), type.shape);
+    return Buffer::dense(frame.code.emit({.opcode = Opcode::stack_buffer, .number = count}, pointer),
+                         type.shape);
   }
   const std::string what = ir::is_constant(type.shape) ? ir::to_string(type) : "a tensor";
-  loops::Instruction allocation{.opcode = Opcode::allocate,
-                                .number = frame.code.fault_site({{"cannot allocate " + what + ": out of memory"}}, location)};
+  loops::Instruction allocation{
+      .opcode = Opcode::allocate,
+      .number = frame.code.fault_site({{"cannot allocate " + what + ": out of memory"}}, location)};
   for (const Size& size : type.shape) allocation.operands.push_back(frame.evaluate(size));
   const Id memory = frame.code.emit(std::move(allocation), pointer);
   scope_->releases[last_step].push_back(memory);
   return Buffer::dense(memory, type.shape);
 }
 
-Buffer TensorLowering::scratch(const ir::Type& type, const Location& location) { return allocate(type, location, scope_->step); }
+Buffer TensorLowering::scratch(const ir::Type& type, const Location& location) {
+  return allocate(type, location, scope_->step);
+}
 
 bool TensorLowering::is_needed_after_step(const Value& value) const {
   return scope_->lifetimes.last_use(value).value_or(0) > scope_->step;
@@ -101,15 +108,19 @@ Buffer TensorLowering::buffer_for(const Value& tensor) {
 void TensorLowering::copy(const Buffer& source, const Buffer& destination) {
   if (source.is_dense() && destination.is_dense() && !destination.combine) {
     return frame.code.emit(
-        {Opcode::copy, {frame.address(destination), frame.address(source), frame.evaluate(ir::product(source.shape))}});
+        {Opcode::copy,
+         {frame.address(destination), frame.address(source), frame.evaluate(ir::product(source.shape))}});
   }
   // Made by hand, since a Builder would see that this map only copies.
   const ElementType element = frame.code.type(source.pointer).element;
   const Value tensor = ir::make_parameter({element, source.shape});
   frame.buffers[tensor] = source;
   const Values indices = ir::make_indices(source.shape);
-  const Op read = ir::finish({.kind = Kind::read, .operands = {tensor}, .sizes = ir::as_sizes(indices), .types = {{element}}});
-  lower_map(ir::finish({.kind = Kind::map, .regions = {{indices, {read}, {Value(read)}}}, .types = {tensor.type()}}), {destination});
+  const Op read = ir::finish(
+      {.kind = Kind::read, .operands = {tensor}, .sizes = ir::as_sizes(indices), .types = {{element}}});
+  lower_map(ir::finish(
+                {.kind = Kind::map, .regions = {{indices, {read}, {Value(read)}}}, .types = {tensor.type()}}),
+            {destination});
 }
 
 void TensorLowering::move(const Value& value, const Buffer& destination) {
@@ -128,7 +139,9 @@ void TensorLowering::move_results(const ir::Region& region, const std::vector<De
     }
     Buffer source = frame.buffers.at(result);
     if (source.starts_at(*destinations[k].buffer)) continue;
-    const auto is_overwritten = [&](const Destination& other) { return other.occupant && other.buffer->starts_at(source); };
+    const auto is_overwritten = [&](const Destination& other) {
+      return other.occupant && other.buffer->starts_at(source);
+    };
     if (std::ranges::any_of(destinations, is_overwritten)) {
       source = scratch({result.element(), source.shape}, result.op()->location);
       move(result, source);
@@ -175,7 +188,8 @@ void TensorLowering::lower_accumulate(const Op& op) {
   for (const Value& initial : op->operands) {
     totals.push_back(initial.is_scalar() ? scratch(initial.type(), op->location) : frame.buffers.at(initial));
     if (initial.is_scalar()) move(initial, totals.back());
-    (frame.buffers[body.parameters[indices.size() + totals.size() - 1]] = totals.back()).combine = ir::Reducer::sum;
+    (frame.buffers[body.parameters[indices.size() + totals.size() - 1]] = totals.back()).combine =
+        ir::Reducer::sum;
   }
   if (indices.empty()) {
     lower_region(body);
@@ -183,15 +197,18 @@ void TensorLowering::lower_accumulate(const Op& op) {
     lower_flat_nest(frame, tasks, op, {});
   } else {
     const Values independent = independent_indices(*op);
-    std::ranges::stable_partition(indices, [&](const Value& index) { return std::ranges::count(independent, index) > 0; });
+    std::ranges::stable_partition(
+        indices, [&](const Value& index) { return std::ranges::count(independent, index) > 0; });
     Sizes extents;
     for (const Value& index : indices) extents.push_back(frame.resolve(ir::extent_of(index)));
-    tasks.emit({extents, independent.size(), tasks.work_of(*op), true, describe(*op)}, [&](const Sizes& counters) {
-      frame.with_rows(1, [&] {
-        for (std::size_t k = 0; k < counters.size(); ++k) frame.bind_index(indices[k], counters[k]);
-        lower_region(body);
-      });
-    });
+    tasks.emit({extents, independent.size(), tasks.work_of(*op), true, describe(*op)},
+               [&](const Sizes& counters) {
+                 frame.with_rows(1, [&] {
+                   for (std::size_t k = 0; k < counters.size(); ++k)
+                     frame.bind_index(indices[k], counters[k]);
+                   lower_region(body);
+                 });
+               });
   }
   for (const Value& result : ir::results_of(op)) {
     const Buffer& total = totals[result.position()];
@@ -229,7 +246,9 @@ void TensorLowering::lower_operation(const Op& op) {
   const Value result(op);
   switch (op->kind) {
     case Kind::data: {
-      const Id pointer = frame.code.emit({.opcode = Opcode::data, .attribute = std::get<Tensor>(op->attribute)}, {result.element(), 1, true});
+      const Id pointer =
+          frame.code.emit({.opcode = Opcode::data, .attribute = std::get<Tensor>(op->attribute)},
+                          {result.element(), 1, true});
       frame.buffers[result] = Buffer::dense(pointer, result.type().shape);
       return;
     }
@@ -237,7 +256,8 @@ void TensorLowering::lower_operation(const Op& op) {
     case Kind::reshape: {
       if (result.is_scalar()) break;
       const Buffer source = frame.buffers.at(op->operands[0]);
-      (frame.buffers[result] = Buffer::dense(source.pointer, frame.resolve(result.type().shape))).offset = source.offset;
+      (frame.buffers[result] = Buffer::dense(source.pointer, frame.resolve(result.type().shape))).offset =
+          source.offset;
       return;
     }
     case Kind::copy: return move(op->operands[0], buffer_for(result));
@@ -251,7 +271,8 @@ void TensorLowering::lower_operation(const Op& op) {
       const Sizes counts = frame.resolve(op->operands[1].type().shape);
       std::size_t axis = 0;
       for (const auto& [start, step] : ir::slices(*op)) {
-        slice = slice.along(axis, frame.resolve(start), step ? std::optional(counts[axis]) : std::nullopt, frame.resolve(step.value_or(1)));
+        slice = slice.along(axis, frame.resolve(start), step ? std::optional(counts[axis]) : std::nullopt,
+                            frame.resolve(step.value_or(1)));
         if (step) ++axis;
       }
       return move(op->operands[1], slice);
@@ -268,7 +289,8 @@ void TensorLowering::lower_operation(const Op& op) {
     case Kind::for_loop:
     case Kind::while_loop:
     case Kind::if_else: return lower_control(op);
-    case Kind::effect: return perform({.effect = std::get<Effect>(op->attribute), .location = op->location}, op->operands);
+    case Kind::effect:
+      return perform({.effect = std::get<Effect>(op->attribute), .location = op->location}, op->operands);
     default: break;
   }
   lower_scalar_code(frame, {&op, 1});

@@ -16,8 +16,8 @@ class TensorLowering {
   explicit TensorLowering(Frame& target) : frame(target), tasks(target) {}
 
   /// `at_end` runs after the steps, while every result is still alive.
-  void lower_region(const ir::Region& region, const std::vector<Step>& steps, const std::vector<Destination>& destinations,
-                    const std::function<void()>& at_end = {});
+  void lower_region(const ir::Region& region, const std::vector<Step>& steps,
+                    const std::vector<Destination>& destinations, const std::function<void()>& at_end = {});
   void lower_region(const ir::Region& region, const std::vector<Destination>& destinations = {});
   void lower_map(const Op& op, const std::vector<Buffer>& destinations);
   /// Hands values to the host.

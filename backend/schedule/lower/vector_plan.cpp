@@ -16,7 +16,9 @@ using ir::Region;
 
 constexpr double horizontal_cost = 10;  // of combining a vector's lanes
 
-bool is_access(const ir::Operation& operation) { return operation.kind == Kind::read || operation.kind == Kind::add_to; }
+bool is_access(const ir::Operation& operation) {
+  return operation.kind == Kind::read || operation.kind == Kind::add_to;
+}
 
 Size without_bounds(const Size& size) {
   return size.substitute([](const Value& value) {
@@ -37,7 +39,8 @@ ElementType main_element(const Region& body) {
   ir::walk(body, [&](const Op& op) {
     for (const ir::Type& type : op->types) {
       has_float = has_float || is_float(type.element);
-      if (type.element == ElementType::f64 || (type.element == ElementType::i64 && !has_float)) widest = type.element;
+      if (type.element == ElementType::f64 || (type.element == ElementType::i64 && !has_float))
+        widest = type.element;
     }
   });
   return widest == ElementType::i64 && has_float ? ElementType::f32 : widest;
@@ -59,7 +62,8 @@ bool has_computed_extent(const Region& body) {
   bool found = false;
   ir::walk(body, [&](const Op& op) {
     for (const Size& extent : op->regions.empty() ? Sizes{} : ir::extents_of(op->body())) {
-      extent.for_each_value([&](const Value& value) { found = found || (!ir::is_index(value) && inner.include(value)); });
+      extent.for_each_value(
+          [&](const Value& value) { found = found || (!ir::is_index(value) && inner.include(value)); });
     }
   });
   return found || (ir::contains(body, Kind::if_else) && ir::contains(body, Kind::for_loop));
@@ -101,7 +105,8 @@ class LaneCost {
       return spacing == 0 ? horizontal_cost : spacing == 1 ? 2 : 4 * width_;
     }
     double cost = operation.regions.empty() ? ir::estimate_work(operation) : 0;
-    for (const Region& region : operation.regions) cost += ir::estimate(ir::extents_of(region)) * (1 + of(region));
+    for (const Region& region : operation.regions)
+      cost += ir::estimate(ir::extents_of(region)) * (1 + of(region));
     return cost;
   }
 
@@ -123,7 +128,9 @@ int panel_width(const Region& body, const Value& index) {
       }
     }
   });
-  return width > 0 && width <= 64 && std::has_single_bit(static_cast<unsigned>(width)) ? static_cast<int>(width) : 0;
+  return width > 0 && width <= 64 && std::has_single_bit(static_cast<unsigned>(width))
+             ? static_cast<int>(width)
+             : 0;
 }
 
 class Planner {
@@ -160,7 +167,8 @@ class Planner {
         continue;
       }
       if (op->regions.empty()) cost += ir::estimate_work(*op);
-      for (const Region& inner : op->regions) cost += ir::estimate(ir::extents_of(inner)) * (1 + scalar_cost(inner));
+      for (const Region& inner : op->regions)
+        cost += ir::estimate(ir::extents_of(inner)) * (1 + scalar_cost(inner));
     }
     return cost;
   }
@@ -169,7 +177,8 @@ class Planner {
   bool continues(const Value& outer, const Value& inner, const Size& length) const {
     bool only_in_positions = true;
     const auto note_use = [&](const Value& value) {
-      ir::for_each_value(value, [&](const Value& used) { only_in_positions &= used != outer && used != inner; });
+      ir::for_each_value(value,
+                         [&](const Value& used) { only_in_positions &= used != outer && used != inner; });
     };
     std::ranges::for_each(body_.results, note_use);
     ir::walk(body_, [&](const Op& op) {
@@ -212,7 +221,8 @@ class Planner {
       double step = lanes.of(body_) + (is_reduction_ ? 1 : 0);
       for (const Size& store : stores_) step += lanes.of_store(store);
       const double elements = ir::estimate(length);
-      const double cost = count * step * std::ceil(elements / width) / elements + (is_reduction_ ? horizontal_cost : 0);
+      const double cost =
+          count * step * std::ceil(elements / width) / elements + (is_reduction_ ? horizontal_cost : 0);
       if (cost >= cost_ * 0.95) continue;
 
       cost_ = cost;
@@ -220,7 +230,9 @@ class Planner {
       plan_.merged_indices = merged;
       plan_.length = length;
       const double straight_work = step / std::max(1.0, largest_inner_trips());
-      const int registers = lanes.has_gather || straight_work > 100 ? 1 : straight_work > 14 || frame_.rows.size() > 1 ? 2 : 4;
+      const int registers = lanes.has_gather || straight_work > 100        ? 1
+                            : straight_work > 14 || frame_.rows.size() > 1 ? 2
+                                                                           : 4;
       plan_.lanes = width * registers;
       if (const int panel = panel_width(body_, index); panel >= width) plan_.lanes = panel;
     }
@@ -240,7 +252,8 @@ class Planner {
     ir::walk(body_, [&](const Op& reduction) {
       if (reduction->kind != Kind::reduce || !of_row.include(*reduction)) return;
       ir::walk(reduction->body(), [&](const Op& op) {
-        shares |= op->kind == Kind::read && !of_row.include(*op) && (of_lanes == nullptr || of_lanes->include(*op));
+        shares |=
+            op->kind == Kind::read && !of_row.include(*op) && (of_lanes == nullptr || of_lanes->include(*op));
       });
     });
     return shares;
@@ -261,7 +274,8 @@ class Planner {
         return;
       }
       if (!shares_loads(of_row, lanes ? &lanes->dependents() : nullptr)) continue;
-      auto [tile_lanes, rows] = register_tile(frame_.machine, element_, lanes ? ir::estimate(plan_.length) : 0, extent);
+      auto [tile_lanes, rows] =
+          register_tile(frame_.machine, element_, lanes ? ir::estimate(plan_.length) : 0, extent);
       if (!lanes) rows = static_cast<int>(std::min(extent, 4.0));
       const double rows_filled = extent / std::ceil(extent / rows);
       if (rows_filled <= best * 1.1) continue;
@@ -278,7 +292,8 @@ class Planner {
     if (ir::contains(body_, Kind::reduce) || ir::estimate_work(body_) > 40) return false;
     return std::ranges::any_of(accesses_, [&](const Op& op) {
       const Size position = position_of(frame_, *op);
-      return op->kind == Kind::read && lanes.stride(position) == 2 && position.coefficient_of(index) == Size(1);
+      return op->kind == Kind::read && lanes.stride(position) == 2 &&
+             position.coefficient_of(index) == Size(1);
     });
   }
 
@@ -299,7 +314,8 @@ VectorPlan plan_vectors(const Frame& frame, const Region& body, const Sizes& sto
   return Planner(frame, body, stores, is_reduction).finish();
 }
 
-std::pair<int, int> register_tile(const loops::Machine& machine, ElementType element, double columns, double rows) {
+std::pair<int, int> register_tile(const loops::Machine& machine, ElementType element, double columns,
+                                  double rows) {
   const int width = machine.lanes(element);
   int vectors = machine.vector_registers >= 32 || rows <= 2 ? 4 : 2;
   while (vectors > 1 && columns <= width * (vectors - 1)) vectors /= 2;
@@ -320,7 +336,8 @@ void emit_vector_loop(Frame& frame, const VectorPlan& plan, const std::optional<
     frame.bind_index(plan.vector_index, position);
     const Id in_range = is_masked ? frame.is_non_negative(length - 1 - position, frame.rows[0]) : no_id;
     std::vector<Id> outer_masks;
-    for (Row& row : frame.rows) outer_masks.push_back(std::exchange(row.mask, frame.code.both(row.mask, in_range)));
+    for (Row& row : frame.rows)
+      outer_masks.push_back(std::exchange(row.mask, frame.code.both(row.mask, in_range)));
     body(in_range);
     for (std::size_t k = 0; k < outer_masks.size(); ++k) frame.rows[k].mask = outer_masks[k];
     frame.lanes = 1;
@@ -330,8 +347,9 @@ void emit_vector_loop(Frame& frame, const VectorPlan& plan, const std::optional<
 
   const Size wide = ir::floor_divide(ir::maximum(length, 0), plan.lanes);
   const Size skipped = strip ? strip->number * (strip->length / plan.lanes) : 0;
-  frame.loop(strip ? ir::minimum(wide - skipped, strip->length / plan.lanes) : wide,
-             [&](const Size& vector) { emit_vector((skipped + vector) * plan.lanes, plan.lanes, false); }, note);
+  frame.loop(
+      strip ? ir::minimum(wide - skipped, strip->length / plan.lanes) : wide,
+      [&](const Size& vector) { emit_vector((skipped + vector) * plan.lanes, plan.lanes, false); }, note);
 
   const Size done = wide * plan.lanes;
   const Size left = length - done;
@@ -339,13 +357,16 @@ void emit_vector_loop(Frame& frame, const VectorPlan& plan, const std::optional<
   const auto emit_rest = [&] {
     const int width = plan.width;
     const Size narrow = ir::floor_divide(left.constant() ? left : left + width - 1, width);
-    frame.loop(narrow, [&](const Size& vector) { emit_vector(done + vector * width, width, !left.constant()); }, note);
+    frame.loop(
+        narrow, [&](const Size& vector) { emit_vector(done + vector * width, width, !left.constant()); },
+        note);
     if (const auto odd = static_cast<int>(left.constant().value_or(0) % width); odd > 0) {
       emit_vector(length - odd, odd, false);
     }
   };
   if (!strip) return emit_rest();
-  frame.code.branch(frame.is_non_negative((strip->number + 1) * strip->length - length, frame.rows[0]), emit_rest);
+  frame.code.branch(frame.is_non_negative((strip->number + 1) * strip->length - length, frame.rows[0]),
+                    emit_rest);
 }
 
 }  // namespace tdl::schedule

@@ -8,9 +8,9 @@ struct VectorPlan {
   Value vector_index;  // null if the nest's own loops are scalar
   /// Indices that continue the vector index in memory, and are covered by lengthening its loop.
   Values merged_indices;
-  Size length;     // of that loop, resolved
-  int width = 1;   // the lanes of one register
-  int lanes = 1;   // of the main loop: a few registers, so that they hide each other's latency
+  Size length;    // of that loop, resolved
+  int width = 1;  // the lanes of one register
+  int lanes = 1;  // of the main loop: a few registers, so that they hide each other's latency
   Value row_index;
   int rows = 1;
 };
@@ -19,7 +19,8 @@ struct VectorPlan {
 VectorPlan plan_vectors(const Frame& frame, const ir::Region& body, const Sizes& stores, bool is_reduction);
 
 /// The lanes and rows of a register tile for `columns` by `rows` results.
-std::pair<int, int> register_tile(const loops::Machine& machine, ElementType element, double columns, double rows);
+std::pair<int, int> register_tile(const loops::Machine& machine, ElementType element, double columns,
+                                  double rows);
 
 /// The part of a vector loop that covers block `number`, of `length` elements, a multiple of the lanes.
 struct Strip {
@@ -27,8 +28,8 @@ struct Strip {
   std::int64_t length;
 };
 
-/// Emits `body` over the plan's vector index, or one strip of it, with that index bound and `frame.lanes` set:
-/// wide vectors first, then narrow ones for what is left. `body` is told the mask of the lanes in range.
+/// Emits `body` over the plan's vector index, or one strip of it, with that index bound and `frame.lanes`
+/// set: wide vectors first, then narrow ones for what is left. `body` is told the mask of the lanes in range.
 void emit_vector_loop(Frame& frame, const VectorPlan& plan, const std::optional<Strip>& strip,
                       const std::function<void(Id in_range)>& body);
 

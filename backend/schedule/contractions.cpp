@@ -1,0 +1,247 @@
+#include "backend/schedule/contractions.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "backend/schedule/lower/vector_plan.h"
+#include "backend/schedule/operand.h"
+#include "ir/analysis.h"
+#include "ir/prover.h"
+#include "ir/rewriter.h"
+
+namespace tdl::schedule {
+namespace {
+
+using namespace ir;
+
+/// `sum(if guards { a * b } else { 0 })` in a nest.
+struct Contraction {
+  Op reduction;
+  Region scope;  // the nest's indices, then the reduction's, and every operation before the product
+  Values outer_indices;
+  Sizes guards;
+  bool is_guarded = false;
+  Value product;
+};
+
+std::optional<Contraction> as_contraction(const Op& reduction, Contraction found) {
+  if (reduction->reducer() != Reducer::sum || !is_float(reduction->types[0].element)) return std::nullopt;
+  const Values& inner = reduction->body().parameters;
+  if (Dependents(found.scope, found.outer_indices).include(extents_of(reduction->body())))
+    return std::nullopt;
+  found.reduction = reduction;
+  found.scope.parameters.insert(found.scope.parameters.end(), inner.begin(), inner.end());
+  for (const Region* region = &reduction->body();;) {
+    found.scope.operations.insert(found.scope.operations.end(), region->operations.begin(),
+                                  region->operations.end());
+    found.product = region->results[0];
+    const Operation& last = *found.product.op();
+    if (std::ranges::count(region->operations, found.product.op()) == 0) return std::nullopt;
+    if (is_primitive(found.product, Primitive::multiply)) break;
+    if (last.kind != Kind::if_else || last.types.size() != 1 || !is_constant(last.regions[1].results[0], 0) ||
+        !collect_facts(last.operands[0], true, found.guards)) {
+      return std::nullopt;
+    }
+    found.is_guarded = true;
+    region = last.regions.data();
+  }
+  return std::ranges::all_of(found.guards, is_free_of_data) ? std::optional(found) : std::nullopt;
+}
+
+void find_contractions(const Region& region, Contraction around, std::vector<Contraction>& contractions) {
+  for (const Op& op : region.operations) {
+    if (op->kind == Kind::reduce) {
+      if (auto contraction = as_contraction(op, around)) contractions.push_back(std::move(*contraction));
+    } else if (op->kind == Kind::if_else) {
+      Contraction guarded = around;
+      guarded.is_guarded = true;
+      for (const Region& branch : op->regions) find_contractions(branch, guarded, contractions);
+    }
+    around.scope.operations.push_back(op);
+  }
+}
+
+/// One way to lay a contraction's operands out, and about how many cycles it takes.
+struct Layout {
+  std::size_t vector_operand = 0;
+  Value vector_index;
+  bool copies_vector_operand = false;
+  int panel = 0;
+  bool copies_row_operand = false;
+  double cycles = 0;
+};
+
+class LayoutChooser {
+ public:
+  LayoutChooser(const Contraction& contraction, const std::array<Operand, 2>& operands,
+                const loops::Machine& machine)
+      : outer_(contraction.outer_indices),
+        inner_(contraction.reduction->body().parameters),
+        operands_(operands),
+        machine_(machine),
+        element_(contraction.product.element()) {}
+
+  std::optional<Layout> choose() const {
+    std::optional<Layout> best;
+    if (estimate(extents_of({outer_})) * depth() < 2048 || std::min(reuse_of(0), reuse_of(1)) < 2)
+      return best;
+    for (const Value& index : outer_) {
+      if (operands_[0].uses(index) == operands_[1].uses(index) || extent_of(index) == 1) continue;
+      const auto layout = along(index, operands_[0].uses(index) ? 0 : 1);
+      if (layout && (!best || layout->cycles <= best->cycles)) best = layout;
+    }
+    return best;
+  }
+
+ private:
+  double depth() const { return estimate(extents_of({inner_})); }
+
+  /// How many results each element of an operand takes part in.
+  double reuse_of(std::size_t side) const {
+    double reuse = 1;
+    for (const Value& index : outer_) reuse *= operands_[side].uses(index) ? 1 : estimate(extent_of(index));
+    return reuse;
+  }
+
+  /// The bytes between one term's element and the next's.
+  double term_stride(const Operand& operand) const {
+    const auto last = std::find_if(inner_.rbegin(), inner_.rend(),
+                                   [&](const Value& v) { return extent_of(v) != 1 && operand.uses(v); });
+    return last == inner_.rend()
+               ? 0
+               : estimate(operand.stride(*last).value_or(1)) * static_cast<double>(byte_size(element_));
+  }
+
+  std::optional<Layout> along(const Value& index, std::size_t side) const {
+    const Operand& vectors = operands_[side];
+    const Operand& scalars = operands_[1 - side];
+    const Operand::Axis& axis = vectors.axis_of(index);
+    if (axis.position.coefficient_of(index) != Size(1)) return std::nullopt;
+
+    double most_rows = 1;
+    for (const Value& other : outer_) {
+      if (!vectors.uses(other)) most_rows = std::max(most_rows, estimate(extent_of(other)));
+    }
+    const double columns = estimate(extent_of(index));
+    const double width = machine_.lanes(element_);
+    const auto [lanes, rows] = register_tile(machine_, element_, columns, most_rows);
+
+    Layout layout{.vector_operand = side, .vector_index = index};
+    const bool is_contiguous = vectors.stride(index) == Size(1);
+    const bool is_window = axis.indices.size() > 1;
+    // Rows far apart fall into few cache sets, and defeat the prefetcher.
+    const bool is_sparse = !is_window && term_stride(vectors) > 256 && depth() >= 32 && reuse_of(side) >= 12;
+    layout.copies_vector_operand = !vectors.is_plain() || !is_contiguous || is_sparse;
+    if (layout.copies_vector_operand && !is_window && (columns > 4 * width || !extent_of(index).constant()))
+      layout.panel = lanes;
+    layout.copies_row_operand =
+        !scalars.is_plain() || (std::fmod(term_stride(scalars), 1024) == 0 && term_stride(scalars) > 0 &&
+                                depth() >= 128 && reuse_of(1 - side) >= 128);
+
+    // Two multiply-adds start each cycle, if there are eight independent ones.
+    const double results = estimate(extents_of({outer_}));
+    const double in_flight = std::min(1.0, rows * (lanes / width) / 8);
+    layout.cycles = results * depth() * std::ceil(columns / width) / columns / 2 / in_flight;
+    if (layout.copies_vector_operand) layout.cycles += vectors.estimate_size() * (is_contiguous ? 0.4 : 0.8);
+    if (layout.copies_row_operand) layout.cycles += scalars.estimate_size() * 0.6;
+    const auto last =
+        std::find_if(outer_.rbegin(), outer_.rend(), [](const Value& v) { return extent_of(v) != 1; });
+    if (index != *last) layout.cycles += results * 2;
+    return layout;
+  }
+
+  const Values& outer_;
+  const Values& inner_;
+  const std::array<Operand, 2>& operands_;
+  const loops::Machine& machine_;
+  ElementType element_;
+};
+
+class Packer : public Rewriter {
+ public:
+  Packer(Builder& target, const loops::Machine& machine) : Rewriter(target), machine_(machine) {}
+
+  Values rewrite(const Op& op) override {
+    if (const auto packed = packed_.find(op.get()); packed != packed_.end()) {
+      builder.open(renew(op->body().parameters));
+      Values factors;
+      for (const auto& [tensor, index] : packed->second)
+        factors.push_back(builder.read(tensor, (*this)(index)));
+      return {builder.reduce(Reducer::sum, builder.close({builder.apply(Primitive::multiply, factors)}))};
+    }
+    const bool is_nest = op->kind == Kind::map || op->kind == Kind::accumulate;
+    if (is_nest && !op->has_check &&
+        std::ranges::all_of(op->body().operations, [](const Op& inner) { return is_scalar_code(*inner); })) {
+      const Values indices = indices_of(op->body());
+      std::vector<Contraction> contractions;
+      find_contractions(op->body(), {.scope = {indices}, .outer_indices = indices}, contractions);
+      for (const Contraction& contraction : contractions) pack(contraction);
+    }
+    return clone(op);
+  }
+
+ private:
+  void pack(const Contraction& contraction) {
+    const Values& factors = contraction.product.op()->operands;
+    const std::array operands{Operand(contraction.scope, factors[0], contraction.guards),
+                              Operand(contraction.scope, factors[1], contraction.guards)};
+    const auto is_taken = [&](const Size& guard) {
+      return operands[0].takes_guard(guard) || operands[1].takes_guard(guard);
+    };
+    const auto is_movable = [&](const Value& factor) {
+      return std::ranges::all_of(slice_for(contraction.scope, {factor}), &Operation::is_pure);
+    };
+    if (!std::ranges::all_of(contraction.guards, is_taken) || !std::ranges::all_of(factors, is_movable))
+      return;
+    const auto layout = LayoutChooser(contraction, operands, machine_).choose();
+    if (!layout || (!layout->copies_vector_operand && !layout->copies_row_operand)) return;
+
+    std::array<Operand::Stored, 2> stored;
+    for (std::size_t side = 0; side < 2; ++side) {
+      const Operand& operand = operands[side];
+      const bool is_vector = side == layout->vector_operand;
+      const bool is_copied = is_vector ? layout->copies_vector_operand : layout->copies_row_operand;
+      if (!is_copied) {
+        const Operation& read = *operand.value().op();
+        stored[side] = {(*this)(read.operands[0]), read.sizes};
+        if (!contraction.guards.empty() && !is_always_inside(read)) return;
+        continue;
+      }
+      Values order = contraction.outer_indices;
+      if (is_vector) std::erase(order, layout->vector_index);
+      const std::size_t leading = order.size();
+      const Values& inner = contraction.reduction->body().parameters;
+      order.insert(order.end(), inner.begin(), inner.end());
+      if (is_vector) order.push_back(layout->vector_index);
+      const auto copy = operand.store(
+          builder, [&](const Value& value) { return (*this)(value); }, order, leading,
+          is_vector ? layout->panel : 0, contraction.is_guarded);
+      if (!copy) return;
+      stored[side] = *copy;
+    }
+    packed_.emplace(contraction.reduction.get(), stored);
+  }
+
+  static bool is_always_inside(const Operation& read) {
+    for (std::size_t axis = 0; axis < read.sizes.size(); ++axis) {
+      const Size& index = read.sizes[axis];
+      if (!proves_non_negative(index) ||
+          !proves_non_negative(read.operands[0].type().shape[axis] - 1 - index))
+        return false;
+    }
+    return true;
+  }
+
+  const loops::Machine& machine_;
+  std::unordered_map<const Operation*, std::array<Operand::Stored, 2>> packed_;
+};
+
+}  // namespace
+
+Function pack_contractions(const Function& function, const loops::Machine& machine) {
+  Builder builder;
+  return Packer(builder, machine).run(function);
+}
+
+}  // namespace tdl::schedule

@@ -1,0 +1,212 @@
+#include "backend/schedule/operand.h"
+
+#include <algorithm>
+
+#include "ir/analysis.h"
+#include "ir/rewriter.h"
+
+namespace tdl::schedule {
+namespace {
+
+using namespace ir;
+
+std::int64_t step_of(const Size& size, const Value& index) {
+  return size.coefficient_of(index).value_or(0).constant().value_or(0);
+}
+
+/// Notes whether every read that it emits is in range.
+class CheckedCopier : public Rewriter {
+ public:
+  using Rewriter::Rewriter;
+
+  Values rewrite(const Op& op) override {
+    for (std::size_t axis = 0; op->kind == Kind::read && axis < op->sizes.size(); ++axis) {
+      const Size index = (*this)(op->sizes[axis]);
+      const Size size = (*this)(op->operands[0]).type().shape[axis];
+      is_safe =
+          is_safe && builder.proves_non_negative(index) && builder.proves_non_negative(size - 1 - index);
+    }
+    is_safe = is_safe && op->kind != Kind::bound;
+    return clone(op);
+  }
+
+  bool is_safe = true;
+};
+
+}  // namespace
+
+Operand::Operand(const Region& scope, const Value& value, const Sizes& guards)
+    : value_(value), slice_{{}, slice_for(scope, {value}), {value}}, scope_indices_(scope.parameters) {
+  const Values used = free_values(slice_);
+  for (const Value& index : scope.parameters) {
+    if (std::ranges::count(used, index) > 0) slice_.parameters.push_back(index);
+  }
+  for (const Size& guard : guards) {
+    if (takes_guard(guard)) guards_.push_back(guard);
+  }
+  find_axes();
+}
+
+bool Operand::uses(const Value& index) const { return std::ranges::count(slice_.parameters, index) > 0; }
+
+bool Operand::takes_guard(const Size& guard) const {
+  return std::ranges::all_of(scope_indices_,
+                             [&](const Value& index) { return uses(index) || !guard.depends_on(index); });
+}
+
+bool Operand::is_plain() const {
+  return guards_.empty() && slice_.operations.size() == 1 && value_.op()->kind == Kind::read;
+}
+
+std::optional<Size> Operand::stride(const Value& index) const {
+  Op largest;
+  walk(slice_, [&](const Op& op) {
+    if (op->kind != Kind::read) return;
+    if (!largest || estimate(op->operands[0].type().shape) > estimate(largest->operands[0].type().shape))
+      largest = op;
+  });
+  return largest ? flatten(largest->sizes, largest->operands[0].type().shape).coefficient_of(index) : Size(1);
+}
+
+const Operand::Axis& Operand::axis_of(const Value& index) const {
+  return *std::ranges::find_if(axes_,
+                               [&](const Axis& axis) { return std::ranges::count(axis.indices, index) > 0; });
+}
+
+double Operand::estimate_size() const {
+  double size = 1;
+  for (const Axis& axis : axes_) size *= estimate(axis.extent);
+  return size;
+}
+
+void Operand::find_axes() {
+  // Every polynomial through which the factor sees its indices.
+  Sizes views = guards_;
+  const auto note = [&](const Values& values) {
+    for (const Value& value : values) {
+      if (value.is_scalar() && value.element() == ElementType::i64) views.emplace_back(value);
+    }
+  };
+  note(slice_.results);
+  walk(slice_, [&](const Op& op) {
+    views.insert(views.end(), op->sizes.begin(), op->sizes.end());
+    if (op->kind == Kind::primitive && is_comparison(op->primitive()) &&
+        op->operands[0].element() == ElementType::i64) {
+      views.push_back(Size(op->operands[0]) - Size(op->operands[1]));
+    } else {
+      note(op->operands);
+    }
+    for (const Region& region : op->regions) {
+      note(region.results);
+      for (const Size& extent : extents_of(region)) views.push_back(extent);
+    }
+  });
+  Values linear = slice_.parameters;
+  std::erase_if(linear, [&](const Value& index) {
+    return std::ranges::any_of(
+        views, [&](const Size& view) { return view.depends_on(index) && step_of(view, index) == 0; });
+  });
+  const auto linear_part = [&](const Size& view) {
+    Size part;
+    for (const Value& index : linear) part = part + Size(index) * step_of(view, index);
+    return part;
+  };
+
+  for (const Value& index : slice_.parameters) {
+    if (std::ranges::any_of(axes_,
+                            [&](const Axis& axis) { return std::ranges::count(axis.indices, index) > 0; }))
+      continue;
+    axes_.push_back({{index}, index, Size(index), maximum(extent_of(index), 0)});
+    const auto first =
+        std::ranges::find_if(views, [&](const Size& view) { return linear_part(view).depends_on(index); });
+    if (first == views.end()) continue;
+    Size form = linear_part(*first);
+    if (std::ranges::none_of(linear, [&](const Value& v) { return step_of(form, v) == 1; })) form = -form;
+
+    Axis window{.position = form, .extent = 1};
+    for (const Value& member : linear) {
+      const std::int64_t step = step_of(form, member);
+      if (step == 0) continue;
+      window.indices.push_back(member);
+      if (step == 1) window.carrier = member;
+      window.extent = window.extent + (extent_of(member) - 1) * std::abs(step);
+      if (step < 0) window.position = window.position - (extent_of(member) - 1) * step;
+    }
+    const bool is_only_view = std::ranges::all_of(views, [&](const Size& view) {
+      const Size part = linear_part(view);
+      return part == form || part == -form ||
+             std::ranges::none_of(window.indices, [&](const Value& v) { return part.depends_on(v); });
+    });
+    window.extent = maximum(window.extent, 0);
+    if (window.carrier && is_only_view && estimate(window.extent) < estimate(extents_of({window.indices})))
+      axes_.back() = window;
+  }
+}
+
+std::optional<Operand::Stored> Operand::store(Builder& builder,
+                                              const std::function<Value(const Value&)>& outer,
+                                              const Values& order, std::size_t leading, int panel,
+                                              bool was_guarded) const {
+  CheckedCopier copier(builder);
+  Values outer_values = free_values(slice_);
+  for (const Size& guard : guards_)
+    guard.for_each_value([&](const Value& value) { outer_values.push_back(value); });
+  for (const Value& value : outer_values) copier.bind(value, outer(value));
+
+  // An axis stands where the last of its indices does.
+  std::vector<const Axis*> ordered;
+  std::size_t leading_axes = 0;
+  for (std::size_t k = 0; k < order.size(); ++k) {
+    if (!uses(order[k])) continue;
+    std::erase(ordered, &axis_of(order[k]));
+    ordered.push_back(&axis_of(order[k]));
+    if (k < leading) leading_axes = ordered.size();
+  }
+  Stored stored;
+  Values indices;
+  Sizes guards;
+  bool has_window = false;
+  for (const Axis* axis : ordered) {
+    const Size extent = copier(axis->extent);
+    const bool is_cut = panel > 0 && axis == ordered.back();
+    Size position(indices.emplace_back(make_index(is_cut ? panel : extent, axis->carrier.name())));
+    stored.index.push_back(is_cut ? modulo(axis->position, panel) : axis->position);
+    if (is_cut) {
+      const auto at = static_cast<std::ptrdiff_t>(std::min(leading_axes, indices.size() - 1));
+      const Value number = make_index(floor_divide(extent + panel - 1, panel));
+      indices.insert(indices.begin() + at, number);
+      stored.index.insert(stored.index.begin() + at, floor_divide(axis->position, panel));
+      position = position + Size(number) * panel;
+      guards.push_back(extent - 1 - position);
+    }
+    for (const Value& index : axis->indices) copier.bind(index, Size(0).value());
+    copier.bind(axis->carrier, (position - copier(axis->position)).value());
+    has_window = has_window || axis->indices.size() > 1;
+  }
+  for (const Size& guard : guards_) guards.push_back(copier(guard));
+
+  builder.open(indices);
+  Value condition = boolean(true);
+  for (const Size& guard : guards) {
+    condition =
+        builder.apply(Primitive::bit_and,
+                      {condition, builder.apply(Primitive::less_equal, {Size(0).value(), guard.value()})});
+  }
+  builder.open_branch(condition, true);
+  for (const Op& op : slice_.operations) copier.visit(op);
+  Region taken = builder.close({copier(value_)});
+  const Value element =
+      builder.if_else(condition, std::move(taken), {.results = {constant(value_.element(), 0)}})[0];
+  Region body = builder.close({element});
+
+  // The copy is made even if the nest makes no trips, and without the guards that went to the other factor.
+  const bool always_ran =
+      !was_guarded && !has_window && std::ranges::all_of(scope_indices_, [&](const Value& index) {
+        return uses(index) || extent_of(index).constant().value_or(0) > 0;
+      });
+  if (!copier.is_safe && !always_ran) return std::nullopt;
+  stored.tensor = builder.map(std::move(body))[0];
+  return stored;
+}
+
+}  // namespace tdl::schedule

@@ -1,0 +1,256 @@
+#include "ir/transforms/distribute.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "ir/analysis.h"
+#include "ir/rewriter.h"
+
+namespace tdl::ir {
+namespace {
+
+bool is_nest(const Operation& operation) {
+  const Kind kind = operation.kind;
+  return (kind == Kind::map || kind == Kind::reduce || kind == Kind::accumulate) &&
+         !indices_of(operation.body()).empty();
+}
+
+/// Whether it is too costly to compute again for each nest that needs it.
+bool is_heavy(const Operation& operation) {
+  if (operation.adds_outside || operation.kind == Kind::stack) return false;
+  if (operation.kind == Kind::if_else && is_scalar_code(operation)) return estimate_work(operation) > 16;
+  return !operation.regions.empty() || !is_scalar_code(operation);
+}
+
+/// Whether a sum of products in the nest has a factor that several of its trips could share.
+bool hides_contraction(const Region& body) {
+  bool found = false;
+  for (const Value& index : indices_of(body)) {
+    if (estimate(extent_of(index)) < 4) continue;
+    const Dependents of_index(body, {index});
+    walk(body, [&](const Op& op) {
+      if (op->kind != Kind::reduce || op->reducer() != Reducer::sum) return;
+      const Value& term = op->body().results[0];
+      found = found || (is_primitive(term, Primitive::multiply) && estimate(extents_of(op->body())) >= 4 &&
+                        of_index.include(term.op()->operands[0]) != of_index.include(term.op()->operands[1]));
+    });
+  }
+  return found;
+}
+
+/// Whether the nest adds somewhere that its indices alone decide.
+bool has_affine_addition(const Operation& nest) {
+  bool found = false;
+  walk(nest.body(), [&](const Op& op) {
+    if (op->kind != Kind::add_to) return;
+    bool is_affine = true;
+    for (const Size& size : op->sizes)
+      size.for_each_value([&](const Value& v) { is_affine &= is_index(v) || nest.uses(v); });
+    found = found || is_affine;
+  });
+  return found;
+}
+
+/// Takes the heavy operations out of one nest's body.
+class Splitter : public Rewriter {
+ public:
+  Splitter(Builder& target, const Operation& nest)
+      : Rewriter(target), nest_(nest), body_(nest.body()), indices_(indices_of(body_)) {
+    for (const Value& index : indices_) dependents_.emplace_back(body_, Values{index});
+    for (const Op& op : body_.operations) {
+      if (is_heavy(*op)) lifted_.emplace(op.get(), Lifted{});
+    }
+  }
+
+  /// A map around one map, or a reduction around one like it, is a flat nest in disguise.
+  bool is_perfect() const {
+    if (lifted_.size() != 1 || body_.results.empty()) return false;
+    const Operation& inner = *lifted_.begin()->first;
+    return inner.kind == nest_.kind &&
+           (inner.kind == Kind::map || (inner.kind == Kind::reduce && inner.reducer() == nest_.reducer())) &&
+           std::ranges::all_of(body_.results,
+                               [&](const Value& result) { return result.op().get() == &inner; }) &&
+           is_rectangular(extents_of(inner.body()));
+  }
+
+  Values flatten() {
+    const Op inner = body_.results[0].op();
+    Values indices = renew(indices_);
+    for (const Value& index : renew(inner->body().parameters)) indices.push_back(index);
+    lifted_.clear();
+    builder.open(indices);
+    for (const Op& op : body_.operations) {
+      if (op != inner) visit(op);
+    }
+    const Values yielded =
+        inline_region(inner->body(), {indices.begin() + std::ssize(indices_), indices.end()});
+    Values results;
+    for (const Value& result : body_.results) results.push_back(yielded[result.position()]);
+    Operation flat{.kind = nest_.kind, .attribute = nest_.attribute};
+    flat.regions.push_back(builder.close(results));
+    return builder.emit(std::move(flat));
+  }
+
+  bool can_split() {
+    const bool is_flat_already =
+        nest_.kind == Kind::map && lifted_.size() == 1 && lifted_.begin()->first->kind == Kind::reduce;
+    if (lifted_.empty() || is_flat_already || lifted_.size() * body_.operations.size() > 4000) return false;
+    lift_shared_transcendentals();
+    double own_bytes = 1 << 16;
+    for (const Value& value : nest_.free_values) own_bytes += estimate_bytes(value.type());
+    for (const Type& type : nest_.types) own_bytes += estimate_bytes(type);
+    for (const Op& op : body_.operations) {
+      const auto lifted = lifted_.find(op.get());
+      if (lifted == lifted_.end()) continue;
+      const std::vector<Op> slice = light_slice(*op);
+      const bool may_fault = op->has_bound || std::ranges::any_of(slice, &Operation::has_bound);
+      if (op->types.empty() || std::ranges::any_of(slice, &Operation::adds_outside)) return false;
+      double copies = 1;
+      for (std::size_t k = 0; k < indices_.size(); ++k) {
+        const Size& extent = extent_of(indices_[k]);
+        if (!dependents_[k].include(*op) && (!may_fault || builder.proves_non_negative(extent - 1))) continue;
+        lifted->second.indices.push_back(indices_[k]);
+        copies *= estimate(extent);
+      }
+      for (const Type& type : op->types) {
+        if (!is_rectangular(type.shape) || copies * estimate_bytes(type) > 64 * own_bytes) return false;
+      }
+    }
+    return true;
+  }
+
+  Values split(const Op& nest) {
+    for (const Op& op : body_.operations) {
+      if (lifted_.contains(op.get())) lift(op);
+    }
+    return clone(nest);
+  }
+
+  Values rewrite(const Op& op) override {
+    const auto lifted = lifted_.find(op.get());
+    if (lifted == lifted_.end()) return clone(op);
+    Values parts;
+    for (const Value& whole : lifted->second.results)
+      parts.push_back(builder.subtensor(whole, as_sizes((*this)(lifted->second.indices))));
+    return parts;
+  }
+
+ private:
+  struct Lifted {
+    Values indices;
+    Values results;
+  };
+
+  bool is_rectangular(const Sizes& sizes) const {
+    bool outer = true;
+    for (const Size& size : sizes)
+      size.for_each_value([&](const Value& value) { outer = outer && nest_.uses(value); });
+    return outer;
+  }
+
+  /// What `user` needs of the body, as far back as the lifted operations.
+  std::vector<Op> light_slice(const Operation& user) const {
+    std::unordered_set<const Operation*> needed;
+    for (const Value& value : user.free_values) needed.insert(value.op().get());
+    std::vector<Op> slice;
+    for (auto op = body_.operations.rbegin(); op != body_.operations.rend(); ++op) {
+      if (!needed.contains(op->get())) continue;
+      slice.insert(slice.begin(), *op);
+      if (lifted_.contains(op->get())) continue;
+      for (const Value& value : (*op)->free_values) needed.insert(value.op().get());
+    }
+    return slice;
+  }
+
+  void lift_shared_transcendentals() {
+    std::unordered_map<const Operation*, int> users;
+    const auto count_uses = [&](const Operation& user) {
+      for (const Op& op : light_slice(user)) ++users[op.get()];
+    };
+    count_uses(*finish({.kind = Kind::stack, .operands = body_.results}));
+    for (auto op = body_.operations.rbegin(); op != body_.operations.rend(); ++op) {
+      if ((*op)->kind == Kind::primitive && is_transcendental((*op)->primitive()) && users[op->get()] > 1) {
+        lifted_.emplace(op->get(), Lifted{});
+      }
+      if (lifted_.contains(op->get()) || (*op)->adds_outside) count_uses(**op);
+    }
+  }
+
+  void lift(const Op& op) {
+    Lifted& lifted = lifted_.at(op.get());
+    const Location outer = std::exchange(builder.location, op->location);
+    Values indices;
+    for (const Value& index : lifted.indices) {
+      bind(index, indices.emplace_back(make_index(maximum(extent_of(index), 0), index.name())));
+    }
+    const auto source = op->kind == Kind::reshape ? lifted_.find(op->operands[0].op().get()) : lifted_.end();
+    if (source != lifted_.end() && source->second.indices == lifted.indices) {
+      Sizes shape = extents_of({indices});
+      shape.insert(shape.end(), op->types[0].shape.begin(), op->types[0].shape.end());
+      lifted.results = {builder.reshape(source->second.results[op->operands[0].position()], shape)};
+    } else {
+      const Values own = op->kind == Kind::map ? renew(op->body().parameters) : Values{};
+      indices.insert(indices.end(), own.begin(), own.end());
+      builder.open(indices);
+      for (const Op& needed : light_slice(*op)) visit(needed);
+      const Values yielded = op->kind == Kind::map ? inline_region(op->body(), own) : clone(op);
+      lifted.results = builder.map(builder.close(yielded));
+    }
+    for (std::size_t k = 0; k < lifted.results.size(); ++k) lifted.results[k].suggest_name(op->names[k]);
+    builder.location = outer;
+  }
+
+  const Operation& nest_;
+  const Region& body_;
+  Values indices_;
+  std::vector<Dependents> dependents_;  // of each index
+  std::unordered_map<const Operation*, Lifted> lifted_;
+};
+
+class Distributor : public Rewriter {
+ public:
+  using Rewriter::Rewriter;
+
+  Values rewrite(const Op& op) override {
+    if (!is_nest(*op) || op->has_check) return clone(op);
+    const bool was_wanted = wanted_;
+    wanted_ =
+        wanted_ || (op->kind == Kind::accumulate ? has_affine_addition(*op) : hides_contraction(op->body()));
+    const bool is_wanted = wanted_;
+    Operation inner_first{.kind = op->kind, .operands = (*this)(op->operands), .attribute = op->attribute};
+    builder.consume(inner_first.operands);
+    inner_first.regions.push_back(without_dead_operations(clone_region(op->body())));
+    wanted_ = was_wanted;
+    for (const Type& type : op->types) inner_first.types.push_back((*this)(type));
+
+    const Op nest = finish(inner_first);
+    Splitter splitter(builder, *nest);
+    if (splitter.is_perfect()) return splitter.flatten();
+    if (is_wanted && splitter.can_split()) return splitter.split(nest);
+    return builder.emit(std::move(inner_first));
+  }
+
+ private:
+  /// Splitting an inner nest leaves views that nothing reads.
+  static Region without_dead_operations(Region region) {
+    Values needed = region.results;
+    for (const Op& op : region.operations) {
+      if (!op->is_pure()) needed.insert(needed.end(), op->free_values.begin(), op->free_values.end());
+    }
+    std::unordered_set<const Operation*> kept;
+    for (const Op& op : slice_for(region, needed)) kept.insert(op.get());
+    std::erase_if(region.operations, [&](const Op& op) { return op->is_pure() && !kept.contains(op.get()); });
+    return region;
+  }
+
+  bool wanted_ = false;  // by a nest around this one
+};
+
+}  // namespace
+
+Function distribute(const Function& function) {
+  Builder builder;
+  return Distributor(builder).run(function);
+}
+
+}  // namespace tdl::ir

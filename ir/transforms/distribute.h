@@ -1,0 +1,11 @@
+#pragma once
+#include "ir/function.h"
+
+namespace tdl::ir {
+
+/// Splits a rectangular nest whose body holds other nests into flat ones, each over only the indices that it
+/// depends on. That exposes a matrix product however it was nested, and an accumulation's terms. It declines
+/// where nothing would gain, or a temporary would dwarf the nest's inputs and outputs.
+Function distribute(const Function& function);
+
+}  // namespace tdl::ir

@@ -1,0 +1,323 @@
+#include "ir/transforms/gather.h"
+
+#include <algorithm>
+
+#include "ir/analysis.h"
+#include "ir/rewriter.h"
+#include "ir/transforms/index_solver.h"
+
+namespace tdl::ir {
+namespace {
+
+using Axis = IndexSolution::Axis;
+
+/// One `add_to`, and the way to it from an `accumulate`.
+struct Site {
+  struct Level {
+    const Region* region;
+    Op next;  // in that region: an inner accumulate, an `if`, or the addition
+  };
+  std::vector<Level> path;
+  Values indices;
+  IndexSolution solution;
+
+  const Operation& addition() const { return *path.back().next; }
+  bool is_true_branch(std::size_t level) const {
+    return path[level + 1].region == path[level].next->regions.data();
+  }
+
+  /// For each level, the operations that the conditions below it and `wanted` need.
+  std::vector<std::vector<Op>> slices(const Value& wanted) const {
+    std::vector<std::vector<Op>> slices(path.size());
+    Values needed{wanted};
+    for (std::size_t level = path.size(); level-- > 0;) {
+      if (path[level].next->kind == Kind::if_else) needed.push_back(path[level].next->operands[0]);
+      slices[level] = slice_for(*path[level].region, needed);
+      for (const Op& op : slices[level])
+        needed.insert(needed.end(), op->free_values.begin(), op->free_values.end());
+    }
+    return slices;
+  }
+};
+
+bool is_made_of_outer_values(const Size& size, const Operation& nest, const Values& indices = {}) {
+  bool outer = true;
+  size.for_each_value(
+      [&](const Value& value) { outer &= nest.uses(value) || std::ranges::count(indices, value) > 0; });
+  return outer;
+}
+
+void find_sites(const Operation& nest, const Region& region, Site way, std::vector<Site>& sites) {
+  for (const Value& index : indices_of(region)) {
+    if (!is_made_of_outer_values(extent_of(index), nest)) return;
+    way.indices.push_back(index);
+  }
+  way.path.push_back({&region, nullptr});
+  for (const Op& op : region.operations) {
+    if (!op->adds_outside) continue;
+    way.path.back().next = op;
+    if (op->kind == Kind::add_to) sites.push_back(way);
+    if (op->kind != Kind::if_else && (op->kind != Kind::accumulate || !op->operands.empty())) continue;
+    for (const Region& inner : op->regions) find_sites(nest, inner, way, sites);
+  }
+}
+
+/// The cost of the site's term, if it can be computed apart from the rest of the nest.
+std::optional<double> term_work(const Site& site) {
+  const Operation& addition = site.addition();
+  Values wanted{addition.operands[1]};
+  for (const Size& size : addition.sizes) wanted.push_back(size.value());
+  double work = 0;
+  for (const Value& value : wanted) {
+    for (const std::vector<Op>& slice : site.slices(value)) {
+      for (const Op& op : slice) {
+        if (!op->is_pure() || !is_scalar_code(*op) ||
+            (estimate_work(*op) > 64 && site.indices.size() > indices_of(*site.path[0].region).size())) {
+          return std::nullopt;
+        }
+        work += estimate_work(*op);
+      }
+    }
+  }
+  return work;
+}
+
+bool solve(const Operation& nest, Site& site) {
+  const Operation& addition = site.addition();
+  const Sizes& shape = addition.operands[0].type().shape;
+  const auto is_data = [&](const Size& size) { return !is_made_of_outer_values(size, nest, site.indices); };
+  const auto depends = [&](const Size& size, const Value& index) {
+    return is_data(size) ? Dependents(nest.body(), {index}).include(size) : size.depends_on(index);
+  };
+  auto solution = solve_indices(site.indices, addition.sizes, shape, depends, is_data);
+  if (!solution) return false;
+  // A position from data is computed once for each element, so only the box may decide whether it exists.
+  const bool is_guarded = std::ranges::any_of(
+      site.path, [](const Site::Level& level) { return level.next->kind == Kind::if_else; });
+  if (std::ranges::any_of(addition.sizes, is_data) &&
+      (!solution->conditions.empty() || (is_guarded && !solution->summed.empty())))
+    return false;
+  if (std::ranges::any_of(addition.sizes, is_data) && !is_constant(extents_of({solution->summed})))
+    return false;
+  site.solution = std::move(*solution);
+  const double trips =
+      estimate(extents_of({site.solution.box})) * estimate(extents_of({site.solution.summed}));
+  return trips <= 4 * estimate(extents_of({site.indices})) + estimate(shape);
+}
+
+class Gatherer : public Rewriter {
+ public:
+  using Rewriter::Rewriter;
+
+  Values rewrite(const Op& op) override {
+    if (op->kind == Kind::add_to && gathered_.contains(op.get())) return {};
+    if (op->kind != Kind::accumulate || op->has_check || op->has_effect) return clone(op);
+    const Region& body = op->body();
+    std::vector<Site> sites;
+    find_sites(*op, body, {}, sites);
+    double repeated_work = 0;
+    std::erase_if(sites, [&](Site& site) {
+      const auto work =
+          gathered_.contains(&site.addition()) || site.indices.empty() ? std::nullopt : term_work(site);
+      if (!work || !solve(*op, site)) return true;
+      repeated_work += *work;
+      return false;
+    });
+    // Many terms of one long computation are better added where they are.
+    if (repeated_work > 64 + 3 * estimate_work(body)) return clone(op);
+
+    Operation rest{.kind = Kind::accumulate, .operands = (*this)(op->operands)};
+    const auto accumulators = std::span(body.parameters).last(op->operands.size());
+    std::vector<const Site*> additions;
+    for (const Site& site : sites) {
+      const auto own = std::ranges::find(accumulators, site.addition().operands[0]);
+      Value* total = own == accumulators.end() ? nullptr : &rest.operands[own - accumulators.begin()];
+      if (total != nullptr && covers_enough(site, *total)) {
+        *total = with_site_added(site, *total);
+      } else if (!site.solution.summed.empty() && is_affine(site, *op) &&
+                 (total != nullptr || op->uses(site.addition().operands[0]))) {
+        additions.push_back(&site);
+      } else {
+        continue;
+      }
+      gathered_.insert(&site.addition());
+    }
+
+    rest.regions.push_back(clone_region(body));
+    const Values totals = contains(rest.body(), Kind::add_to) ? builder.emit(std::move(rest)) : rest.operands;
+    if (additions.empty()) return totals;
+    builder.open(renew({accumulators.begin(), accumulators.end()}));
+    for (const Site* site : additions) add_densely(*site);
+    return builder.accumulate(totals, builder.close());
+  }
+
+ private:
+  static bool is_affine(const Site& site, const Operation& nest) {
+    return std::ranges::all_of(site.addition().sizes, [&](const Size& size) {
+      return is_made_of_outer_values(size, nest, site.indices);
+    });
+  }
+
+  /// A map costs the whole tensor, which is free only if the site, or filling the tensor, costs as much.
+  static bool covers_enough(const Site& site, const Value& total) {
+    const bool is_fill = total.op()->kind == Kind::map && total.op()->weight == 1;
+    if (is_fill || total.is_scalar()) return true;
+    const Sizes& shape = site.addition().operands[0].type().shape;
+    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+      if (site.solution.axes[axis].kind == Axis::Kind::determined && !shape[axis].constant()) return false;
+    }
+    return 8 * estimate(extents_of({site.solution.box})) >= estimate(shape);
+  }
+
+  Value all_non_negative(const Sizes& sizes) {
+    Value all = boolean(true);
+    for (const Size& size : sizes) {
+      Size negative = -std::min<std::int64_t>(size.offset(), 0);
+      for (const Size::Term& term : size.terms())
+        negative = term.coefficient < 0 ? negative - Size(term) : negative;
+      all = builder.apply(
+          Primitive::bit_and,
+          {all, builder.apply(Primitive::less_equal, {negative.value(), (size + negative).value()})});
+    }
+    return all;
+  }
+
+  Value choose(const Value& condition, bool holds, const std::function<Value()>& chosen,
+               const Value& otherwise) {
+    if (const auto known = condition.constant()) return known->as_bool() == holds ? chosen() : otherwise;
+    builder.open_branch(condition, holds);
+    Region taken = builder.close({chosen()});
+    Region other{.results = {otherwise}};
+    return (holds ? builder.if_else(condition, std::move(taken), std::move(other))
+                  : builder.if_else(condition, std::move(other), std::move(taken)))[0];
+  }
+
+  /// `wanted` as the old trip that the new indices name computes it, or `otherwise` if there is no such trip.
+  Value recompute(const Site& site, const Value& wanted, const Value& otherwise) {
+    const std::vector<std::vector<Op>> slices = site.slices(wanted);
+    const std::function<Value(std::size_t)> from = [&](std::size_t level) {
+      if (level == site.path.size()) return (*this)(wanted);
+      for (const Op& op : slices[level]) visit(op);
+      const Operation& next = *site.path[level].next;
+      if (next.kind != Kind::if_else) return from(level + 1);
+      return choose((*this)(next.operands[0]), site.is_true_branch(level), [&] { return from(level + 1); },
+                    otherwise);
+    };
+    for (std::size_t k = 0; k < site.indices.size(); ++k)
+      bind(site.indices[k], (*this)(site.solution.old_indices[k]).value());
+    return choose(
+        all_non_negative((*this)(site.solution.conditions)), true, [&] { return from(0); }, otherwise);
+  }
+
+  /// What the site adds to the element that the box indices are bound to.
+  Value sum_of_terms(const Site& site) {
+    const Value& term = site.addition().operands[1];
+    builder.open(renew(site.solution.summed));
+    const Value value = recompute(site, term, constant(term.element(), 0));
+    return builder.reduce(Reducer::sum, builder.close({value}));
+  }
+
+  Value with_site_added(const Site& site, const Value& total) {
+    const IndexSolution& solution = site.solution;
+    const Sizes& shape = total.type().shape;
+    builder.open(renew(solution.box));
+    const Value sums = builder.map(builder.close({sum_of_terms(site)}))[0];
+
+    // A split axis that divides evenly is mapped as two, which keeps every index affine.
+    Values indices;
+    Sizes element;
+    Sizes in_box(solution.box.size());
+    Sizes conditions;
+    for (std::size_t k = 0; k < shape.size(); ++k) {
+      const Axis& axis = solution.axes[k];
+      const std::string name = axis.kind == Axis::Kind::scaled ? solution.box[axis.first].name() : "";
+      if (axis.kind == Axis::Kind::split && modulo(shape[k], axis.step) == 0) {
+        indices.push_back(make_index(floor_divide(shape[k], axis.step)));
+        element.push_back(Size(indices.back()) * axis.step);
+        element.back() = element.back() + Size(indices.emplace_back(make_index(axis.step)));
+      } else {
+        element.emplace_back(indices.emplace_back(make_index(shape[k], name)));
+      }
+      if (axis.kind == Axis::Kind::determined) continue;
+      const Size distance = (element[k] - (*this)(axis.offset)) * (axis.step < 0 ? -1 : 1);
+      const Size position = in_box[axis.first] = floor_divide(distance, std::abs(axis.step));
+      const Size remainder = distance - position * std::abs(axis.step);
+      if (axis.kind == Axis::Kind::split) in_box[axis.first + 1] = remainder;
+      if (axis.kind == Axis::Kind::split) continue;
+      conditions.insert(conditions.end(),
+                        {position, sums.type().shape[axis.first] - 1 - position, -remainder});
+    }
+    const Value zero = constant(total.element(), 0);
+    builder.open(indices);
+    const Value added = choose(
+        all_non_negative(conditions), true,
+        [&] {
+          for (std::size_t k = 0; k < in_box.size(); ++k) bind(solution.box[k], in_box[k].value());
+          Value matches = boolean(true);
+          for (std::size_t k = 0; k < shape.size(); ++k) {
+            if (solution.axes[k].kind != Axis::Kind::determined) continue;
+            matches = builder.apply(
+                Primitive::bit_and,
+                {matches,
+                 builder.apply(Primitive::equal, {element[k].value(), determined_position(site, k)})});
+          }
+          return builder.apply(Primitive::select, {matches, builder.read(sums, in_box), zero});
+        },
+        zero);
+    const Value sum = builder.apply(Primitive::add, {builder.read(total, element), added});
+    const Value result = builder.map(builder.close({sum}))[0];
+    return builder.reshape(result, shape);
+  }
+
+  /// The site's position on an axis that depends only on box indices. It may be out of range where the site
+  /// is never reached, and then matches no element.
+  Value determined_position(const Site& site, std::size_t axis) {
+    Site unconditional = site;
+    unconditional.solution.conditions.clear();
+    const Size& position = site.addition().sizes[axis];
+    bool is_data = false;
+    position.for_each_value([&](const Value& value) {
+      is_data |= std::ranges::any_of(site.path, [&](const Site::Level& level) {
+        return std::ranges::count(level.region->operations, value.op()) > 0;
+      });
+    });
+    if (!is_data) unconditional.path.clear();
+    return recompute(unconditional, position.value(), Size(-1).value());
+  }
+
+  /// Adds to each element of the box once.
+  void add_densely(const Site& site) {
+    const IndexSolution& solution = site.solution;
+    const Value accumulator = (*this)(site.addition().operands[0]);
+    const Values box = renew(solution.box);
+    builder.open(box);
+    const Value sum = sum_of_terms(site);
+    Sizes element;
+    Sizes conditions;
+    for (const Axis& axis : solution.axes) {
+      const std::size_t k = element.size();
+      element.push_back(axis.kind == Axis::Kind::determined
+                            ? Size(determined_position(site, k))
+                            : Size(box[axis.first]) * axis.step + (axis.kind == Axis::Kind::split
+                                                                       ? Size(box[axis.first + 1])
+                                                                       : (*this)(axis.offset)));
+      conditions.insert(conditions.end(), {element[k], accumulator.type().shape[k] - 1 - element[k]});
+    }
+    const Value is_inside = all_non_negative(conditions);
+    builder.open_branch(is_inside, true);
+    builder.add_to(accumulator, element, sum);
+    builder.if_else(is_inside, builder.close(), {});
+    builder.accumulate({}, builder.close());
+  }
+
+  std::unordered_set<const Operation*> gathered_;
+};
+
+}  // namespace
+
+Function gather_from_scatter(const Function& function) {
+  Builder builder;
+  return Gatherer(builder).run(function);
+}
+
+}  // namespace tdl::ir

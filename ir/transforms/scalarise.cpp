@@ -1,0 +1,206 @@
+#include "ir/transforms/scalarise.h"
+
+#include <algorithm>
+
+#include "ir/analysis.h"
+#include "ir/rewriter.h"
+
+namespace tdl::ir {
+namespace {
+
+constexpr std::int64_t most_elements = 16;
+constexpr double most_unrolled_work = 20'000;
+
+/// A row that fills vectors is better left to them.
+bool is_small(const Sizes& shape) {
+  if (shape.empty() || !is_constant(shape) || estimate(shape) > most_elements) return false;
+  const std::int64_t row = shape.back().offset();
+  return std::ranges::all_of(shape, [](const Size& size) { return size.offset() > 0; }) &&
+         (row < 8 || row % 4 != 0);
+}
+
+bool is_small(const Value& value) { return is_small(value.type().shape); }
+
+std::vector<Sizes> positions_in(const Sizes& shape) {
+  std::vector<Sizes> positions(1);
+  for (const Size& size : shape) {
+    std::vector<Sizes> longer;
+    for (const Sizes& prefix : positions) {
+      for (std::int64_t k = 0; k < size.offset(); ++k) longer.emplace_back(prefix).emplace_back(k);
+    }
+    positions = std::move(longer);
+  }
+  return positions;
+}
+
+bool has_only_short_loops(const Operation& operation) {
+  return operation.kind != Kind::while_loop &&
+         std::ranges::all_of(operation.regions, [](const Region& region) {
+           const Sizes extents = extents_of(region);
+           return (extents.empty() || is_small(extents)) &&
+                  std::ranges::all_of(region.operations,
+                                      [](const Op& op) { return has_only_short_loops(*op); });
+         });
+}
+
+class Scalariser : public Rewriter {
+ public:
+  using Rewriter::Rewriter;
+
+  Values rewrite(const Op& op) override {
+    switch (op->kind) {
+      case Kind::map: return is_unrollable(*op) ? unroll_map(*op) : clone(op);
+      case Kind::reduce:
+        return is_unrollable(*op) && pays_to_unroll(*op) ? Values{unroll_reduce(*op)} : clone(op);
+      case Kind::update:
+        return is_small(Value(op)) && is_constant((*this)(op->sizes)) ? fold_update(op) : clone(op);
+      case Kind::reshape:
+      case Kind::stop_gradient: {
+        const Value source = (*this)(op->operands[0]);
+        if (source.op()->kind != Kind::stack || !is_small(source)) return clone(op);
+        Values elements = explode({source});
+        for (Value& element : elements)
+          element = op->kind == Kind::reshape ? element : builder.wrap(op->kind, element);
+        return {nest(elements, (*this)(op->types[0].shape))};
+      }
+      case Kind::vjp:
+      case Kind::jvp:
+      case Kind::for_loop:
+      case Kind::while_loop:
+      case Kind::if_else: return pass_elements(*op);
+      default: return clone(op);
+    }
+  }
+
+ private:
+  static bool is_unrollable(const Operation& nest) {
+    return has_only_short_loops(nest) && estimate_work(nest) <= most_unrolled_work &&
+           std::ranges::all_of(nest.types, [](const Type& type) {
+             return is_constant(type.shape) && estimate(type.shape) <= 4 * most_elements;
+           });
+  }
+
+  bool pays_to_unroll(const Operation& reduction) const {
+    // A chain of binary maxima would share a tie unequally.
+    const bool may_tie = reduction.reducer() == Reducer::maximum || reduction.reducer() == Reducer::minimum;
+    if (may_tie && derivative_depth_ > 0) return false;
+    return std::ranges::any_of(reduction.free_values,
+                               [&](const Value& value) { return (*this)(value).op()->kind == Kind::stack; });
+  }
+
+  Values trip(const Region& body, const Sizes& position) {
+    Values arguments;
+    for (const Size& size : position) arguments.push_back(size.value());
+    return inline_region(body, arguments);
+  }
+
+  Values unroll_map(const Operation& map) {
+    const Sizes extents = extents_of(map.body());
+    std::vector<Values> elements(map.types.size());
+    for (const Sizes& position : positions_in(extents)) {
+      const Values yielded = trip(map.body(), position);
+      for (std::size_t k = 0; k < yielded.size(); ++k) elements[k].push_back(yielded[k]);
+    }
+    Values results;
+    for (const Values& each : elements) results.push_back(nest(each, extents));
+    return results;
+  }
+
+  Value unroll_reduce(const Operation& reduction) {
+    Value total;
+    for (const Sizes& position : positions_in(extents_of(reduction.body()))) {
+      const Value term = trip(reduction.body(), position)[0];
+      total = total ? builder.apply(combiner(reduction.reducer()), {total, term}) : term;
+    }
+    return total;
+  }
+
+  Values fold_update(const Op& update) {
+    const Sizes& shape = update->types[0].shape;
+    const Value replacement = (*this)(update->operands[1]);
+    if (!is_constant(replacement.type().shape)) return clone(update);
+    Values elements = explode({(*this)(update->operands[0])});
+    for (const Sizes& from : positions_in(replacement.type().shape)) {
+      Sizes to;
+      auto next = from.begin();
+      for (const auto& [start, step] : slices(*update))
+        to.push_back((*this)(step ? start + *step * *next++ : start));
+      const auto position = static_cast<std::size_t>(flatten(to, shape).offset());
+      if (position >= elements.size()) return clone(update);  // behind a check that fails
+      elements[position] = builder.read(replacement, from);
+    }
+    return {nest(elements, shape)};
+  }
+
+  Value nest(std::span<const Value> elements, std::span<const Size> shape) {
+    if (shape.empty()) return elements[0];
+    const std::size_t part = elements.size() / static_cast<std::size_t>(shape[0].offset());
+    Values parts;
+    for (std::size_t start = 0; start < elements.size(); start += part)
+      parts.push_back(nest(elements.subspan(start, part), shape.subspan(1)));
+    return builder.stack(std::move(parts));
+  }
+
+  Values explode(const Values& values) { return explode(values, values); }
+
+  /// Replaces by its elements each value that is small in `model`.
+  Values explode(const Values& values, const Values& model) {
+    Values elements;
+    for (std::size_t k = 0; k < values.size(); ++k) {
+      if (!is_small(model[k])) elements.push_back(values[k]);
+      if (!is_small(model[k])) continue;
+      for (const Sizes& position : positions_in(model[k].type().shape))
+        elements.push_back(builder.read(values[k], position));
+    }
+    return elements;
+  }
+
+  Values regroup(std::span<const Value> elements, const std::vector<Type>& types) {
+    Values values;
+    for (const Type& type : types) {
+      const std::size_t count = is_small(type.shape) ? static_cast<std::size_t>(estimate(type.shape)) : 1;
+      values.push_back(is_small(type.shape) ? nest(elements.first(count), type.shape) : elements[0]);
+      elements = elements.subspan(count);
+    }
+    return values;
+  }
+
+  Values pass_elements(const Operation& operation) {
+    Operation passed{.kind = operation.kind,
+                     .operands = explode((*this)(operation.operands), operation.operands)};
+    if (operation.kind == Kind::if_else && passed.operands[0].constant()) {
+      return inline_region(operation.regions[passed.operands[0].constant()->as_bool() ? 0 : 1], {});
+    }
+    if (!consumed_operands(passed).empty()) builder.consume(passed.operands);
+    const int is_derivative = operation.kind == Kind::vjp || operation.kind == Kind::jvp ? 1 : 0;
+    derivative_depth_ += is_derivative;
+    for (const Region& region : operation.regions) {
+      Values parameters;
+      std::vector<Type> types;
+      for (const Value& parameter : region.parameters) {
+        types.push_back(parameter.type());
+        if (!is_small(parameter)) parameters.push_back(renew({parameter})[0]);
+        for (std::size_t k = 0; is_small(parameter) && k < positions_in(parameter.type().shape).size(); ++k) {
+          parameters.push_back(make_parameter({parameter.element()}, parameter.name()));
+        }
+      }
+      if (operation.kind == Kind::if_else) builder.open_branch(passed.operands[0], passed.regions.empty());
+      if (operation.kind != Kind::if_else) builder.open(parameters);
+      passed.regions.push_back(
+          builder.close(explode(inline_region(region, regroup(parameters, types)), region.results)));
+    }
+    derivative_depth_ -= is_derivative;
+    return regroup(builder.emit(std::move(passed)), operation.types);
+  }
+
+  int derivative_depth_ = 0;
+};
+
+}  // namespace
+
+Function scalarise(const Function& function) {
+  Builder builder;
+  return Scalariser(builder).run(function);
+}
+
+}  // namespace tdl::ir

@@ -31,6 +31,9 @@ class Simplifier : public Rewriter {
     Values results(op->types.size());
     Values parameters = renew(indices_of(old_body));
     const std::size_t index_count = parameters.size();
+    for (std::size_t k = 0; k < index_count; ++k) {
+      if (extent_of(parameters[k]) == 1) bind(old_body.parameters[k], Size(0).value());
+    }
     for (std::size_t k = 0; k < initial.size(); ++k) {
       const Value& carried = old_body.parameters[index_count + k];
       if (op->kind == Kind::for_loop && old_body.results[k] == carried) {

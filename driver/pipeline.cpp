@@ -3,6 +3,7 @@
 #include "autodiff/differentiate.h"
 #include "backend/schedule/contractions.h"
 #include "backend/schedule/inlining.h"
+#include "backend/schedule/layouts.h"
 #include "ir/transforms/distribute.h"
 #include "ir/transforms/gather.h"
 #include "ir/transforms/ownership.h"
@@ -64,6 +65,7 @@ ir::Function prepare_native(const ir::Function& function, const loops::Machine& 
   run_and_simplify("gather", ir::gather_from_scatter);
   run_and_simplify("distribute", ir::distribute);
   run_and_simplify("inline", schedule::inline_producers);
+  passes.run("layouts", schedule::choose_layouts);
   run_and_simplify("pack", schedule::pack_contractions, machine);
   run_and_simplify("inline", schedule::inline_producers);
   passes.run("ownership", ir::insert_copies);

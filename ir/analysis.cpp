@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ir/prover.h"
+
 namespace tdl::ir {
 namespace {
 
@@ -63,6 +65,31 @@ bool contains(const Region& region, Kind kind) {
     return op->kind == kind ||
            std::ranges::any_of(op->regions, [&](const Region& inner) { return contains(inner, kind); });
   });
+}
+
+bool is_guarded_term(const Region& body, Reducer reducer) {
+  const Value& term = body.results[0];
+  const Operation& choice = *term.op();
+  return choice.kind == Kind::if_else && choice.types.size() == 1 &&
+         std::ranges::count(body.operations, term.op()) > 0 && choice.regions[1].operations.empty() &&
+         choice.regions[1].results[0] == Value(identity(reducer, term.element()));
+}
+
+Sizes range_limits(const Operation& reduction) {
+  const Region& body = reduction.body();
+  Sizes limits;
+  if (body.parameters.size() != 1 || !is_guarded_term(body, reduction.reducer()) ||
+      !collect_facts(body.results[0].op()->operands[0], true, limits)) {
+    return {};
+  }
+  const auto is_limit = [&](const Size& size) {
+    bool is_outer = is_free_of_data(size);
+    size.for_each_value(
+        [&](const Value& value) { is_outer = is_outer && (is_index(value) || reduction.uses(value)); });
+    return is_outer &&
+           std::abs(size.coefficient_of(body.parameters[0]).value_or(0).constant().value_or(0)) == 1;
+  };
+  return std::ranges::all_of(limits, is_limit) ? limits : Sizes{};
 }
 
 Dependents::Dependents(const Region& region, const Values& sources)

@@ -19,6 +19,14 @@ double estimate_work(const Region& region);
 bool is_scalar_code(const Operation& operation);
 bool contains(const Region& region, Kind kind);
 
+/// Whether the body of a reduction yields the result of an `if` in it, whose other branch is just the
+/// identity.
+bool is_guarded_term(const Region& body, Reducer reducer);
+
+/// For a reduction over one index whose term is guarded only by limits on that index, such as `j <= i`: the
+/// limits, each `>= 0` with the index's coefficient 1 or -1. Otherwise empty.
+Sizes range_limits(const Operation& reduction);
+
 /// The values that depend on some given ones.
 class Dependents {
  public:

@@ -162,6 +162,19 @@ Value Builder::cast(const Value& value, ElementType type) {
       {.kind = Kind::primitive, .operands = {value}, .types = {{type}}, .attribute = Primitive::cast})[0];
 }
 
+Value Builder::all_non_negative(const Sizes& sizes) {
+  Value all = boolean(true);
+  for (const Size& size : sizes) {
+    Size negative = -std::min<std::int64_t>(size.offset(), 0);
+    for (const Size::Term& term : size.terms()) {
+      if (term.coefficient < 0) negative = negative - Size(term);
+    }
+    all = apply(Primitive::bit_and,
+                {all, apply(Primitive::less_equal, {negative.value(), (size + negative).value()})});
+  }
+  return all;
+}
+
 Value Builder::data(const Tensor& tensor) {
   return tensor.shape.empty() ? Value(tensor.get(0)) : emit({.kind = Kind::data, .attribute = tensor})[0];
 }
@@ -214,6 +227,12 @@ void Builder::effect(Effect effect, Values leaves) {
 Value Builder::wrap(Kind kind, const Value& value) { return emit(nest(kind, {value}))[0]; }
 
 Values Builder::map(Region body) { return emit(nest(Kind::map, {}, std::move(body))); }
+
+Value Builder::layout(Region body) {
+  Operation operation = nest(Kind::map, {}, std::move(body));
+  operation.attribute = Layout();
+  return emit(std::move(operation))[0];
+}
 
 Value Builder::reduce(Reducer reducer, Region body) {
   Operation operation = nest(Kind::reduce, {}, std::move(body));

@@ -43,6 +43,8 @@ class Builder {
   /// Any primitive but a cast.
   Value apply(Primitive primitive, Values operands);
   Value cast(const Value& value, ElementType type);
+  /// The bool that says `size >= 0` of each, with negative terms moved to the other side.
+  Value all_non_negative(const Sizes& sizes);
   /// A tensor constant, or for rank 0 a scalar one.
   Value data(const Tensor& tensor);
   /// `index`, checked against `size` unless it is provably in range.
@@ -59,6 +61,8 @@ class Builder {
   Value wrap(Kind kind, const Value& value);
 
   Values map(Region body);
+  /// A map of one result, whose reads are never replaced by its body.
+  Value layout(Region body);
   Value reduce(Reducer reducer, Region body);
   Values accumulate(Values initial, Region body);
   Values for_loop(Values initial, Region body);

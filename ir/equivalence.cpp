@@ -10,6 +10,7 @@ namespace {
 bool same_attribute(const Operation& left, const Operation& right) {
   return std::visit(
       [&]<typename Attribute>(const Attribute& attribute) {
+        if (!std::holds_alternative<Attribute>(right.attribute)) return false;
         const auto& other = std::get<Attribute>(right.attribute);
         if constexpr (std::is_same_v<Attribute, Tensor>) {
           return attribute.data == other.data;

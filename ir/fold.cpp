@@ -10,7 +10,7 @@ namespace {
 
 /// Whether an element of the map costs no more to find again than to read.
 bool is_view(const Operation& map) {
-  if (map.kind != Kind::map || map.weight > 8) return false;
+  if (map.kind != Kind::map || map.is_layout() || map.weight > 8) return false;
   const Region& body = map.body();
   std::size_t reads = 0;
   for (const Op& op : body.operations) {

@@ -106,6 +106,11 @@ struct Slice {
   std::optional<Size> step;
 };
 
+/// The attribute of a map that exists for its layout, so that its elements are always stored and read back.
+struct Layout {
+  bool operator==(const Layout&) const = default;
+};
+
 struct Region {
   Values parameters;
   std::vector<Op> operations;
@@ -119,7 +124,7 @@ struct Operation {
   std::vector<Region> regions;
   std::vector<Type> types;  // of the results
   /// An update has a flag for each axis that has a step; its sizes are each axis's start, then those steps.
-  std::variant<std::monostate, Scalar, Tensor, Primitive, Reducer, Message, Effect, std::vector<bool>>
+  std::variant<std::monostate, Scalar, Tensor, Primitive, Reducer, Message, Effect, Layout, std::vector<bool>>
       attribute;
   Location location;
   mutable std::vector<std::string> names;  // a hint for each result
@@ -135,6 +140,7 @@ struct Operation {
 
   Primitive primitive() const { return std::get<Primitive>(attribute); }
   Reducer reducer() const { return std::get<Reducer>(attribute); }
+  bool is_layout() const { return std::holds_alternative<Layout>(attribute); }
   const Region& body() const { return regions.back(); }
   /// Whether it may be dropped when its results are unused.
   bool is_pure() const { return !has_effect && !has_check && !adds_outside; }

@@ -165,10 +165,15 @@ class Packer : public Rewriter {
   Values rewrite(const Op& op) override {
     if (const auto packed = packed_.find(op.get()); packed != packed_.end()) {
       builder.open(renew(op->body().parameters));
+      const Value is_term = builder.all_non_negative((*this)(packed->second.limits));
+      builder.open_branch(is_term, true);
       Values factors;
-      for (const auto& [tensor, index] : packed->second)
+      for (const auto& [tensor, index] : packed->second.operands)
         factors.push_back(builder.read(tensor, (*this)(index)));
-      return {builder.reduce(Reducer::sum, builder.close({builder.apply(Primitive::multiply, factors)}))};
+      Region taken = builder.close({builder.apply(Primitive::multiply, factors)});
+      const Values term =
+          builder.if_else(is_term, std::move(taken), {.results = {constant(op->types[0].element, 0)}});
+      return {builder.reduce(Reducer::sum, builder.close(term))};
     }
     const bool is_nest = op->kind == Kind::map || op->kind == Kind::accumulate;
     if (is_nest && !op->has_check &&
@@ -184,8 +189,16 @@ class Packer : public Rewriter {
  private:
   void pack(const Contraction& contraction) {
     const Values& factors = contraction.product.op()->operands;
-    const std::array operands{Operand(contraction.scope, factors[0], contraction.guards),
-                              Operand(contraction.scope, factors[1], contraction.guards)};
+    // Limits on the summed index stay in the sum, where they shorten its loop.
+    const bool is_clipped = range_limits(*contraction.reduction) == contraction.guards &&
+                            estimate(extents_of(contraction.reduction->body())) >= 16;
+    const Sizes limits = is_clipped ? contraction.guards : Sizes{};
+    const auto as_operand = [&](const Value& factor) {
+      const Operand bare(contraction.scope, factor, {});
+      const bool needs_guards = !is_clipped || !bare.is_plain() || !is_always_inside(*factor.op());
+      return needs_guards ? Operand(contraction.scope, factor, contraction.guards) : bare;
+    };
+    const std::array operands{as_operand(factors[0]), as_operand(factors[1])};
     const auto is_taken = [&](const Size& guard) {
       return operands[0].takes_guard(guard) || operands[1].takes_guard(guard);
     };
@@ -220,7 +233,12 @@ class Packer : public Rewriter {
       if (!copy) return;
       stored[side] = *copy;
     }
-    packed_.emplace(contraction.reduction.get(), stored);
+    const auto varies_by_lane = [&](const Size& limit) { return limit.depends_on(layout->vector_index); };
+    const bool are_limits_in_operands = std::ranges::all_of(limits, [&](const Size& limit) {
+      return std::ranges::any_of(operands, [&](const Operand& operand) { return operand.has_guard(limit); });
+    });
+    const bool drops_limits = are_limits_in_operands && std::ranges::any_of(limits, varies_by_lane);
+    packed_.emplace(contraction.reduction.get(), Packed{stored, drops_limits ? Sizes{} : limits});
   }
 
   static bool is_always_inside(const Operation& read) {
@@ -234,7 +252,11 @@ class Packer : public Rewriter {
   }
 
   const loops::Machine& machine_;
-  std::unordered_map<const Operation*, std::array<Operand::Stored, 2>> packed_;
+  struct Packed {
+    std::array<Operand::Stored, 2> operands;
+    Sizes limits;
+  };
+  std::unordered_map<const Operation*, Packed> packed_;
 };
 
 }  // namespace

@@ -123,7 +123,7 @@ class Decisions {
 
   void decide(const Operation& map) {
     const Region& body = map.body();
-    if (map.has_check || !std::ranges::all_of(body.results, &Value::is_scalar) ||
+    if (map.has_check || map.is_layout() || !std::ranges::all_of(body.results, &Value::is_scalar) ||
         !std::ranges::all_of(body.operations, [](const Op& op) { return is_scalar_code(*op); })) {
       return;
     }

@@ -54,6 +54,8 @@ bool Operand::takes_guard(const Size& guard) const {
                              [&](const Value& index) { return uses(index) || !guard.depends_on(index); });
 }
 
+bool Operand::has_guard(const Size& guard) const { return std::ranges::count(guards_, guard) > 0; }
+
 bool Operand::is_plain() const {
   return guards_.empty() && slice_.operations.size() == 1 && value_.op()->kind == Kind::read;
 }
@@ -186,12 +188,7 @@ std::optional<Operand::Stored> Operand::store(Builder& builder,
   for (const Size& guard : guards_) guards.push_back(copier(guard));
 
   builder.open(indices);
-  Value condition = boolean(true);
-  for (const Size& guard : guards) {
-    condition =
-        builder.apply(Primitive::bit_and,
-                      {condition, builder.apply(Primitive::less_equal, {Size(0).value(), guard.value()})});
-  }
+  const Value condition = builder.all_non_negative(guards);
   builder.open_branch(condition, true);
   for (const Op& op : slice_.operations) copier.visit(op);
   Region taken = builder.close({copier(value_)});
@@ -205,7 +202,7 @@ std::optional<Operand::Stored> Operand::store(Builder& builder,
         return uses(index) || extent_of(index).constant().value_or(0) > 0;
       });
   if (!copier.is_safe && !always_ran) return std::nullopt;
-  stored.tensor = builder.map(std::move(body))[0];
+  stored.tensor = builder.layout(std::move(body));
   return stored;
 }
 

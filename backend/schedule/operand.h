@@ -20,6 +20,7 @@ class Operand {
 
   bool uses(const ir::Value& index) const;
   bool takes_guard(const ir::Size& guard) const;
+  bool has_guard(const ir::Size& guard) const;
   /// Whether it is just a read, by affine indices.
   bool is_plain() const;
   /// The distance in elements between neighbours along `index` in the largest tensor that it reads.

@@ -169,19 +169,6 @@ class Gatherer : public Rewriter {
     return 8 * estimate(extents_of({site.solution.box})) >= estimate(shape);
   }
 
-  Value all_non_negative(const Sizes& sizes) {
-    Value all = boolean(true);
-    for (const Size& size : sizes) {
-      Size negative = -std::min<std::int64_t>(size.offset(), 0);
-      for (const Size::Term& term : size.terms())
-        negative = term.coefficient < 0 ? negative - Size(term) : negative;
-      all = builder.apply(
-          Primitive::bit_and,
-          {all, builder.apply(Primitive::less_equal, {negative.value(), (size + negative).value()})});
-    }
-    return all;
-  }
-
   Value choose(const Value& condition, bool holds, const std::function<Value()>& chosen,
                const Value& otherwise) {
     if (const auto known = condition.constant()) return known->as_bool() == holds ? chosen() : otherwise;
@@ -206,7 +193,8 @@ class Gatherer : public Rewriter {
     for (std::size_t k = 0; k < site.indices.size(); ++k)
       bind(site.indices[k], (*this)(site.solution.old_indices[k]).value());
     return choose(
-        all_non_negative((*this)(site.solution.conditions)), true, [&] { return from(0); }, otherwise);
+        builder.all_non_negative((*this)(site.solution.conditions)), true, [&] { return from(0); },
+        otherwise);
   }
 
   /// What the site adds to the element that the box indices are bound to.
@@ -250,7 +238,7 @@ class Gatherer : public Rewriter {
     const Value zero = constant(total.element(), 0);
     builder.open(indices);
     const Value added = choose(
-        all_non_negative(conditions), true,
+        builder.all_non_negative(conditions), true,
         [&] {
           for (std::size_t k = 0; k < in_box.size(); ++k) bind(solution.box[k], in_box[k].value());
           Value matches = boolean(true);
@@ -303,7 +291,7 @@ class Gatherer : public Rewriter {
                                                                        : (*this)(axis.offset)));
       conditions.insert(conditions.end(), {element[k], accumulator.type().shape[k] - 1 - element[k]});
     }
-    const Value is_inside = all_non_negative(conditions);
+    const Value is_inside = builder.all_non_negative(conditions);
     builder.open_branch(is_inside, true);
     builder.add_to(accumulator, element, sum);
     builder.if_else(is_inside, builder.close(), {});

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "ir/analysis.h"
 #include "ir/rewriter.h"
 
 namespace tdl::ir {
@@ -53,6 +54,8 @@ class Simplifier : public Rewriter {
     loop.regions.push_back(builder.close(std::move(yielded)));
     hoist_from(loop.regions[0], op->kind);
 
+    if (const auto guarded = unswitched(loop)) return {*guarded};
+
     const Values computed = builder.emit(std::move(loop));
     auto next = computed.begin();
     for (Value& result : results) {
@@ -62,6 +65,20 @@ class Simplifier : public Rewriter {
   }
 
  private:
+  /// A reduction whose terms all stand under one outer condition is done under that condition.
+  std::optional<Value> unswitched(const Operation& loop) {
+    const Region& body = loop.body();
+    if (loop.kind != Kind::reduce || body.operations.size() != 1 || !is_guarded_term(body, loop.reducer()))
+      return std::nullopt;
+    const Operation& choice = *body.operations[0];
+
+    builder.open_branch(choice.operands[0], true);
+    const Region terms{body.parameters, choice.regions[0].operations, choice.regions[0].results};
+    Region taken = builder.close({builder.reduce(loop.reducer(), terms)});
+    hoisted = true;
+    return builder.if_else(choice.operands[0], std::move(taken), choice.regions[1])[0];
+  }
+
   void hoist_from(Region& body, Kind kind) {
     const bool is_entered = std::ranges::all_of(
         extents_of(body), [&](const Size& extent) { return builder.proves_non_negative(extent - 1); });

@@ -7,10 +7,8 @@
 
 namespace tdl::ir {
 
-/// Replaces the named size variables by constants and drops them from the parameters. Other names are ignored.
+/// Replaces the named size variables by constants and drops them from the parameters. Other names are
+/// ignored.
 Function specialise(const Function& function, const std::map<std::string, std::int64_t>& sizes);
-
-/// The same function for callers whose every size variable is at least 1.
-Function assume_positive_sizes(const Function& function);
 
 }  // namespace tdl::ir

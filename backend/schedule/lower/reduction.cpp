@@ -24,9 +24,7 @@ class Reduction {
       levels_.push_back({index, frame.resolve(ir::extent_of(index))});
     }
     if (plan_.vector_index) levels_.push_back({plan_.vector_index, plan_.length});
-    const Value& term = body_.results[0];
-    is_product_ = op->reducer() == ir::Reducer::sum && ir::is_primitive(term, Primitive::multiply) &&
-                  std::ranges::count(body_.operations, term.op()) > 0;
+    clip_range();
     choose_blocks();
   }
 
@@ -50,12 +48,65 @@ class Reduction {
   struct Level {
     Value index;
     Size extent;
+    Size first;
   };
+  struct Range {
+    Size begin;
+    Size end;
+  };
+
+  /// A term without its guard.
+  ir::Region unguarded_body() const {
+    ir::Region body = body_;
+    const Op choice = body.results[0].op();
+    std::erase(body.operations, choice);
+    body.operations.insert(body.operations.end(), choice->regions[0].operations.begin(),
+                           choice->regions[0].operations.end());
+    body.results = choice->regions[0].results;
+    return body;
+  }
+
+  /// Turns a guard that only limits the index into the loop's range. Where the rows' ranges differ, their
+  /// ends keep the guard.
+  void clip_range() {
+    const Sizes limits = lower_region_ ? Sizes{} : ir::range_limits(*op_);
+    const bool is_tile = frame_.rows.size() > 1;
+    if (limits.empty() || levels_[0].extent.constant().value_or(block_steps) < 16) return;
+    if (is_tile && (plan_.vector_index || !is_product(unguarded_body()))) return;
+    const Value& index = levels_[0].index;
+    Range all;
+    Range any;
+    for (const Row& row : frame_.rows) {
+      Range own{0, levels_[0].extent};
+      for (const Size& limit : limits) {
+        const Size rest = frame_.resolve(limit.substitute(index, 0), row);
+        if (frame_.varies(rest, row)) return;
+        if (limit.coefficient_of(index) == Size(1)) own.begin = ir::maximum(own.begin, -rest);
+        if (limit.coefficient_of(index) == Size(-1)) own.end = ir::minimum(own.end, rest + 1);
+      }
+      const bool is_first = &row == frame_.rows.data();
+      all = is_first ? own : Range{ir::maximum(all.begin, own.begin), ir::minimum(all.end, own.end)};
+      any = is_first ? own : Range{ir::minimum(any.begin, own.begin), ir::maximum(any.end, own.end)};
+    }
+    if (is_tile)
+      edges_ = {{any.begin, ir::minimum(all.begin, any.end)}, {ir::maximum(all.begin, all.end), any.end}};
+    if (is_tile && all.end == any.end) edges_.pop_back();
+    if (is_tile && all.begin == any.begin) edges_.erase(edges_.begin());
+    body_ = unguarded_body();
+    plan_.first = levels_[0].first = all.begin;
+    plan_.length = levels_[0].extent = all.end - all.begin;
+  }
+
+  bool is_product(const ir::Region& body) const {
+    const Value& term = body.results[0];
+    return op_->reducer() == ir::Reducer::sum && ir::is_primitive(term, Primitive::multiply) &&
+           std::ranges::count(body.operations, term.op()) > 0;
+  }
 
   bool is_vector_level(std::size_t level) const { return levels_[level].index == plan_.vector_index; }
 
   void choose_blocks() {
-    const bool is_register_tile = is_product_ && frame_.rows.size() > 1;
+    const bool is_register_tile = is_product(body_) && frame_.rows.size() > 1;
     if (op_->reducer() != ir::Reducer::sum || !is_float(op_->types[0].element) || is_register_tile) return;
     std::int64_t inner_steps = 1;
     for (std::size_t level = levels_.size(); level-- > 0;) {
@@ -82,9 +133,10 @@ class Reduction {
   }
 
   void emit_blocks(std::size_t level, const Ids& totals) {
-    const auto& [index, extent] = levels_[level];
+    const Value& index = levels_[level].index;
+    const Size& extent = levels_[level].extent;
     if (level < *blocked_level_) {
-      return frame_.loop(extent, [&, &index = index](const Size& position) {
+      return frame_.loop(extent, [&](const Size& position) {
         frame_.bind_index(index, position);
         emit_blocks(level + 1, totals);
       });
@@ -109,6 +161,13 @@ class Reduction {
     wide_ = uses_wide ? start(element, plan_.vector_index ? plan_.lanes : 0) : Ids{};
     narrow_ = uses_narrow ? start(element, plan_.width) : Ids{};
     emit_levels(level, strip);
+    for (const Range& edge : edges_) {
+      body_ = op_->body();
+      frame_.loop(edge.end - edge.begin, [&](const Size& position) {
+        frame_.bind_index(levels_[0].index, edge.begin + position);
+        emit_step(no_id);
+      });
+    }
 
     Ids results;
     for (std::size_t k = 0; k < frame_.rows.size(); ++k) {
@@ -140,7 +199,7 @@ class Reduction {
     const Level& own = levels_[level];
     const Size skipped = strip ? strip->number * strip->length : 0;
     const auto trip = [&](const Size& position) {
-      frame_.bind_index(own.index, skipped + position);
+      frame_.bind_index(own.index, own.first + skipped + position);
       emit_levels(level + 1, std::nullopt);
     };
     if (!strip && is_unrolled(level)) {
@@ -155,7 +214,9 @@ class Reduction {
     const bool is_narrow =
         plan_.vector_index && (frame_.lanes != plan_.lanes || wide_.empty() || in_range != no_id);
     const Ids& variables = is_narrow ? narrow_ : wide_;
-    const bool is_straight = !lower_region_ && op_->weight == 1 + body_.operations.size();
+    const bool is_straight = !lower_region_ && std::ranges::all_of(body_.operations, [](const Op& op) {
+      return op->regions.empty();
+    });
     if (lower_region_) {
       lower_region_(body_);
     } else if (!is_straight) {
@@ -174,7 +235,7 @@ class Reduction {
   Id combine(Id so_far, const Row& row) {
     const Value& term = body_.results[0];
     const bool is_odd = plan_.vector_index && frame_.lanes != code_.lanes(so_far);
-    if (is_product_ && !is_odd) {
+    if (is_product(body_) && !is_odd) {
       const Values& factors = term.op()->operands;
       return code_.multiply_add(frame_.scalar(factors[0], row), frame_.scalar(factors[1], row), so_far);
     }
@@ -187,11 +248,11 @@ class Reduction {
   Frame& frame_;
   loops::Builder& code_;
   const Op& op_;
-  const ir::Region& body_;
+  ir::Region body_;
   const RegionLowering& lower_region_;
   VectorPlan plan_;
   std::vector<Level> levels_;
-  bool is_product_ = false;
+  std::vector<Range> edges_;  // of a clipped range, where only some rows have a term
   std::optional<std::size_t> blocked_level_;
   std::int64_t block_length_ = 0;
   Ids wide_;

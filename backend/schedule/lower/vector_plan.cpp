@@ -333,7 +333,7 @@ void emit_vector_loop(Frame& frame, const VectorPlan& plan, const std::optional<
     frame.lanes = lanes;
     frame.lane = lanes > 1 ? ir::make_index(lanes) : Value();
     const Size position = lanes > 1 ? start + Size(frame.lane) : start;
-    frame.bind_index(plan.vector_index, position);
+    frame.bind_index(plan.vector_index, plan.first + position);
     const Id in_range = is_masked ? frame.is_non_negative(length - 1 - position, frame.rows[0]) : no_id;
     std::vector<Id> outer_masks;
     for (Row& row : frame.rows)

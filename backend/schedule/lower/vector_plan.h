@@ -8,6 +8,7 @@ struct VectorPlan {
   Value vector_index;  // null if the nest's own loops are scalar
   /// Indices that continue the vector index in memory, and are covered by lengthening its loop.
   Values merged_indices;
+  Size first;     // the position that the loop starts at, resolved
   Size length;    // of that loop, resolved
   int width = 1;  // the lanes of one register
   int lanes = 1;  // of the main loop: a few registers, so that they hide each other's latency

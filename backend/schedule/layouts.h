@@ -1,0 +1,10 @@
+#pragma once
+#include "ir/function.h"
+
+namespace tdl::schedule {
+
+/// Where a nest indexes a tensor's last axes by data, but some earlier axis by one of its own indices, gives
+/// the nest a copy with that axis last. Vectors along it then need no gather or scatter.
+ir::Function choose_layouts(const ir::Function& function);
+
+}  // namespace tdl::schedule

@@ -9,6 +9,7 @@ add_subdirectory(ir)
 
 add_subdirectory(runtime)
 
+add_subdirectory(grammar)
 add_subdirectory(frontend)
 
 add_subdirectory(autodiff)

@@ -15,8 +15,8 @@ namespace tdl::frontend {
 class Modules;
 
 struct Options {
-  /// Reads a data file for `load`. A file of several tensors is a nameless record, flat (a field called
-  /// `h.3.bias`) or nested. A child of kind `text` is an entry that is an error only when it is used, such
+  /// Reads a data file for `load`. A file of several tensors is a tree of tuples and nameless
+  /// records. A child of kind `text` is an entry that is an error only when it is used, such
   /// as a CSV's text column; its name is the message.
   std::function<Tree(const std::string& path)> load;
   /// Reads every f32 as f64, in the program and in its data.
@@ -49,7 +49,8 @@ struct Call {
 /// What to do about a parameter that has neither an argument nor a default.
 enum class Missing : std::uint8_t {
   refuse,
-  keep,  // it stays as annotated, its leaves have no data, and the sizes that no argument fixes stay variables
+  keep,  // it stays as annotated, its leaves have no data, and the sizes that no argument fixes stay
+         // variables
 };
 
 /// A source file with its imports. The constructors report syntax errors and missing modules.

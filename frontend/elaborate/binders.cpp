@@ -1,0 +1,165 @@
+#include "frontend/elaborate/binders.h"
+
+#include <algorithm>
+
+#include "frontend/elaborate/evaluate.h"
+#include "frontend/elaborate/names.h"
+#include "frontend/elaborate/numbers.h"
+#include "frontend/elaborate/type_name.h"
+#include "frontend/limits.h"
+#include "frontend/suggestions.h"
+#include "frontend/syntax/free_names.h"
+
+namespace tdl::frontend {
+namespace {
+
+/// The range in `progress(a..b)`, if that is what `source` is.
+const syntax::Range* range_with_progress(Context& context, const syntax::Node& source) {
+  const auto* call = source->as<syntax::Call>();
+  if (call == nullptr || call->arguments.size() != 1 || call->arguments[0]->as<syntax::Range>() == nullptr)
+    return nullptr;
+  const bool is_progress =
+      same_constant(evaluate(context, call->callee), prelude_function(context, "progress"));
+  return is_progress ? call->arguments[0]->as<syntax::Range>() : nullptr;
+}
+
+bool depends_on(const syntax::Binder& binder, std::span<const syntax::Binder> earlier) {
+  for (const syntax::Use& use : syntax::free_names(binder.source)) {
+    const auto binds = [&](const syntax::Binder& other) { return other.pattern.name == use.name; };
+    if (std::ranges::any_of(earlier, binds)) return true;
+  }
+  return false;
+}
+
+void add_range(Context& context, const syntax::Range& range, Nest& nest) {
+  const auto bound = [&](const syntax::Node& node) {
+    const Value value = evaluate(context, node);
+    const auto at = context.at(node->location);
+    return as_size(context, value, "a range's bound");
+  };
+  nest.starts.push_back(bound(range.begin));
+  nest.extents.push_back(bound(range.end) - nest.starts.back());
+  nest.ranks.push_back(1);
+}
+
+void add_shape(Context& context, const syntax::Node& source, Nest& nest) {
+  const Value shape = evaluate(context, source);
+  if (shape.tuple() == nullptr) {
+    context.fail_at(source->location,
+                    fmt::format("a shape is a tuple of sizes, but this is {}", type_name(shape)),
+                    help("write it with parentheses: `(2, 3)`, `(n,)` or `shape(x)`"));
+  }
+  for (const Value& size : *shape.tuple()) {
+    nest.starts.emplace_back(0);
+    nest.extents.push_back(as_size(context, size, "a size"));
+  }
+  nest.ranks.push_back(shape.tuple()->size());
+  context.check_rank(nest.extents.size());
+}
+
+Values evaluate_tuple(Context& context, const syntax::Node& source) {
+  const Value value = evaluate(context, source);
+  if (value.tuple() != nullptr) return *value.tuple();
+  const bool is_count = value.numeric() != nullptr && value.numeric()->value.is_scalar();
+  context.fail_at(source->location,
+                  fmt::format("`for` runs over a range or a tuple, but this is {}", type_name(value)),
+                  help(is_count ? fmt::format("write `0..{}`", syntax::excerpt(source->location))
+                                : "run over its indices: `for i in 0..len(x)`"));
+}
+
+}  // namespace
+
+ir::Values Nest::make_indices(const Context& context) const {
+  ir::Values indices = ir::make_indices(extents);
+  std::size_t next = 0;
+  for (std::size_t k = 0; k < binders.size(); ++k) {
+    const std::string& name = binders[k].pattern.name;
+    const bool is_named = name != "_" && !(context.in_library() && binders[k].is_spread);
+    for (std::size_t axis = 0; axis < ranks[k]; ++axis, ++next) {
+      if (is_named) indices[next].suggest_name(ranks[k] == 1 ? name : fmt::format("{}{}", name, axis));
+    }
+  }
+  return indices;
+}
+
+void Nest::bind(Context& context, const ir::Sizes& trip) const {
+  std::size_t next = 0;
+  for (std::size_t k = 0; k < binders.size(); ++k) {
+    ir::Sizes index;
+    for (; index.size() < ranks[k]; ++next) index.push_back(starts[next] + trip[next]);
+    const syntax::Pattern& pattern = binders[k].pattern;
+    context.frame->declare(pattern.name, binders[k].is_spread ? tuple_of_sizes(index) : untyped(index[0]),
+                           Variable::Kind::index, &pattern.location);
+  }
+}
+
+bool Nest::is_never_empty(const Context& context) const {
+  return std::ranges::all_of(
+      extents, [&](const ir::Size& extent) { return context.builder.proves_non_negative(extent - 1); });
+}
+
+Nest evaluate_nest(Context& context, const std::vector<syntax::Binder>& binders, std::size_t first,
+                   bool is_loop) {
+  Nest nest{.end = first};
+  for (; nest.end < binders.size() && !nest.items && !nest.shows_progress; ++nest.end) {
+    const syntax::Binder& binder = binders[nest.end];
+    const auto* range = binder.source->as<syntax::Range>();
+    const bool is_rectangular = range != nullptr || binder.is_spread;
+    if (nest.end > first && (!is_rectangular || depends_on(binder, nest.binders))) break;
+    nest.binders = std::span(binders).subspan(first, nest.end + 1 - first);
+    if (!is_rectangular) {
+      range = range_with_progress(context, binder.source);
+      nest.shows_progress = range != nullptr;
+      if (nest.shows_progress && !is_loop)
+        context.fail_at(binder.source->location, "`progress` is an effect, so it needs a `for` loop");
+    }
+    if ((range != nullptr || binder.is_spread) && binder.pattern.name.empty()) {
+      context.fail_at(binder.pattern.location, "an index is one name",
+                      help("write `for i in 0..m, j in 0..n`, or `for *i in shape`"));
+    }
+    if (binder.is_spread) {
+      add_shape(context, binder.source, nest);
+    } else if (range != nullptr) {
+      add_range(context, *range, nest);
+    } else {
+      nest.items = evaluate_tuple(context, binder.source);
+    }
+  }
+  return nest;
+}
+
+void unroll(Context& context, const Nest& nest, const std::function<void()>& trip) {
+  const Override guarded(context.guards, context.guards + 1);
+  for (const Value& item : nest.items.value_or(Values{})) {
+    const Scope scope(*context.frame);
+    bind_pattern(context, nest.binders[0].pattern, item, Variable::Kind::index);
+    trip();
+  }
+  if (nest.items) return;
+
+  std::int64_t count = 1;
+  for (const ir::Size& extent : nest.extents) {
+    if (!extent.constant()) {
+      context.fail(fmt::format("a tuple's length is fixed at compile time, but this range has {} elements",
+                               to_string(extent)),
+                   help("an array may have any length: `[e for i in 0..n]`"));
+    }
+    const auto most = std::int64_t(limits::unrolling) + 1;
+    count = std::min(count * std::clamp<std::int64_t>(*extent.constant(), 0, most), most);
+  }
+  if (std::size_t(count) > limits::unrolling) {
+    context.fail(fmt::format("this unrolls past the limit of {} elements", limits::unrolling),
+                 help("use an array: `[e for i in 0..n]`"));
+  }
+  ir::Sizes point(nest.extents.size());
+  for (std::int64_t k = 0; k < count; ++k) {
+    std::int64_t rest = k;
+    for (std::size_t axis = point.size(); axis-- > 0; rest /= *nest.extents[axis].constant())
+      point[axis] = rest % *nest.extents[axis].constant();
+    const Scope scope(*context.frame);
+    nest.bind(context, point);
+    trip();
+  }
+}
+
+}  // namespace tdl::frontend

@@ -1,0 +1,232 @@
+#include "frontend/elaborate/context.h"
+
+#include <algorithm>
+
+#include "frontend/elaborate/type_name.h"
+#include "frontend/limits.h"
+#include "frontend/suggestions.h"
+
+namespace tdl::frontend {
+namespace {
+
+bool same_place(const Location& left, const Location& right) {
+  return left.file == right.file && left.begin == right.begin && left.end == right.end;
+}
+
+std::vector<Note> chain_of_calls(const Context& context) {
+  constexpr std::size_t most_shown = 8;
+  std::vector<Note> notes;
+  const Location* previous = &context.builder.location;
+  for (const Activation* call = context.activation; call != nullptr; call = call->caller) {
+    if (call->is_from_library || !call->site.file || same_place(call->site, *previous)) continue;
+    // A function that is checked or run on its own is called from its signature.
+    if (same_place(call->site, call->callee.function()->signature)) continue;
+    previous = &call->site;
+    const std::string& name = call->callee.function()->name;
+    if (notes.size() == most_shown) notes.pop_back();
+    notes.push_back({Note::Kind::note,
+                     name.empty() ? "in this call" : fmt::format("in this call of `{}`", name), call->site});
+  }
+  return notes;
+}
+
+bool escapes(const Value& value, std::size_t depth) {
+  const auto any = [&](const Values& values) {
+    return std::ranges::any_of(values, [&](const Value& part) { return escapes(part, depth); });
+  };
+  if (const auto* definition = value.as<Definition>())
+    return definition->captures && definition->captures->depth > depth;
+  if (const auto* builtin = value.as<Builtin>()) return builtin->bound && any(*builtin->bound);
+  return value.aggregate() != nullptr && any(value.aggregate()->children);
+}
+
+}  // namespace
+
+Context::Context(Modules& all, const Module& module) : modules(all), outermost(module) { builder.open(); }
+
+std::string_view Context::library_entry() const {
+  std::string_view name;
+  for (const Activation* call = activation; call != nullptr && call->callee.module->is_library;
+       call = call->caller) {
+    const std::string& own = call->callee.function()->name;
+    if (!own.empty() && !own.starts_with('_')) name = own;
+  }
+  return name;
+}
+
+void Context::fail(const std::string& message, std::vector<Note> notes) const {
+  const std::string entry = fmt::format("`{}`", library_entry());
+  if (entry != "``" && entry != "`assert`" && message.find(entry) == std::string::npos) {
+    notes.insert(notes.begin(), {Note::Kind::note, fmt::format("found inside the library's {}", entry)});
+  }
+  const std::vector<Note> calls = chain_of_calls(*this);
+  notes.insert(notes.end(), calls.begin(), calls.end());
+  throw Error(message, builder.location, std::move(notes));
+}
+
+void Context::fail_at(const Location& location, const std::string& message, std::vector<Note> notes) {
+  const auto here = at(location);
+  fail(message, std::move(notes));
+}
+
+bool Context::attempt(const std::function<void()>& action) {
+  // Going on inside a callee would repeat its errors for each call.
+  if (errors == nullptr || (activation != nullptr && activation->depth > 1)) {
+    action();
+    return true;
+  }
+  const std::size_t open_regions = builder.depth();
+  try {
+    action();
+    return true;
+  } catch (const Error& error) {
+    for (const Diagnostic& found : error.diagnostics) {
+      const auto is_same = [&](const Diagnostic& known) {
+        return same_place(known.location, found.location);
+      };
+      if (std::ranges::none_of(*errors, is_same)) errors->push_back(found);
+    }
+    if (errors->size() >= limits::reported_errors || steps > limits::evaluation_steps) throw Error(*errors);
+  } catch (const AlreadyReported&) {  // NOLINT(bugprone-empty-catch): its cause is among the errors
+  }
+  builder.abandon(open_regions);
+  return false;
+}
+
+std::string to_string(const std::vector<MessagePart>& message) {
+  std::string text;
+  for (const MessagePart& part : message) {
+    const auto* size = std::get_if<ir::Size>(&part);
+    text += size != nullptr ? to_string(*size) : std::get<std::string>(part);
+  }
+  return text;
+}
+
+void Context::check(const ir::Value& condition, const std::vector<MessagePart>& message) {
+  if (ir::is_constant(condition, 1)) return;
+  if (is_certain && condition.constant()) fail(to_string(message));
+  ir::Message text{{""}};
+  ir::Values integers;
+  for (const MessagePart& part : message) {
+    const auto* size = std::get_if<ir::Size>(&part);
+    if (size != nullptr && !size->constant() && integers.size() < ir::Message::max_integers) {
+      integers.push_back(size->value());
+      text.pieces.emplace_back();
+    } else {
+      text.pieces.back() += to_string(std::vector{part});
+    }
+  }
+  builder.check(condition, std::move(text), integers);
+}
+
+void Context::check_at_most(const ir::Size& smaller, const ir::Size& larger,
+                            const std::vector<MessagePart>& message) {
+  check(builder.apply(ir::Primitive::less_equal, {smaller.value(), larger.value()}), message);
+}
+
+void Context::check_size(const ir::Size& size) {
+  if (builder.proves_non_negative(size)) return;
+  const Override always(is_certain, is_certain || size.constant());
+  check_at_most(0, size, {"a size cannot be negative, but this one is ", size});
+}
+
+void Context::check_rank(std::size_t rank) const {
+  if (rank > limits::rank)
+    fail(fmt::format("a tensor of rank {} is past the limit of {} axes", rank, limits::rank));
+}
+
+void Context::check_element_count(const ir::Sizes& shape) const {
+  double count = 1;
+  for (const ir::Size& size : shape) count *= static_cast<double>(size.constant().value_or(1));
+  if (count > limits::elements)
+    fail(fmt::format("the shape {} is past the limit of 2^56 elements", shape_text(shape)));
+}
+
+void Context::perform(Effect effect, ir::Values leaves, std::string_view name) {
+  if (!forbids_effects.empty()) {
+    fail(fmt::format("`{}` is an effect, and effects are not allowed in {}", name, forbids_effects),
+         help("a `for` loop runs in order, and may have effects"));
+  }
+  if (is_accumulating) throw NeedsOrder{};
+  builder.effect(std::move(effect), std::move(leaves));
+}
+
+void Context::suggest_name(const Value& value, std::string_view name) {
+  if (const Aggregate* aggregate = value.aggregate()) {
+    for (std::size_t k = 0; k < aggregate->children.size(); ++k) {
+      if (aggregate->children[k].numeric() != nullptr &&
+          aggregate->children[k].numeric()->value.is_floating())
+        continue;
+      suggest_name(
+          aggregate->children[k],
+          fmt::format("{}_{}", name, aggregate->is_tuple ? std::to_string(k) : aggregate->fields[k]));
+    }
+  }
+  if (value.numeric() == nullptr || value.numeric()->value.is_floating()) return;
+  const ir::Value& leaf = value.numeric()->value;
+  if (leaf.name().empty() && (in_library() || name.starts_with('_'))) {
+    weakly_named.insert(leaf);
+  } else if (!in_library() && weakly_named.erase(leaf) > 0) {
+    leaf.op()->names[leaf.position()].clear();
+  }
+  leaf.suggest_name(std::string(name));
+}
+
+ir::Region Context::finish(ir::Values parameters, ir::Values results) {
+  ir::Region region = builder.close(std::move(results));
+  region.parameters = std::move(parameters);
+  region.operations.insert(region.operations.begin(), preamble.begin(), preamble.end());
+  std::vector<ir::Op> data;
+  for (const ir::Value& value : ir::free_values(region)) {
+    ensure(value.op()->kind == ir::Kind::data, "a value escaped from its region");
+    data.push_back(value.op());
+  }
+  region.operations.insert(region.operations.begin(), data.begin(), data.end());
+  return region;
+}
+
+ir::Value make_data(const Tensor& tensor) {
+  if (tensor.shape.empty()) return ir::Value(tensor.get(0));
+  return ir::Value(ir::finish({.kind = ir::Kind::data,
+                               .types = {{tensor.element, {tensor.shape.begin(), tensor.shape.end()}}},
+                               .attribute = tensor}));
+}
+
+std::optional<Tensor> data_of(const ir::Value& value) {
+  if (const auto scalar = value.constant()) return Tensor::of(*scalar);
+  if (value.op()->kind == ir::Kind::data) return std::get<Tensor>(value.op()->attribute);
+  return std::nullopt;
+}
+
+Interior::Interior(const ir::Region& region) {
+  for (const ir::Value& parameter : region.parameters) operations_.insert(parameter.op().get());
+  for (const ir::Op& op : region.operations) operations_.insert(op.get());
+}
+
+bool Interior::holds(const ir::Value& value) const {
+  bool found = false;
+  ir::for_each_value(value,
+                     [&](const ir::Value& part) { found = found || operations_.contains(part.op().get()); });
+  return found;
+}
+
+void require_outlives(const Context& context, const ir::Region& region, const Value& value,
+                      std::string_view what) {
+  if (escapes(value, context.builder.depth())) {
+    context.fail(fmt::format("{} cannot be a function that is made inside it", what),
+                 help("functions are compile-time values: call it there, and give its result"));
+  }
+  std::optional<Interior> interior;
+  for (const Numeric& leaf : leaves_of(value)) {
+    for (const ir::Size& size : leaf.shape()) {
+      if (size.constant()) continue;
+      if (!interior) interior.emplace(region);
+      if (!interior->holds(size.value())) continue;
+      context.fail(fmt::format("{} must have one shape, but the size {} in {} is only known inside it", what,
+                               to_string(size), type_name(leaf)),
+                   help("compute the size outside, or reduce or pad to a size that is"));
+    }
+  }
+}
+
+}  // namespace tdl::frontend

@@ -1,0 +1,254 @@
+#include "frontend/elaborate/derivatives.h"
+
+#include <algorithm>
+
+#include "frontend/elaborate/calls.h"
+#include "frontend/elaborate/evaluate.h"
+#include "frontend/elaborate/numbers.h"
+#include "frontend/elaborate/trees.h"
+#include "frontend/elaborate/type_name.h"
+#include "frontend/suggestions.h"
+
+namespace tdl::frontend {
+namespace {
+
+bool holds_floats(const Numeric& leaf) { return is_float(leaf.value.element()); }
+
+ir::Values float_leaves(const Value& value) {
+  ir::Values floats = ir_leaves(value);
+  std::erase_if(floats, [](const ir::Value& leaf) { return !is_float(leaf.element()); });
+  return floats;
+}
+
+ir::Values joined(ir::Values first, const ir::Values& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+/// `value` with a new parameter for each leaf that `is_wanted`.
+Value as_parameters(const Value& value, const std::function<bool(const Numeric&)>& is_wanted,
+                    ir::Values& parameters) {
+  return map_leaves(value, [&](const Numeric& leaf) {
+    return is_wanted(leaf)
+               ? leaf.with(parameters.emplace_back(ir::make_parameter(leaf.value.type(), leaf.value.name())))
+               : leaf;
+  });
+}
+
+/// The point at which a derivative is taken. An untyped integer is a float there, unless it meets an integer
+/// type.
+Value as_point(Context& context, const Value& x) {
+  if (x.numeric() == nullptr && x.aggregate() == nullptr) {
+    context.fail(
+        fmt::format("a derivative is taken with respect to numbers, but this argument is {}", type_name(x)));
+  }
+  return map_leaves(x, [&](Numeric leaf) {
+    if (leaf.is_typed()) return leaf;
+    if (is_integer(leaf.value.element()))
+      leaf = convert(context, leaf, {ElementType::f64, Typing::adaptable});
+    if (!leaf.met) leaf.met = std::make_shared<std::optional<ElementType>>();
+    return leaf;
+  });
+}
+
+/// A derivative of the type of `model`, whose float leaves are the next of `floats`.
+Value derivative_like(Context& context, const Value& model, const ir::Value*& floats) {
+  return map_leaves(model, [&](const Numeric& leaf) {
+    Numeric derivative = leaf.with(holds_floats(leaf) ? *floats++ : context.builder.zeros(leaf.value.type()));
+    if (derivative.typing == Typing::adaptable) derivative.typing = Typing::untyped;
+    return derivative;
+  });
+}
+
+/// A region that yields a value's float leaves, then its other leaves but for sizes that are known outside.
+class Yield {
+ public:
+  Yield(Context& context, Value value)
+      : value_(std::move(value)), region(context.builder.close(float_leaves(value_))) {
+    require_outlives(context, region, value_, "the result of this function");
+    const Interior interior(region);
+    std::size_t next_float = 0;
+    for (const Numeric& leaf : leaves_of(value_)) {
+      if (holds_floats(leaf)) {
+        positions_.emplace_back(next_float++);
+      } else if (interior.holds(leaf.value)) {
+        positions_.emplace_back(region.results.size());
+        region.results.push_back(leaf.value);
+      } else {
+        positions_.emplace_back();
+      }
+    }
+  }
+
+  /// The value, given what stands for the region's results.
+  Value outside(const ir::Values& results) const {
+    ir::Values leaves = ir_leaves(value_);
+    for (std::size_t k = 0; k < leaves.size(); ++k) {
+      if (positions_[k]) leaves[k] = results[*positions_[k]];
+    }
+    return with_leaves(value_, leaves);
+  }
+
+ private:
+  Value value_;
+  std::vector<std::optional<std::size_t>> positions_;
+
+ public:
+  ir::Region region;
+};
+
+/// Opens a region whose parameters are the floats of `x`, and calls `function` in it.
+Value open_and_call(Context& context, const Value& function, const Value& x) {
+  ir::Values parameters;
+  const Value inside = as_parameters(x, holds_floats, parameters);
+  context.builder.open(parameters);
+  return call(context, function, {{inside}});
+}
+
+Value pull_back(Context& context, const Value& x, Yield y, const std::function<ir::Values()>& cotangents) {
+  const std::size_t yielded = y.region.results.size();
+  const ir::Values results = context.builder.vjp(joined(float_leaves(x), cotangents()), std::move(y.region));
+  const Value value = y.outside(results);
+  const std::vector<Numeric> outputs = leaves_of(value);
+  const auto typed = std::ranges::find_if(
+      outputs, [](const Numeric& leaf) { return leaf.is_typed() && holds_floats(leaf); });
+
+  // An untyped argument has the type that it met in the function, or else that of the result.
+  const ir::Value* next = results.data() + yielded;
+  return make_tuple({value, map_leaves(derivative_like(context, x, next), [&](const Numeric& leaf) {
+                       if (leaf.is_typed() || !holds_floats(leaf)) return leaf;
+                       if (leaf.met && *leaf.met) return cast(context, leaf, {**leaf.met});
+                       return typed != outputs.end() ? cast(context, leaf, typed->element()) : leaf;
+                     })});
+}
+
+Mismatch must_match(std::string subject, std::string model) {
+  return [subject = std::move(subject), model = std::move(model)](const auto& path, const auto& first,
+                                                                  const auto& other) {
+    return fmt::format("{} must have the type of {}{}, which is {}, but it is {}", subject, model,
+                       in_part(path), first, other);
+  };
+}
+
+bool is_variable_float(const Numeric& leaf) { return holds_floats(leaf) && !leaf.value.is_floating(); }
+
+/// Gives the arguments' floats new parameters, in the frame too.
+ir::Values renew_arguments(Context& context, const Values& arguments, std::size_t first) {
+  ir::Values parameters;
+  for (std::size_t k = 0; k < arguments.size(); ++k)
+    (*context.frame)[first + k].value = as_parameters(arguments[k], is_variable_float, parameters);
+  return parameters;
+}
+
+ir::Values rule_cotangents(Context& context, const syntax::Function& function, const Values& arguments,
+                           const Value& given) {
+  const syntax::Nodes& statements = function.pullback->body->as<syntax::Block>()->statements;
+  const auto at = context.at((statements.empty() ? function.pullback->body : statements.back())->location);
+  const Values parts = given.tuple() != nullptr ? *given.tuple() : Values{given};
+  if (parts.size() > arguments.size()) {
+    context.fail(fmt::format("this pullback gives {}, but `{}` has {}", counted(parts.size(), "cotangent"),
+                             function.name, counted(arguments.size(), "parameter")),
+                 help("the cotangent `d` of a first parameter that is a tuple is written `(d,)`"));
+  }
+  ir::Values cotangents;
+  for (std::size_t k = 0; k < parts.size(); ++k) {
+    const std::vector<Numeric> inputs = leaves_of(arguments[k]);
+    if (std::ranges::none_of(inputs, is_variable_float)) continue;
+    unify(context, std::array{arguments[k], parts[k]},
+          must_match("the cotangent from this pullback", fmt::format("`{}`", function.parameters[k].name)));
+    const std::vector<Numeric> leaves = leaves_of(parts[k]);
+    for (std::size_t leaf = 0; leaf < leaves.size(); ++leaf) {
+      if (is_variable_float(inputs[leaf]))
+        cotangents.push_back(cast(context, leaves[leaf], {inputs[leaf].value.element()}).value);
+    }
+  }
+  return cotangents;
+}
+
+}  // namespace
+
+Value vjp(Context& context, const Value& function, const Value& x, const Value& cotangent) {
+  const Value point = as_point(context, x);
+  const Value y = open_and_call(context, function, point);
+  const std::vector<Element> elements =
+      unify(context, std::array{y, cotangent}, must_match("the cotangent", "the result"));
+  return pull_back(context, point, Yield(context, convert_leaves(context, y, elements)),
+                   [&] { return float_leaves(convert_leaves(context, cotangent, elements)); });
+}
+
+Value value_and_grad(Context& context, const Value& function, const Value& x, bool may_be_tuple) {
+  const Value point = as_point(context, x);
+  Value y = open_and_call(context, function, point);
+  const bool has_extras = may_be_tuple && y.tuple() != nullptr && !y.tuple()->empty();
+  Values parts = has_extras ? *y.tuple() : Values{y};
+  const Numeric* loss = parts[0].numeric();
+  if (loss == nullptr || !loss->value.is_scalar() ||
+      !can_become(*loss,
+                  {loss->is_typed() && holds_floats(*loss) ? loss->value.element() : ElementType::f64})) {
+    context.fail(
+        fmt::format("a gradient needs a function whose result is a float scalar, but this one gives {}",
+                    type_name(y)),
+        help(y.tuple() != nullptr && !may_be_tuple
+                 ? "`value_and_grad` takes a tuple whose first element is the scalar"
+             : loss != nullptr && loss->value.is_scalar()
+                 ? "cast it with `f32(x)`"
+                 : "reduce it with `sum`, or use `vjp` or `jacobian`"));
+  }
+  if (!holds_floats(*loss)) parts[0] = convert(context, *loss, {ElementType::f64, Typing::untyped});
+  const ir::Value seed = ir::constant(parts[0].numeric()->value.element(), 1);
+  return pull_back(context, point, Yield(context, has_extras ? make_tuple(parts) : parts[0]),
+                   [&] { return ir::Values{seed}; });
+}
+
+Value jvp(Context& context, const Value& function, const Value& x, const Value& tangent) {
+  const std::array given{as_point(context, x), tangent};
+  const std::vector<Element> elements = unify(context, given, must_match("the tangent", "the argument"));
+  const Value point = convert_leaves(context, given[0], elements);
+  const ir::Values operands =
+      joined(float_leaves(point), float_leaves(convert_leaves(context, tangent, elements)));
+  Yield y(context, open_and_call(context, function, point));
+  const std::size_t yielded = y.region.results.size();
+  const ir::Values results = context.builder.jvp(operands, std::move(y.region));
+  const Value value = y.outside(results);
+  const ir::Value* next = results.data() + yielded;
+  return make_tuple({value, derivative_like(context, value, next)});
+}
+
+Value checkpoint(Context& context, const std::function<Value()>& body) {
+  context.builder.open();
+  Yield y(context, body());
+  return y.outside(context.builder.checkpoint(std::move(y.region)));
+}
+
+Value call_with_pullback(Context& context, const syntax::Function& function, std::size_t first,
+                         const std::function<Value()>& body) {
+  ir::Builder& builder = context.builder;
+  Values arguments;
+  ir::Values operands;
+  for (std::size_t k = 0; k < function.parameters.size(); ++k) {
+    for (const Numeric& leaf : leaves_of(arguments.emplace_back((*context.frame)[first + k].value))) {
+      if (is_variable_float(leaf)) operands.push_back(leaf.value);
+    }
+  }
+  builder.open(renew_arguments(context, arguments, first));
+  Yield y(context, body());
+
+  ir::Values results;
+  ir::Values cotangents;
+  for (const ir::Value& result : y.region.results) {
+    results.push_back(ir::make_parameter(result.type()));
+    cotangents.push_back(ir::make_parameter(result.type()));
+  }
+  const Override uncertain(context.is_certain, false);
+  builder.open(joined(joined(renew_arguments(context, arguments, first), results), cotangents));
+  const Value result = y.outside(results);
+  const ir::Value* next = cotangents.data();
+  bind_pattern(context, function.pullback->result, result, Variable::Kind::parameter);
+  bind_pattern(context, function.pullback->cotangent, derivative_like(context, result, next),
+               Variable::Kind::parameter);
+  ir::Region rule = builder.close(
+      rule_cotangents(context, function, arguments, evaluate(context, function.pullback->body)));
+  return y.outside(builder.custom(std::move(operands), std::move(y.region), std::move(rule)));
+}
+
+}  // namespace tdl::frontend

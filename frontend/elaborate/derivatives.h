@@ -1,0 +1,18 @@
+// The IR's derivative operations, on whole values. Only float leaves are differentiated; the others get
+// zeros.
+#pragma once
+#include "frontend/elaborate/context.h"
+
+namespace tdl::frontend {
+
+Value vjp(Context& context, const Value& function, const Value& x, const Value& cotangent);
+Value jvp(Context& context, const Value& function, const Value& x, const Value& tangent);
+/// `(y, gradient)`. If `y` may be a tuple, its first element is the scalar that is differentiated.
+Value value_and_grad(Context& context, const Value& function, const Value& x, bool may_be_tuple);
+Value checkpoint(Context& context, const std::function<Value()>& body);
+
+/// The call of a function that has its own rule. Its parameters are in the frame from `first` on.
+Value call_with_pullback(Context& context, const syntax::Function& function, std::size_t first,
+                         const std::function<Value()>& body);
+
+}  // namespace tdl::frontend

@@ -1,0 +1,232 @@
+// Comprehensions, and reductions such as `sum(e for k in 0..K)`.
+#include <algorithm>
+
+#include "frontend/elaborate/binders.h"
+#include "frontend/elaborate/calls.h"
+#include "frontend/elaborate/evaluate.h"
+#include "frontend/elaborate/names.h"
+#include "frontend/elaborate/numbers.h"
+#include "frontend/elaborate/operators.h"
+#include "frontend/elaborate/trees.h"
+#include "frontend/elaborate/type_name.h"
+#include "frontend/suggestions.h"
+#include "ir/rewriter.h"
+
+namespace tdl::frontend {
+namespace {
+
+using Body = std::function<Value()>;
+
+struct Trips {
+  ir::Region region;  // yields the element's leaves
+  Value element;
+};
+
+Trips elaborate_trips(Context& context, const Nest& nest, std::string_view construct, const Body& body) {
+  const Override certain(context.is_certain, context.is_certain && nest.is_never_empty(context));
+  const Override pure(context.forbids_effects, context.in_library() && !context.forbids_effects.empty()
+                                                   ? context.forbids_effects
+                                                   : construct);
+  const Sealed sealed(context, construct);
+  const Scope scope(*context.frame);
+  const ir::Values indices = nest.make_indices(context);
+  context.builder.open(indices);
+  nest.bind(context, ir::as_sizes(indices));
+  Value element = body();
+  ir::Region region = context.builder.close(ir_leaves(element));
+  if (!indices.empty())
+    require_outlives(context, region, element, fmt::format("each element of {}", construct));
+  return {std::move(region), std::move(element)};
+}
+
+Values unrolled(Context& context, const Nest& nest, std::string_view construct, const Body& body) {
+  const Sealed sealed(context, construct);
+  Values results;
+  unroll(context, nest, [&] { results.push_back(body()); });
+  return results;
+}
+
+Value gather_trips(Context& context, Trips trips) {
+  const std::size_t rank = trips.region.parameters.size();
+  for (const ir::Value& leaf : trips.region.results) context.check_rank(rank + leaf.type().rank());
+  return with_leaves(trips.element, context.builder.map(std::move(trips.region)), std::ptrdiff_t(rank));
+}
+
+Value comprehend(Context& context, const syntax::Comprehension& form, std::size_t first) {
+  if (first == form.binders.size()) {
+    Value element = evaluate(context, form.element);
+    if (element.numeric() != nullptr || element.aggregate() != nullptr) return element;
+    context.fail(fmt::format("an array holds numbers, tuples or structs, not {}", type_name(element)),
+                 help("a tuple holds anything: `tuple(e for …)`"));
+  }
+  const Nest nest = evaluate_nest(context, form.binders, first);
+  const Body body = [&] { return comprehend(context, form, nest.end); };
+  if (nest.items) {
+    const Override pure(context.forbids_effects, "a comprehension");
+    return stack(context, unrolled(context, nest, "a comprehension", body));
+  }
+  for (const ir::Size& extent : nest.extents) context.check_size(extent);
+  context.check_element_count(nest.extents);
+  return gather_trips(context, elaborate_trips(context, nest, "a comprehension", body));
+}
+
+void collect_tuple(Context& context, const syntax::Comprehension& form, std::size_t first, Values& items) {
+  if (first == form.binders.size()) return items.push_back(evaluate(context, form.element));
+  const Nest nest = evaluate_nest(context, form.binders, first);
+  unroll(context, nest, [&] { collect_tuple(context, form, nest.end, items); });
+}
+
+/// One reduction. Its name is syntax, so shadowing does not change it.
+class Reduction {
+ public:
+  Reduction(Context& context, std::string_view name, const std::vector<syntax::Binder>& binders, Body element)
+      : context_(context), name_(name), binders_(binders), element_(std::move(element)) {}
+
+  Value over(std::size_t first) {
+    if (first == binders_.size()) return prepare(element_());
+    const Nest nest = evaluate_nest(context_, binders_, first);
+    const Body body = [&] { return over(nest.end); };
+    if (nest.items) return combine(unrolled(context_, nest, "a reduction", body));
+    Trips trips = elaborate_trips(context_, nest, "a reduction", body);
+    ir::Builder& builder = context_.builder;
+    ir::Sizes extents;
+    for (const ir::Size& extent : nest.extents)
+      extents.push_back(builder.proves_non_negative(extent) ? extent : maximum(extent, 0));
+
+    const Numeric* scalar = trips.element.numeric();
+    if (scalar != nullptr && scalar->value.is_scalar() && name_ != "logsumexp") {
+      // A count is a size, and needs no loop.
+      const bool counts = name_ == "sum" && scalar->value.is_floating() &&
+                          scalar->value.element() == ElementType::i64 && trips.region.operations.empty() &&
+                          !Interior(trips.region).holds(scalar->value);
+      if (counts) return scalar->with((ir::Size(scalar->value) * product(extents)).value());
+      return scalar->with(builder.reduce(reducer(), std::move(trips.region)));
+    }
+    if (extents != nest.extents) trips.region = with_extents(trips.region, extents);
+    const Value all = gather_trips(context_, std::move(trips));
+    ir::Values results;
+    for (const Numeric& leaf : leaves_of(all)) results.push_back(reduce_leading(leaf, extents.size()));
+    return with_leaves(all, results, -std::ssize(extents));
+  }
+
+ private:
+  ir::Reducer reducer() const {
+    if (name_ == "sum") return ir::Reducer::sum;
+    if (name_ == "prod") return ir::Reducer::product;
+    return name_ == "max" || name_ == "any" ? ir::Reducer::maximum : ir::Reducer::minimum;
+  }
+  bool is_logical() const { return name_ == "any" || name_ == "all"; }
+  bool is_arithmetic() const { return name_ == "sum" || name_ == "prod"; }
+
+  /// Gives an element the type in which it is reduced.
+  Value prepare(const Value& element) {
+    return zip_leaves(context_, {&element, 1}, name_, [&](std::span<const Numeric> leaves) {
+      const Numeric& leaf = leaves[0];
+      const ElementType type = leaf.value.element();
+      if (is_logical()) return as_bools(context_, leaf, fmt::format("each element of `{}`", name_));
+      if (name_ == "logsumexp")
+        return convert(context_, leaf, operand_element(context_, ir::Primitive::exp, leaves, name_));
+      const bool is_narrow = type == ElementType::boolean || type == ElementType::u8;
+      return is_arithmetic() && is_narrow ? cast(context_, leaf, {ElementType::i64, leaf.element().typing})
+                                          : leaf;
+    });
+  }
+
+  Value combine(const Values& items) {
+    if (name_ == "logsumexp") {
+      return map_leaves(stack(context_, items), [&](const Numeric& leaf) { return log_sum(leaf, 1); });
+    }
+    if (items.empty()) {
+      const ElementType type = is_logical()      ? ElementType::boolean
+                               : is_arithmetic() ? ElementType::i64
+                                                 : ElementType::f64;
+      return untyped(ir::identity(reducer(), type));
+    }
+    Value total = items.front();
+    for (const Value& item : std::span(items).subspan(1)) {
+      total =
+          is_logical()
+              ? short_circuit(context_,
+                              name_ == "any" ? syntax::Operator::logical_or : syntax::Operator::logical_and,
+                              total, [&] { return item; })
+              : apply_primitive(context_, ir::combiner(reducer()), std::array{total, item}, name_);
+    }
+    return total;
+  }
+
+  /// The same trips, over extents that cannot be negative and so can be a shape.
+  ir::Region with_extents(const ir::Region& region, const ir::Sizes& extents) {
+    const ir::Values indices = ir::make_indices(extents);
+    for (std::size_t k = 0; k < indices.size(); ++k) indices[k].suggest_name(region.parameters[k].name());
+    context_.builder.open(indices);
+    return context_.builder.close(ir::Rewriter(context_.builder).inline_region(region, indices));
+  }
+
+  Numeric log_sum(const Numeric& tensor, std::size_t rank) {
+    ir::Sizes axes;
+    for (std::size_t axis = 0; axis < rank; ++axis) axes.emplace_back(std::int64_t(axis));
+    return *call(context_, prelude_function(context_, "logsumexp"), {{tensor, tuple_of_sizes(axes)}})
+                .numeric();
+  }
+
+  ir::Value reduce_leading(const Numeric& tensor, std::size_t rank) {
+    if (name_ == "logsumexp") return log_sum(tensor, rank).value;
+    ir::Builder& builder = context_.builder;
+    const auto split = tensor.shape().begin() + std::ptrdiff_t(rank);
+    return builder.tabulate({split, tensor.shape().end()}, [&](const ir::Sizes& kept) {
+      return builder.reduce(reducer(), {tensor.shape().begin(), split}, [&](ir::Sizes index) {
+        index.insert(index.end(), kept.begin(), kept.end());
+        return builder.read(tensor.value, std::move(index));
+      });
+    });
+  }
+
+  Context& context_;
+  std::string_view name_;
+  const std::vector<syntax::Binder>& binders_;
+  Body element_;
+};
+
+Value mean(Context& context, const syntax::Comprehension& form) {
+  const Value total =
+      Reduction(context, "sum", form.binders, [&] {
+        const Value element = evaluate(context, form.element);
+        return zip_leaves(context, {&element, 1}, "mean", [&](std::span<const Numeric> leaves) {
+          return convert(context, leaves[0], operand_element(context, ir::Primitive::exp, leaves, "mean"));
+        });
+      }).over(0);
+  const Value count = Reduction(context, "sum", form.binders, [] { return untyped(ir::Size(1)); }).over(0);
+  return apply_operator(context, syntax::Operator::divide, total, count);
+}
+
+}  // namespace
+
+Value evaluate_comprehension(Context& context, const syntax::Comprehension& comprehension) {
+  return comprehend(context, comprehension, 0);
+}
+
+Value evaluate_generator(Context& context, const syntax::Generator& generator) {
+  constexpr std::array<std::string_view, 7> reductions{"sum", "prod", "max",      "min",
+                                                       "any", "all",  "logsumexp"};
+  const syntax::Comprehension& form = generator.body;
+  const auto* callee = generator.callee->as<syntax::Name>();
+  const std::string_view name = callee != nullptr ? std::string_view(callee->text) : "";
+  if (name == "mean") return mean(context, form);
+  if (name == "tuple") {
+    const Sealed sealed(context, "a comprehension");
+    Values items;
+    collect_tuple(context, form, 0, items);
+    return make_tuple(std::move(items));
+  }
+  if (std::ranges::count(reductions, name) == 0) {
+    const std::string text = syntax::excerpt(generator.callee->location);
+    context.fail(
+        fmt::format(
+            "`{}` does not take `for`: only sum, prod, max, min, mean, any, all, logsumexp and tuple do",
+            text),
+        help(fmt::format("give it a comprehension: `{}([e for …])`", text)));
+  }
+  return Reduction(context, name, form.binders, [&] { return evaluate(context, form.element); }).over(0);
+}
+
+}  // namespace tdl::frontend

@@ -1,0 +1,134 @@
+#include "frontend/elaborate/stored.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "frontend/elaborate/numbers.h"
+#include "frontend/elaborate/trees.h"
+#include "frontend/elaborate/type_name.h"
+#include "frontend/suggestions.h"
+
+namespace tdl::frontend {
+namespace {
+
+Value build(Context& context, const Structure& structure, const std::vector<Tensor>& leaves,
+            std::size_t& next) {
+  if (structure.kind == Structure::Kind::leaf) {
+    const Numeric leaf{make_data(leaves.at(next++))};
+    context.check_rank(leaf.shape().size());
+    const ElementType type =
+        leaf.value.element() == ElementType::f32 ? context.default_float() : leaf.value.element();
+    return Numeric{cast(context, leaf, {type}).value, Typing::stored};
+  }
+  if (structure.kind == Structure::Kind::text || structure.kind == Structure::Kind::symbol)
+    return Unusable{structure.name};
+  Aggregate aggregate{
+      .is_tuple = structure.kind == Structure::Kind::tuple, .fields = structure.fields, .is_stored = true};
+  for (const Structure& child : structure.children)
+    aggregate.children.push_back(build(context, child, leaves, next));
+  return aggregate;
+}
+
+bool is_exact(Scalar number, ElementType type) {
+  const Scalar converted = number.cast(type);
+  // 2^63 saturates to the largest i64, which rounds back to 2^63.
+  if (std::fabs(converted.as_float()) >= 0x1p63 && converted.as_float() > 0) return false;
+  return converted.as_float() == number.as_float() &&
+         (is_float(number.type()) || converted.as_integer() == number.as_integer());
+}
+
+class Converter {
+ public:
+  Converter(Context& context, const std::string& name) : context_(context), name_(name) {}
+
+  Value convert(const Type& type, const Value& value, const std::string& path) {
+    if (type.kind == Type::Kind::any || !is_stored(usable(context_, value))) return value;
+    const Aggregate* entries = value.aggregate();
+    if (type.kind == Type::Kind::tensor) {
+      if (entries == nullptr) return convert_tensor(type, *value.numeric(), path);
+      return entries->children.size() == 1 ? convert(type, entries->children[0], path) : value;
+    }
+    if (entries == nullptr) {
+      const bool is_single = type.layout.is_tuple && type.children.size() == 1;
+      return is_single ? make_tuple({convert(type.children[0], value, path)}) : value;
+    }
+    if (!entries->name.empty() && entries->name != type.layout.name) return value;
+    const bool is_array = !type.shape.empty() || !type.spreads.empty();
+    if (is_array && entries->is_tuple && !type.layout.is_tuple) return stack_entries(type, *entries, path);
+
+    Aggregate result = type.layout;
+    result.is_stored = false;
+    result.array_rank = 0;
+    for (std::size_t k = 0; k < type.children.size(); ++k) {
+      const std::string field = result.is_tuple ? std::to_string(k) : result.fields[k];
+      const std::optional<std::size_t> position = entries->find(field);
+      if (!position) {
+        const std::vector<Note> advice = entries->is_tuple ? help(fmt::format("it is {}", type_name(value)))
+                                                           : suggest(field, entries->fields, "it has");
+        context_.fail(fmt::format("the data for {} has no entry `{}`", name_, below(path, field)), advice);
+      }
+      result.children.push_back(convert(type.children[k], entries->children[*position], below(path, field)));
+    }
+    return result;
+  }
+
+ private:
+  static std::string below(const std::string& path, const std::string& field) {
+    return path.empty() ? field : path + "." + field;
+  }
+
+  Value convert_tensor(const Type& type, const Numeric& leaf, const std::string& path) {
+    if (type.element_variable || !type.element.is_typed()) return leaf.with(leaf.value);
+    const ElementType target = type.element.type;
+    if (leaf.value.element() != target && !(is_float(leaf.value.element()) && is_float(target))) {
+      const auto argument = context_.argument_data.find(leaf.value);
+      const Tensor data = argument != context_.argument_data.end() ? argument->second : *data_of(leaf.value);
+      for (std::int64_t k = 0, count = data.count(); k < count; ++k) {
+        if (is_exact(data.get(k), target)) continue;
+        context_.fail(fmt::format("the data for {}{} is {}, and its value {} is not exactly {} {}", name_,
+                                  in_part(path), type_name(leaf), to_string(data.get(k)),
+                                  target == ElementType::u8 || target == ElementType::boolean ? "a" : "an",
+                                  name_of(target)),
+                      help(fmt::format("declare it as {}, and cast it with `{}(x)`", name_of(data.element),
+                                       name_of(target))));
+      }
+    }
+    return cast(context_, leaf, {target});
+  }
+
+  /// An array of structs, from `h.0.bias`, `h.1.bias` and so on.
+  Value stack_entries(const Type& type, const Aggregate& entries, const std::string& path) {
+    Values elements;
+    for (const Value& entry : entries.children) {
+      const std::string own = below(path, std::to_string(elements.size()));
+      elements.push_back(convert(type, entry, own));
+      unify(context_, std::array{elements.front(), elements.back()},
+            [&](const auto& part, const auto& first, const auto& other) {
+              return fmt::format("in the data for {}, `{}{}` is {}, but `{}{}` is {}", name_, own, part,
+                                 other, below(path, "0"), part, first);
+            });
+    }
+    return stack(context_, elements);
+  }
+
+  Context& context_;
+  const std::string& name_;
+};
+
+}  // namespace
+
+Value stored_value(Context& context, const Tree& tree) {
+  std::size_t next = 0;
+  return usable(context, build(context, tree.structure, tree.leaves, next));
+}
+
+bool is_stored(const Value& value) {
+  if (const Numeric* tensor = value.numeric()) return tensor->typing == Typing::stored;
+  return value.aggregate() != nullptr && value.aggregate()->is_stored;
+}
+
+Value convert_stored(Context& context, const Type& type, const Value& value, const std::string& name) {
+  return Converter(context, name).convert(type, value, "");
+}
+
+}  // namespace tdl::frontend

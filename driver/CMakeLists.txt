@@ -1,8 +1,2 @@
-tdl_component(driver USES tdl_runtime tdl_target tdl_library)
-foreach(part frontend autodiff interpreter schedule cpu)
-  if(TARGET tdl_${part})
-    target_link_libraries(tdl_driver PUBLIC tdl_${part})
-  else()
-    target_link_options(tdl_driver PUBLIC -Wl,--unresolved-symbols=ignore-all)
-  endif()
-endforeach()
+tdl_component(driver USES tdl_frontend tdl_autodiff tdl_interpreter tdl_runtime tdl_target tdl_schedule tdl_cpu
+              tdl_library)

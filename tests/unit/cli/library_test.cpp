@@ -20,7 +20,7 @@ class Library : public Shell {
 TEST_F(Library, EveryKindOfSignatureWorksFromC) {
   EXPECT_EQ(call_from_c("signatures", ".so"), "done\n");
   output_of("c++ -Wall -Wextra -pedantic -Werror -fsyntax-only -include complex.h -x c++ signatures.h");
-  EXPECT_TRUE(contains(read("signatures.h"), "in   model->layers.weight  f32[L, 2]"));
+  EXPECT_TRUE(contains(read("signatures.h"), "in   model->layers.weight    f32[L, 2]"));
   EXPECT_TRUE(contains(read("signatures.h"), " * Takes a step. * / Stays a comment."));
 }
 

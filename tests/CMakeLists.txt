@@ -9,3 +9,10 @@ foreach(suite IN LISTS suites)
   add_test(NAME ${suite} COMMAND program_test tests/${suite} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endforeach()
 add_test(NAME docs COMMAND program_test README.md docs WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+
+add_executable(library_reference reference/main.cpp)
+target_compile_options(library_reference PRIVATE ${TDL_COMPILE_OPTIONS})
+target_link_libraries(library_reference PRIVATE tdl_frontend)
+set_target_properties(library_reference PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+add_test(NAME library_reference WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+         COMMAND bash -o pipefail -c "'$<TARGET_FILE:library_reference>' | diff docs/library.md -")

@@ -8,7 +8,7 @@ file(GLOB suites CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} programs
 foreach(suite IN LISTS suites)
   add_test(NAME ${suite} COMMAND program_test tests/${suite} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endforeach()
-add_test(NAME docs COMMAND program_test README.md docs WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+add_test(NAME docs COMMAND program_test README.md docs examples/new_operator WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 
 add_executable(library_reference reference/main.cpp)
 target_compile_options(library_reference PRIVATE ${TDL_COMPILE_OPTIONS})

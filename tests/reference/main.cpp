@@ -33,7 +33,9 @@ void print_module(const std::string& module, const std::vector<Description>& des
   for (std::size_t k = 1; k < descriptions.size(); ++k) {
     const Description& entry = descriptions[k];
     const std::string& title = entry.kind == Description::Kind::function ? entry.signature : entry.name;
-    const auto cell = [](const std::string& text) { return join(split(join(split(text, " \n"), " "), "|"), "\\|"); };
+    const auto cell = [](const std::string& text) {
+      return join(split(join(split(text, " \n"), " "), "|"), "\\|");
+    };
     fmt::print("| `{}` | {} |\n", cell(title), cell(entry.documentation));
   }
 }

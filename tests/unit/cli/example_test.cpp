@@ -27,5 +27,31 @@ TEST_F(FashionMnist, ResumesToTheSameWeightsAndAgreesWithC) {
   EXPECT_TRUE(contains(read("curves.svg"), ">test_error<"));
 }
 
+using Examples = Shell;
+
+TEST_F(Examples, PrintedGradientIsCurrent) {
+  EXPECT_EQ(output_of(R"(tdl grad "$ROOT"/examples/new_operator/interpolate.tdl interpolate)"),
+            output_of(R"(cat "$ROOT"/examples/new_operator/gradient.tdl)"));
+}
+
+TEST_F(Examples, OdeFitRecoversTheRates) {
+  EXPECT_TRUE(contains(output_of(R"(tdl run "$ROOT"/examples/ode_fit/fit.tdl noise=0)"),
+                       "Rates(birth=1.1, predation=0.6, death=0.9, growth=0.4)"));
+}
+
+// It learns from 1,280 images, and is tested on 500 others.
+TEST_F(Examples, CnnLearns) {
+  write("short.tdl", R"(
+import train
+def main(images: u8[N, 28, 28], labels: u8[N]) {
+    train.main(images[:1280], labels[:1280], images[-500:], labels[-500:], batch_size=32)
+})");
+  const std::string output = output_of(R"(
+    cp "$ROOT"/examples/cnn/train.tdl .
+    data=/usr/share/datasets/fashion-mnist
+    tdl run short.tdl images=$data/t10k-images-idx3-ubyte.gz labels=$data/t10k-labels-idx1-ubyte.gz)");
+  EXPECT_GT(std::stod(output.substr(output.rfind(' '))), 0.65);
+}
+
 }  // namespace
 }  // namespace tdl::testing

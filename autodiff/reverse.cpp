@@ -236,7 +236,7 @@ class Sweep {
       seeds[k] = cotangents_.or_zeros(seeds[k], loop.results[k]);
     }
     const ir::Size trips = primal_(loop.trips);
-    const Value back = ir::make_index(trips, loop.index.name().empty() ? "" : loop.index.name() + "_back");
+    const Value back = ir::make_index(trips, loop.index.name());
     const Variables variables = variables_in(versions) + variables_in(seeds) + tapes.cursors_inside(*op);
     cotangents_.repeat(free_values(op->body()), back, variables, [&] {
       for (std::size_t k = 0; k < count; ++k) {

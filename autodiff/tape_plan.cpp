@@ -4,6 +4,7 @@
 
 #include "autodiff/control.h"
 #include "autodiff/primal.h"
+#include "ir/analysis.h"
 
 namespace tdl::autodiff {
 namespace {
@@ -19,13 +20,6 @@ bool is_costly(const Op& op) {
     return !op->regions.empty() || op->kind == Kind::update;
   return std::ranges::any_of(op->regions, [](const ir::Region& region) {
     return std::ranges::any_of(region.operations, is_costly);
-  });
-}
-
-bool is_used_in_regions(const ir::Operation& op, const Value& value) {
-  return std::ranges::any_of(op.regions, [&](const ir::Region& region) {
-    const Values used = free_values(region);
-    return std::binary_search(used.begin(), used.end(), value);
   });
 }
 
@@ -149,7 +143,9 @@ void TapePlan::plan(const ir::Region& region, const Values& inputs, const Repeti
     const bool is_sequential = is_loop(*op) || op->kind == Kind::if_else;
     if (is_sequential && (!taken.empty() || activity_.touches(op))) enter(op, taken, repetition);
     if (op->kind == Kind::update && !taken.empty()) {
-      plan.logged[op.get()] = add_tape(op->operands[1].type(), "overwritten", repetition);
+      const std::string& name = op->operands[0].name();
+      plan.logged[op.get()] =
+          add_tape(op->operands[1].type(), name.empty() ? "overwritten" : name + "_log", repetition);
     }
 
     const bool gives_versions = !taken.empty() || !consumed_operands(*op).empty() ||

@@ -139,4 +139,11 @@ std::vector<Op> slice_for(const Region& region, const Values& values) {
   return slice;
 }
 
+bool is_used_in_regions(const Operation& op, const Value& value) {
+  return std::ranges::any_of(op.regions, [&](const Region& region) {
+    const Values used = free_values(region);
+    return std::binary_search(used.begin(), used.end(), value);
+  });
+}
+
 }  // namespace tdl::ir

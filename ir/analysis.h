@@ -46,4 +46,7 @@ class Dependents {
 /// The operations directly in `region` that computing `values` needs, in order.
 std::vector<Op> slice_for(const Region& region, const Values& values);
 
+/// Whether `value` is used inside the operation, and not only as an operand.
+bool is_used_in_regions(const Operation& op, const Value& value);
+
 }  // namespace tdl::ir

@@ -12,10 +12,23 @@ namespace {
 
 using namespace printer;
 
-/// Drops each `bound` that indexing in the source will make again.
-class ImplicitBounds : public Rewriter {
+/// Whether the loop's index mostly appears subtracted, as in a backward pass.
+bool counts_down(const Region& body) {
+  int balance = 0;
+  walk(body, [&](const Op& op) {
+    for (const Size& size : op->sizes) {
+      const std::int64_t slope = size.coefficient_of(body.parameters[0]).value_or(0).constant().value_or(0);
+      balance += (slope > 0) - (slope < 0);
+    }
+  });
+  return balance < 0;
+}
+
+/// Drops each `bound` that indexing in the source will make again, and names the position of a loop that
+/// counts down.
+class Tidier : public Rewriter {
  public:
-  ImplicitBounds(Builder& target, const Region& body) : Rewriter(target) {
+  Tidier(Builder& target, const Region& body) : Rewriter(target) {
     walk(body, [&](const Op& op) {
       if (op->kind != Kind::read && op->kind != Kind::add_to && op->kind != Kind::update) return;
       const Sizes& shape = op->operands[0].type().shape;
@@ -29,10 +42,28 @@ class ImplicitBounds : public Rewriter {
   }
 
   Values rewrite(const Op& op) override {
+    if (op->kind == Kind::for_loop && counts_down(op->body())) return with_named_position(*op);
     return implicit_.contains(op.get()) ? Values{(*this)(op->sizes[0]).value()} : clone(op);
   }
 
  private:
+  Values with_named_position(const Operation& loop) {
+    const Region& body = loop.body();
+    const Value& old_index = body.parameters[0];
+    const std::string name = old_index.name().empty() ? "step" : old_index.name();
+    const Size last = (*this)(extent_of(old_index))-1;
+    const Values initial = (*this)(loop.operands);
+    Values arguments = renew(body.parameters);
+    arguments[0] = make_index(last + 1, name + "_back");
+    builder.consume(initial);
+    builder.open(arguments);
+    // The barrier keeps the position from being folded into each index again.
+    const Value position = builder.wrap(Kind::barrier, (last - Size(arguments[0])).value());
+    position.suggest_name(name);
+    arguments[0] = (last - Size(position)).value();
+    return builder.for_loop(initial, builder.close(inline_region(body, arguments)));
+  }
+
   std::unordered_set<const Operation*> implicit_;
 };
 
@@ -142,7 +173,7 @@ class ProgramPrinter {
 std::string print(const Function& function) {
   const Function needed = remove_dead_code(function);
   Builder builder;
-  const Function plain = remove_dead_code(ImplicitBounds(builder, needed.body).run(needed));
+  const Function plain = remove_dead_code(Tidier(builder, needed.body).run(needed));
   return lay_out(join(ProgramPrinter(plain).definitions(), "\n\n") + "\n");
 }
 

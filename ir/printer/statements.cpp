@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "ir/analysis.h"
+
 namespace tdl::ir::printer {
 namespace {
 
@@ -146,15 +148,39 @@ Texts StatementPrinter::value_block(const Region& region, bool always_tuple) {
   return std::move(block.lines);
 }
 
-/// The region finds its `inputs` in `variables`, and leaves its results there.
-Texts StatementPrinter::assigning_block(const Region& region, const Values& inputs, const Texts& variables) {
+Text StatementPrinter::addition(const Text& target, const Value& addend) const {
+  const Expression term = expression(addend);
+  const bool is_negated = term.precedence == Precedence::unary;
+  return target + (is_negated ? " -= " + term.text.substr(1) : " += " + term.text);
+}
+
+Text StatementPrinter::assignment(const Text& variable, const Value& value) const {
+  const Text source = expression(value).text;
+  if (is_primitive(value, Primitive::add) && expression(value).precedence == Precedence::sum &&
+      expression(value.op()->operands[0]).text == variable) {
+    return addition(variable, value.op()->operands[1]);
+  }
+  for (const Text sign : {" + ", " - "}) {
+    if (value.is_floating() && source == variable + sign + "1") return variable + sign.substr(0, 2) + "= 1";
+  }
+  return variable + " = " + source;
+}
+
+/// The region finds its `inputs`, those that are not empty, in `variables`, and leaves its results there.
+Texts StatementPrinter::assigning_block(const Region& region, const Values& inputs, const Texts& variables,
+                                        const Values& also_writable) {
   const std::size_t mark = names_.mark();
   Block block(region, true);
-  for (std::size_t k = 0; k < inputs.size(); ++k) bind(inputs[k], {variables[k]});
-  block.writable.insert(inputs.begin(), inputs.end());
+  block.writable.insert(also_writable.begin(), also_writable.end());
+  for (std::size_t k = 0; k < inputs.size(); ++k) {
+    if (!inputs[k]) continue;
+    bind(inputs[k], {variables[k]});
+    block.writable.insert(inputs[k]);
+  }
   print(block);
   Texts targets;
   Texts sources;
+  Texts assignments;
   bool is_simultaneous = false;
   for (std::size_t k = 0; k < region.results.size(); ++k) {
     const Text source = expression(region.results[k]).text;
@@ -162,12 +188,10 @@ Texts StatementPrinter::assigning_block(const Region& region, const Values& inpu
     for (const Text& assigned : targets) is_simultaneous = is_simultaneous || mentions(source, assigned);
     targets.push_back(variables[k]);
     sources.push_back(source);
+    assignments.push_back(assignment(variables[k], region.results[k]));
   }
-  if (is_simultaneous) {
-    block.lines.push_back(tuple(targets) + " = " + tuple(sources));
-  } else {
-    for (std::size_t k = 0; k < targets.size(); ++k) block.lines.push_back(targets[k] + " = " + sources[k]);
-  }
+  if (is_simultaneous) assignments = {tuple(targets) + " = " + tuple(sources)};
+  block.lines.insert(block.lines.end(), assignments.begin(), assignments.end());
   names_.release(mark);
   return std::move(block.lines);
 }
@@ -196,8 +220,7 @@ void StatementPrinter::print(const Op& op, Block& block) {
   switch (op->kind) {
     case Kind::add_to: {
       const Text target = element_text(expression(op->operands[0]).text, op->sizes);
-      block.lines.push_back(target + " += " + expression(op->operands[1]).text);
-      return;
+      return block.lines.push_back(addition(target, op->operands[1]));
     }
     case Kind::update: return print_update(*op, variables_for(op, block)[0], block);
     case Kind::accumulate:
@@ -234,7 +257,9 @@ void StatementPrinter::define(const Op& op, Expression value, Block& block) {
     const std::size_t count = op->body().results.size();
     pattern = tuple({tuple(slice_of(names, 0, count)), tuple(slice_of(names, count, names.size()))});
   }
-  block.lines.push_back("let " + pattern + " = " + value.typed());
+  const bool is_variable = !is_tuple && op->types[0].rank() > 0 && block.usage.overwritten_at(Value(op));
+  if (is_variable) block.writable.emplace(op);
+  block.lines.push_back((is_variable ? "var " : "let ") + pattern + " = " + value.typed());
 }
 
 Expression StatementPrinter::value_of(const Op& op, Block& block) {
@@ -311,30 +336,29 @@ Expression StatementPrinter::derivative_expression(const Operation& op, Block& b
   return call(name, operands);
 }
 
+Text StatementPrinter::declare_variable(const std::string& hint, const Value& initial, Block& block) {
+  const bool is_untyped_integer = initial.is_floating() && initial.element() == ElementType::i64;
+  const Text text = expression(initial).typed();
+  Text name = names_.fresh(hint.empty() ? initial.name() : hint);
+  block.lines.push_back("var " + name + " = " + (is_untyped_integer ? call("i64", {text}).text : text));
+  return name;
+}
+
 /// The `var` that holds each consumed operand, and then the matching result.
 Texts StatementPrinter::variables_for(const Op& op, Block& block) {
-  Values used_inside;
-  for (const Region& region : op->regions) std::ranges::copy(free_values(region), back_inserter(used_inside));
   Texts variables;
   for (const Value& operand : consumed_operands(*op)) {
     const Value result(op, variables.size());
-    const bool is_reused = block.writable.contains(operand) && block.usage.dies_at(operand, block.position) &&
-                           std::ranges::count(op->operands, operand) == 1 &&
-                           std::ranges::count(used_inside, operand) == 0;
-    Text variable = expression(operand).typed();
-    if (!is_reused) {
-      const bool is_untyped_integer = operand.is_floating() && operand.element() == ElementType::i64;
-      const Text initial = is_untyped_integer ? call("i64", {variable}).text : variable;
-      std::string hint = result.name();
-      if (hint.empty() && !op->regions.empty()) {
-        hint = std::span(op->body().parameters).last(op->types.size())[result.position()].name();
-      }
-      variable = names_.fresh(hint.empty() ? operand.name() : hint);
-      block.lines.push_back("var " + variable + " = " + initial);
+    std::string hint = result.name();
+    if (hint.empty() && !op->regions.empty()) {
+      hint = std::span(op->body().parameters).last(op->types.size())[result.position()].name();
     }
-    bind(result, {variable});
+    // An accumulate may both start from a value and let its body overwrite it.
+    const bool is_reused =
+        block.may_overwrite(operand) && (op->kind != Kind::accumulate || !is_used_in_regions(*op, operand));
+    variables.push_back(is_reused ? expression(operand).text : declare_variable(hint, operand, block));
+    bind(result, {variables.back()});
     block.writable.insert(result);
-    variables.push_back(variable);
   }
   return variables;
 }
@@ -378,9 +402,12 @@ void StatementPrinter::print_loop(const Operation& op, const Texts& variables, B
     head = "while " +
            (is_multiline(condition) || condition.starts_with("if ") ? "(" + condition + ")" : condition);
   }
-  const Texts lines = assigning_block(
-      body, {body.parameters.begin() + std::ssize(indices), body.parameters.end()}, variables);
-  if (op.kind == Kind::accumulate && indices.empty()) {
+  const bool runs_once = op.kind == Kind::accumulate && indices.empty();
+  Values handed = runs_once ? free_values(body) : Values{};
+  std::erase_if(handed, [&](const Value& value) { return !block.may_overwrite(value); });
+  const Values carried(body.parameters.begin() + std::ssize(indices), body.parameters.end());
+  const Texts lines = assigning_block(body, carried, variables, handed);
+  if (runs_once) {
     // Its names now belong to the enclosing block, where nothing after it uses them.
     block.lines.insert(block.lines.end(), lines.begin(), lines.end());
   } else {
@@ -391,15 +418,21 @@ void StatementPrinter::print_loop(const Operation& op, const Texts& variables, B
 
 /// Prints an `if` that only changes variables as a statement, and declines any other.
 bool StatementPrinter::print_if_statement(const Op& op, Block& block) {
-  const auto inputs = updated_by(*op);
-  const auto is_free = [&](const Value& value) {
-    return block.writable.contains(value) && block.usage.dies_at(value, block.position);
-  };
-  if (!inputs || !std::ranges::all_of(*inputs, is_free)) return false;
+  Values inputs = updated_by(*op);
+  for (std::size_t k = 0; k < inputs.size(); ++k) {
+    if (inputs[k] && block.may_overwrite(inputs[k])) continue;
+    if (op->types[k].rank() > 0) return false;
+    inputs[k] = {};
+  }
+  if (!inputs.empty() && std::ranges::none_of(inputs, &Value::operator bool)) return false;
   const Expression condition = expression(op->operands[0]);
-  const Texts variables = typed(*inputs);
-  const Texts if_true = assigning_block(op->regions[0], *inputs, variables);
-  const Texts if_false = assigning_block(op->regions[1], *inputs, variables);
+  Texts variables;
+  for (std::size_t k = 0; k < inputs.size(); ++k) {
+    variables.push_back(inputs[k] ? expression(inputs[k]).text
+                                  : declare_variable(op->names[k], constant(op->types[k].element, 0), block));
+  }
+  const Texts if_true = assigning_block(op->regions[0], inputs, variables);
+  const Texts if_false = assigning_block(op->regions[1], inputs, variables);
   block.lines.push_back(if_true.empty()
                             ? conditional("not " + condition.at(Precedence::atom), if_false, {})
                             : conditional(condition.at(Precedence::disjunction), if_true, if_false));
@@ -416,7 +449,12 @@ void StatementPrinter::print_effect(const Operation& op, Block& block) {
     const auto& pieces = std::get<Message>(op.attribute).pieces;
     Texts arguments{operands[0]};
     for (std::size_t k = 0; k < pieces.size(); ++k) {
-      if (k == 0 || !pieces[k].empty()) arguments.push_back(quoted(pieces[k]));
+      // The source's `assert` says this itself.
+      std::string_view piece = pieces[k];
+      for (const std::string_view prefix : {"assertion failed: ", "assertion failed"}) {
+        if (k == 0 && piece.starts_with(prefix)) piece.remove_prefix(prefix.size());
+      }
+      if (!piece.empty()) arguments.push_back(quoted(piece));
       if (k + 1 < operands.size()) arguments.push_back(operands[k + 1]);
     }
     return block.lines.push_back(call("assert", arguments).text);

@@ -22,6 +22,11 @@ class StatementPrinter {
   struct Block {
     Block(const Region& printed, bool assigns_results) : region(printed), usage(printed, assigns_results) {}
 
+    /// Whether the operation being printed may assign to the variable that holds `value`.
+    bool may_overwrite(const Value& value) const {
+      return writable.contains(value) && usage.overwritten_at(value) == position;
+    }
+
     const Region& region;
     Usage usage;
     Texts lines;
@@ -44,7 +49,11 @@ class StatementPrinter {
   void print(Block& block);
   void print(const Op& op, Block& block);
   Texts value_block(const Region& region, bool always_tuple = false);
-  Texts assigning_block(const Region& region, const Values& inputs, const Texts& variables);
+  Texts assigning_block(const Region& region, const Values& inputs, const Texts& variables,
+                        const Values& also_writable = {});
+  Text assignment(const Text& variable, const Value& value) const;
+  Text addition(const Text& target, const Value& addend) const;
+  Text declare_variable(const std::string& hint, const Value& initial, Block& block);
   Text block_expression(const Region& region);
   Text closure(const Region& region);
 

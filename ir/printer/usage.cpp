@@ -5,8 +5,6 @@
 namespace tdl::ir::printer {
 namespace {
 
-bool may_assign(const Operation& op) { return op.kind == Kind::if_else || !consumed_operands(op).empty(); }
-
 /// The value outside `choice` that `value` is, or is an updated version of.
 std::optional<Value> outer_origin(const Operation& choice, const Value& value) {
   if (choice.uses(value)) return value;
@@ -19,21 +17,49 @@ std::optional<Value> outer_origin(const Operation& choice, const Value& value) {
   return std::nullopt;
 }
 
+/// The values whose variables `op` assigns, if they are in variables and nothing later uses them.
+Values overwritten_by(const Operation& op) {
+  Values values;
+  if (op.kind == Kind::if_else) {
+    std::ranges::copy_if(updated_by(op), back_inserter(values), &Value::operator bool);
+    return values;
+  }
+  const bool runs_once = op.kind == Kind::accumulate && indices_of(op.body()).empty();
+  if (!runs_once && consumed_operands(op).empty()) return values;
+  Values inside;
+  for (const Region& region : op.regions) std::ranges::copy(free_values(region), back_inserter(inside));
+  for (const Value& operand : consumed_operands(op)) {
+    if (std::ranges::count(op.operands, operand) == 1 && std::ranges::count(inside, operand) == 0)
+      values.push_back(operand);
+  }
+  if (runs_once) {
+    const Usage usage(op.body(), true);
+    std::ranges::copy_if(inside, back_inserter(values),
+                         [&](const Value& value) { return usage.overwritten_at(value).has_value(); });
+  }
+  return values;
+}
+
 }  // namespace
 
 bool has_unit_steps(const Operation& update) {
   return std::ranges::all_of(slices(update), [](const Slice& slice) { return slice.step.value_or(1) == 1; });
 }
 
-std::optional<Values> updated_by(const Operation& choice) {
+Values updated_by(const Operation& choice) {
   Values origins;
   for (std::size_t k = 0; k < choice.types.size(); ++k) {
     auto origin = outer_origin(choice, choice.regions[1].results[k]);
     if (!origin) origin = outer_origin(choice, choice.regions[0].results[k]);
-    if (!origin || std::ranges::count(origins, *origin) > 0) return std::nullopt;
-    origins.push_back(*origin);
+    origins.push_back(origin && std::ranges::count(origins, *origin) == 0 ? *origin : Value());
   }
   return origins;
+}
+
+std::optional<std::size_t> Usage::overwritten_at(const Value& value) const {
+  const auto found = uses_.find(value);
+  return found != uses_.end() && found->second.is_overwritten ? std::optional(found->second.last)
+                                                              : std::nullopt;
 }
 
 void Usage::note(const Value& value, std::size_t position, Nesting nesting) {
@@ -80,6 +106,12 @@ Usage::Usage(const Region& region, bool assigns_results)
     note(result, count, assigns_results || region.results.size() == 1 ? Nesting::always : in_tuple);
   }
 
+  for (std::size_t position = 0; position < count; ++position) {
+    for (const Value& value : overwritten_by(*operations[position])) {
+      if (!value.is_floating() && uses_.at(value).last == position) uses_.at(value).is_overwritten = true;
+    }
+  }
+
   // The statement that each operation would end up in. It may not pass one that overwrites what it reads.
   std::vector<std::size_t> statement(count + 1, count);
   for (std::size_t position = count; position-- > 0;) {
@@ -89,8 +121,7 @@ Usage::Usage(const Region& region, bool assigns_results)
     if (found == uses_.end() || found->second.nesting == Nesting::never || !op->is_pure()) continue;
     const std::size_t destination = statement[found->second.last];
     const bool is_overwritten = std::ranges::any_of(op->free_values, [&](const Value& value) {
-      const std::size_t last = uses_.at(value).last;
-      return last > position && last < destination && may_assign(*operations[last]);
+      return overwritten_at(value).value_or(count) < destination;
     });
     if (is_overwritten) continue;
     nesting_[position] = found->second.nesting;

@@ -20,12 +20,14 @@ class Usage {
   /// Whether the one result of the operation at `position` may be written where it is used.
   Nesting nesting(std::size_t position) const { return nesting_[position]; }
   bool is_used(const Value& value) const { return uses_.contains(value); }
-  bool dies_at(const Value& value, std::size_t position) const { return uses_.at(value).last == position; }
+  /// The position of the last use of `value`, if that can assign to the variable that holds it.
+  std::optional<std::size_t> overwritten_at(const Value& value) const;
 
  private:
   struct Uses {
     std::size_t last = 0;
     Nesting nesting = Nesting::never;
+    bool is_overwritten = false;
   };
 
   void note(const Value& value, std::size_t position, Nesting nesting);
@@ -38,7 +40,7 @@ class Usage {
 /// Whether the update can be written with slices of step 1.
 bool has_unit_steps(const Operation& update);
 
-/// The outer values that a branch's results are updated versions of, if each result of the `if` has its own.
-std::optional<Values> updated_by(const Operation& choice);
+/// For each result of an `if`, the outer value that it is an updated version of, or an empty one.
+Values updated_by(const Operation& choice);
 
 }  // namespace tdl::ir::printer

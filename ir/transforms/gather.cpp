@@ -144,6 +144,8 @@ class Gatherer : public Rewriter {
     }
 
     rest.regions.push_back(clone_region(body));
+    // This nest is visited again for each outer site whose term needs it.
+    for (const Site& site : sites) gathered_.erase(&site.addition());
     const Values totals = contains(rest.body(), Kind::add_to) ? builder.emit(std::move(rest)) : rest.operands;
     if (additions.empty()) return totals;
     builder.open(renew({accumulators.begin(), accumulators.end()}));

@@ -1,0 +1,161 @@
+// A gradient costs a constant times its function. The interpreter counts the work, so no clock is involved.
+#include <gtest/gtest.h>
+
+#include <cmath>
+
+#include "backend/interpreter/interpreter.h"
+#include "driver/gradient.h"
+#include "driver/pipeline.h"
+#include "frontend/program.h"
+
+namespace tdl::driver {
+namespace {
+
+/// Runs `function` with every size variable equal to `size`, floats in 0..1 and integers in 0..size.
+interpreter::Statistics measure(const ir::Function& function, std::int64_t size) {
+  std::vector<Tensor> arguments;
+  for (const ir::Value& parameter : function.body.parameters) {
+    std::vector<std::int64_t> shape;
+    for (const ir::Size& axis : parameter.type().shape) {
+      shape.push_back(axis.evaluate([&](const ir::Value&) { return size; }));
+    }
+    const Tensor& tensor = arguments.emplace_back(Tensor::allocate(parameter.element(), shape));
+    const double scale = is_float(tensor.element) ? 1 : static_cast<double>(size);
+    for (std::int64_t k = 0; k < tensor.count(); ++k) {
+      tensor.set(k, Scalar::from_float(ElementType::f64, scale * std::fmod(0.618034 * (k + 1), 1)));
+    }
+    if (parameter.op()->kind == ir::Kind::size_variable)
+      tensor.set(0, Scalar::from_integer(ElementType::i64, size));
+  }
+  interpreter::Statistics statistics;
+  interpreter::run(prepare_for_interpreter(function), arguments, {}, &statistics);
+  // What it is given counts too, since a gradient has to write as much.
+  for (const Tensor& argument : arguments) statistics.bytes += static_cast<std::int64_t>(argument.bytes());
+  return statistics;
+}
+
+ir::Function elaborate(const std::string& source, const std::string& name = "f") {
+  return frontend::Program::from_text("cost.tdl", source).elaborate(name);
+}
+
+struct Case {
+  std::string name;
+  std::int64_t size;  // and then ten times this
+  std::string source;
+};
+
+class GradientCost : public testing::TestWithParam<Case> {};
+
+double ratio(std::int64_t a, std::int64_t b) { return static_cast<double>(a) / static_cast<double>(b); }
+
+TEST_P(GradientCost, IsAtMostFiveTimesTheFunction) {
+  const ir::Function function = elaborate(GetParam().source);
+  for (const std::int64_t size : {GetParam().size, 10 * GetParam().size}) {
+    const auto value = measure(function, size);
+    const auto gradient = measure(gradient_function(function), size);
+    const double operations = ratio(gradient.operations, value.operations);
+    const double bytes = ratio(gradient.bytes, value.bytes);
+    std::printf("%s at %ld: %.2f times the operations, %.2f times the bytes\n", GetParam().name.c_str(),
+                static_cast<long>(size), operations, bytes);
+    EXPECT_LE(operations, 5);
+    EXPECT_LE(bytes, 5);
+  }
+}
+
+/// The derivative of a loop is itself a loop that works in place, so the next order must not copy either.
+TEST_P(GradientCost, StaysProportionalAtSecondOrder) {
+  const ir::Function function = elaborate(GetParam().source);
+  const ir::Function second = gradient_function(gradient_function(function));
+  const auto cost = [&](std::int64_t size) {
+    return ratio(measure(second, size).operations, measure(function, size).operations);
+  };
+  EXPECT_LE(cost(10 * GetParam().size), 1.25 * cost(GetParam().size));
+}
+
+INSTANTIATE_TEST_SUITE_P(
+    Programs, GradientCost,
+    testing::Values(Case{"gather", 100,
+                         "def f(x: f64[N], ids: i64[N]) { sum(x[ids[i]] ** 2 for i in 0..N) }"},
+                    Case{"embedding", 50, "def f(table: f64[N, 8], ids: i64[N]) { sum(tanh(table[ids])) }"},
+                    Case{"row_updates", 50, R"(
+def f(x: f64[N, 4], w: f64[4]) {
+    var y = x
+    for i in 1..N { y[i] = sin(y[i - 1] * w + y[i]) }
+    sum(y)
+})"},
+                    Case{"dynamic_programme", 10, R"(
+def f(a: f64[N], b: f64[N]) {
+    var r = zeros((N + 1, N + 1))
+    for i in 1..N + 1, j in 1..N + 1 {
+        r[i, j] = (a[i - 1] - b[j - 1]) ** 2 + minimum(minimum(r[i - 1, j], r[i, j - 1]), r[i - 1, j - 1])
+    }
+    r[N, N]
+})"},
+                    Case{"cholesky", 8, R"(
+def f(a: f64[N, N]) {
+    var l = zeros((N, N))
+    for i in 0..N, j in 0..i + 1 {
+        let s = a[i, j] - sum(l[i, k] * l[j, k] for k in 0..j)
+        l[i, j] = if i == j { sqrt(s + N) } else { s / l[j, j] }
+    }
+    sum(l)
+})"},
+                    Case{"ragged_sum", 100, R"(
+def f(x: f64[N + 7], length: i64[N]) {
+    sum(sin(sum(x[k] * x[r] for k in r..r + length[r] % 8)) for r in 0..N)
+})"},
+                    Case{"while_loop", 100, R"(
+def f(x: f64[N]) {
+    var y = x
+    var i = 1
+    while i < N and y[i - 1] < 1e9 {
+        y[i] = sin(y[i - 1]) * y[i] + 1
+        i += 1
+    }
+    sum(y)
+})"},
+                    Case{"rare_whole_replacement", 100, R"(
+def f(x: f64[N]) {
+    var y = x
+    for i in 1..N {
+        if i == N // 2 { y = sin(y) } else { y[i] = y[i] * y[i - 1] + cos(x[i]) }
+    }
+    sum(y * y)
+})"},
+                    Case{"scatter_in_a_loop", 100, R"(
+def f(x: f64[N], ids: i64[N, 3]) {
+    var y = x
+    for i in 0..N {
+        let share = sin(y[i]) / 4
+        for k in 0..3 { y[ids[i, k]] += share * x[i] }
+    }
+    sum(y)
+})"}),
+    [](const auto& parameters) { return parameters.param.name; });
+
+TEST(Checkpoint, LowersPeakMemory) {
+  const std::string source = R"(
+def block(h) { tanh(tanh(tanh(tanh(tanh(tanh(h)))))) }
+def stack(x, layer) {
+    var h = x
+    for l in 0..20 { h = layer(h) }
+    sum(h)
+}
+def unrolled(x, layer, depth) { if depth == 0 { sum(x) } else { unrolled(layer(x), layer, depth - 1) } }
+def loop_stored(x: f64[N]) { stack(x, block) }
+def loop_recomputed(x: f64[N]) { stack(x, checkpoint(block)) }
+def chain_stored(x: f64[N]) { unrolled(x, block, 20) }
+def chain_recomputed(x: f64[N]) { unrolled(x, checkpoint(block), 20) }
+)";
+  const auto peak = [&](const std::string& name) {
+    return measure(gradient_function(elaborate(source, name)), 1000).peak_bytes;
+  };
+  for (const std::string form : {"loop", "chain"}) {
+    const double saving = ratio(peak(form + "_stored"), peak(form + "_recomputed"));
+    std::printf("checkpoints in a %s: %.2f times less memory at the peak\n", form.c_str(), saving);
+    EXPECT_GE(saving, 3);
+  }
+}
+
+}  // namespace
+}  // namespace tdl::driver

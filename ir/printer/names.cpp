@@ -24,8 +24,9 @@ void Names::claim(const std::string& name) {
 }
 
 std::string Names::fresh(const std::string& hint) {
-  std::string name = hint.empty() ? "t1" : identifier(hint);
-  const std::string stem = hint.empty() ? "t" : is_digit(name.back()) ? name + "_" : name;
+  std::string name = identifier(hint);
+  while (hint.empty() && !is_free(name)) name = "t" + std::to_string(++temporaries_);
+  const std::string stem = is_digit(name.back()) ? name + "_" : name;
   for (int number = 2; !is_free(name); ++number) name = stem + std::to_string(number);
   claim(name);
   return name;

@@ -23,6 +23,7 @@ class Names {
 
   std::unordered_set<std::string> taken_;
   std::vector<std::string> order_;
+  int temporaries_ = 0;
 };
 
 /// `text`, with whatever cannot be in a name replaced.

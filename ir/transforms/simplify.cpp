@@ -37,7 +37,10 @@ class Simplifier : public Rewriter {
     }
     for (std::size_t k = 0; k < initial.size(); ++k) {
       const Value& carried = old_body.parameters[index_count + k];
-      if (op->kind == Kind::for_loop && old_body.results[k] == carried) {
+      if (op->kind == Kind::for_loop ? old_body.results[k] == carried
+                                     : std::ranges::none_of(old_body.operations, [&](const Op& inner) {
+                                         return inner->uses(carried);
+                                       })) {
         bind(carried, results[k] = initial[k]);
       } else {
         parameters.push_back(renew({carried})[0]);

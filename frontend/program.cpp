@@ -50,6 +50,7 @@ void Program::check() const {
   std::vector<Diagnostic> errors;
   Context context(*modules_, main_module(*modules_));
   context.errors = &errors;
+  context.summaries.emplace();
   for (const Module* module : modules_->user_modules()) {
     for (const Global& global : module->globals) {
       if (!global.parsed) continue;

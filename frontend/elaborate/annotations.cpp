@@ -21,14 +21,17 @@ bool Matcher::is_placeholder(const ir::Value& value) const {
   return std::ranges::find(variables_, value) != variables_.end();
 }
 
-void Matcher::declare_variables(const std::vector<syntax::Parameter>& parameters) {
+void Matcher::declare_variables(const std::vector<syntax::Parameter>& parameters, Summaries* shared) {
   for (const syntax::Use& use : syntax::signature_names(parameters)) {
     if (!syntax::is_capitalised(use.name) || is_bound(context_, use.name)) continue;
     if (use.is_spread) {
       spreads_.emplace(use.name, std::nullopt);
     } else {
       variable_positions_.push_back(context_.frame->size());
-      context_.frame->declare(use.name, Numeric{make_placeholder(use.name), Typing::untyped});
+      const ir::Value placeholder =
+          shared != nullptr ? variables_.emplace_back(shared->size_variable(std::string(use.name)))
+                            : make_placeholder(use.name);
+      context_.frame->declare(use.name, Numeric{placeholder, Typing::untyped});
     }
   }
 }
@@ -94,7 +97,9 @@ Type Matcher::resolve_head(const syntax::Annotation& annotation) {
   if (is_variable && ((open_structs_.empty() && name.size() > syntax::character_size(name[0])) ||
                       !annotation.arguments.empty())) {
     const std::string_view habit = name_habit(name);
-    std::vector<Note> advice = habit.empty() ? suggest(name, visible_names(context_), "") : help(habit);
+    std::vector<std::string> known = visible_names(context_);
+    std::erase(known, name);
+    std::vector<Note> advice = habit.empty() ? suggest(name, known, "") : help(habit);
     context_.fail(fmt::format("unknown type `{}`", name),
                   advice.empty()
                       ? help("a tensor is `f32[N, 3]`, and an element-type variable is a single capital")

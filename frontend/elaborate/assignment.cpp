@@ -164,6 +164,7 @@ class Update {
     }
     // What was read from the variable before now ends as this type too.
     if (current.met && element->is_typed()) *current.met = element->type;
+    if (current.met && !element->is_typed() && element->type != current.value.element()) current.met->reset();
     Numeric result{{}, element->typing, element->is_typed() ? nullptr : current.met};
     const ir::Value elements = convert(context_, value, *element).value;
     if (is_accumulator()) {

@@ -188,7 +188,18 @@ Value call_function(Context& context, const Definition& callee, Arguments argume
   const Override in_frame(context.frame, &frame);
   const std::size_t first = bind_parameters(context, function, std::move(slots));
   const auto body = [&] { return evaluate_body(context, function); };
-  return function.pullback ? call_with_pullback(context, function, first, body) : body();
+  const auto run = [&] {
+    return function.pullback ? call_with_pullback(context, function, first, body) : body();
+  };
+  if (!context.summaries || context.in_library()) return run();
+
+  Values bound;
+  for (std::size_t k = 0; k < function.parameters.size(); ++k) bound.push_back(frame[first + k].value);
+  if (auto known = context.summaries->find(callee, bound, context.is_certain)) return *known;
+  const std::size_t effect_count = context.effect_count;
+  Value result = run();
+  if (effect_count == context.effect_count) context.summaries->add(callee, bound, context.is_certain, result);
+  return result;
 }
 
 }  // namespace

@@ -148,6 +148,7 @@ void Context::perform(Effect effect, ir::Values leaves, std::string_view name) {
          help("a `for` loop runs in order, and may have effects"));
   }
   if (is_accumulating) throw NeedsOrder{};
+  ++effect_count;
   builder.effect(std::move(effect), std::move(leaves));
 }
 

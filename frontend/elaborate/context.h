@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "frontend/elaborate/frame.h"
+#include "frontend/elaborate/summaries.h"
 #include "frontend/modules.h"
 #include "ir/builder.h"
 
@@ -69,9 +70,12 @@ struct Context {
   std::size_t guards = 0;
   std::size_t depth = 0;
   std::size_t steps = 0;
+  std::size_t effect_count = 0;
 
   /// If set, a failed statement is recorded here and checking goes on.
   std::vector<Diagnostic>* errors = nullptr;
+  /// Present when the IR will be dropped.
+  std::optional<Summaries> summaries;
 
   /// Top-level constants, empty while being evaluated, and their operations, which open the function.
   std::map<const Global*, std::optional<Value>> constants;

@@ -53,7 +53,8 @@ class Signature {
 
   void resolve() {
     for (std::size_t k = 0; k < slots_.size(); ++k) declare(function_.parameters[k], slots_[k]);
-    matcher_.declare_variables(function_.parameters);
+    const bool shares_sizes = context_.summaries && context_.activation == nullptr;
+    matcher_.declare_variables(function_.parameters, shares_sizes ? &*context_.summaries : nullptr);
     for (std::size_t k = 0; k < slots_.size(); ++k) {
       if (const auto& annotation = function_.parameters[k].annotation)
         slots_[k].type = matcher_.resolve(*annotation);
@@ -69,6 +70,9 @@ class Signature {
     }
     matcher_.solve(false);
   }
+
+  /// Whether a parameter's size may come from an operation, which it cannot in a whole IR function.
+  bool may_compute_sizes = false;
 
   bool is_generic() const {
     return std::ranges::any_of(slots_, [](const Slot& slot) { return slot.type.is_generic(); });
@@ -106,7 +110,7 @@ class Signature {
   struct Slot {
     Type type;
     std::optional<Value> given;
-    ir::Value scalar;  // made early for an i64, which other parameters' shapes may mention
+    ir::Value scalar;  // made early for an integer, which other parameters' shapes may mention
   };
 
   void declare(const syntax::Parameter& parameter, Slot& slot) {
@@ -116,15 +120,18 @@ class Signature {
     }
     std::optional<Value> value = slot.given;
     if (!parameter.annotation && !value) value = early_default(context_, parameter);
-    if (parameter.annotation && syntax::text_of(parameter.annotation->location) == "i64") {
-      slot.scalar = ir::make_parameter({ElementType::i64}, parameter.name);
+    const auto element = parameter.annotation
+                             ? element_type_named(syntax::text_of(parameter.annotation->location))
+                             : std::nullopt;
+    if (element && is_integer(*element)) {
+      slot.scalar = ir::make_parameter({*element}, parameter.name);
       const Numeric* number = value ? value->numeric() : nullptr;
       if (number != nullptr && number->value.constant())
         matcher_.assume(slot.scalar, number->value.constant()->as_integer());
       value = Numeric{slot.scalar};
     } else if (parameter.annotation || !value) {
       value = Unusable{
-          fmt::format("`{}` can be a size in this signature only if it is annotated `i64`", parameter.name)};
+          fmt::format("`{}` is not an integer parameter, so it cannot give a size here", parameter.name)};
     }
     frame_.declare(parameter.name, *value, Variable::Kind::parameter);
   }
@@ -169,8 +176,10 @@ class Signature {
       }
       context_.check_size(size);
       size.for_each_value([&](const ir::Value& value) {
-        if (value.op()->kind > ir::Kind::index)
-          context_.fail(fmt::format("the size {} of a parameter is computed from data", to_string(size)));
+        if (value.op()->kind <= ir::Kind::index || may_compute_sizes) return;
+        context_.fail(
+            "a function that is run or compiled on its own takes its parameters' sizes from size variables "
+            "and i64 parameters only");
       });
     }
     return ir::make_parameter(std::move(type));
@@ -278,6 +287,7 @@ void check_definition(Context& context, const Definition& definition) {
     std::optional<Inputs> inputs;
     {
       Signature signature(context, definition);
+      signature.may_compute_sizes = !function->is_exported;
       signature.resolve();
       if (function->is_exported || !signature.is_generic()) inputs = signature.inputs(std::nullopt);
     }

@@ -17,7 +17,8 @@ class Matcher {
 
   // annotations.cpp
   /// Binds the unbound capitalised names in the annotations to placeholders, in the current frame.
-  void declare_variables(const std::vector<syntax::Parameter>& parameters);
+  /// They are new, unless they are to be the size variables of a function that is only checked.
+  void declare_variables(const std::vector<syntax::Parameter>& parameters, Summaries* shared = nullptr);
   Type resolve(const syntax::Annotation& annotation);
   /// A struct's type. With no arguments, its parameters are new placeholders.
   Type resolve(const Definition& structure, Values arguments);

@@ -119,7 +119,7 @@ ElementType final_type(const Context& context, Element element) {
 
 Value settle(Context& context, const Value& value) {
   return map_leaves(value, [&](const Numeric& leaf) {
-    const bool has_met = leaf.met && *leaf.met && keeps_its_kind(leaf.element(), **leaf.met);
+    const bool has_met = leaf.met && *leaf.met && can_become(leaf, {**leaf.met});
     return convert(context, leaf, {has_met ? **leaf.met : final_type(context, leaf.element())});
   });
 }

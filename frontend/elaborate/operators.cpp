@@ -87,7 +87,7 @@ Value on_tensors(Context& context, Primitive primitive, std::span<const Numeric>
   Numeric result{{}, element.typing};
   for (const Numeric& value : values) {
     meet(context, value, element);
-    if (!element.is_typed() && !result.met) result.met = value.met;
+    if (!element.is_typed() && !result.met && value.value.element() == element.type) result.met = value.met;
   }
   // Swapped operands are reported in the order written.
   const bool is_swapped = name == ">" || name == ">=";

@@ -86,7 +86,8 @@ void require_unit(Context& context, const Value& value, const syntax::Node& sour
   while (last->as<syntax::Block>() != nullptr) last = last->as<syntax::Block>()->statements.back().get();
   std::string_view advice = "bind it with `let`, assign it, or discard it with `let _ = …`";
   if (last->as<syntax::Comparison>() != nullptr) advice = "an assignment is `=`";
-  const std::string_view after = std::string_view(last->location.file->text).substr(last->location.end);
+  std::string_view after = std::string_view(last->location.file->text).substr(last->location.end);
+  after.remove_prefix(std::min(after.find('\n'), after.size()));
   const std::string_view next = after.substr(std::min(after.find_first_not_of(" \t\n"), after.size()));
   if (next.starts_with('+') || next.starts_with('-'))
     advice = "to continue a line, put the operator at its end";

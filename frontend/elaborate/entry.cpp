@@ -129,6 +129,7 @@ class Signature {
       if (number != nullptr && number->value.constant())
         matcher_.assume(slot.scalar, number->value.constant()->as_integer());
       value = Numeric{slot.scalar};
+      introduce(context_, parameter.name, *value);
     } else if (parameter.annotation || !value) {
       value = Unusable{
           fmt::format("`{}` is not an integer parameter, so it cannot give a size here", parameter.name)};

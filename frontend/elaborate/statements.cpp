@@ -46,7 +46,7 @@ void introduce(Context& context, std::string_view name, const Value& value) {
   // Widening a narrow integer here lets it be a size in shapes that leave an inner region.
   const Numeric* number = value.numeric();
   if (number != nullptr && number->value.is_scalar() && is_integer(number->value.element())) {
-    context.builder.cast(number->value, ElementType::i64);
+    context.suggest_name(number->with(context.builder.cast(number->value, ElementType::i64)), name);
   }
 }
 

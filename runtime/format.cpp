@@ -55,9 +55,11 @@ bool fits(std::string_view text, std::size_t width) {
 /// Starts each line of `block` but the first with `prefix`.
 std::string indented(std::string_view block, std::string_view prefix) {
   std::string text;
-  for (const char byte : block) {
-    text += byte;
-    if (byte == '\n') text += prefix;
+  for (std::size_t k = 0; k < block.size(); ++k) {
+    text += block[k];
+    if (block[k] != '\n') continue;
+    text +=
+        block.substr(k + 1).starts_with('\n') ? prefix.substr(0, prefix.find_last_not_of(' ') + 1) : prefix;
   }
   return text;
 }
@@ -82,7 +84,7 @@ std::string format_value(const Tree& value) {
     if (is_record) text += structure.fields[k] + "=";
     const Structure& child = children[k].structure;
     if (is_unusable(structure, child)) {
-      text += "<not numbers>";
+      text += "<unusable data>";
     } else {
       append_block(text, child.kind == Kind::text ? '"' + child.name + '"' : format_value(children[k]));
     }
@@ -107,7 +109,7 @@ std::string format_typed(const std::string& heading, const Tree& value, std::siz
         (structure.kind == Kind::record ? structure.fields[k] : std::to_string(k)) + ": ";
     const std::string block =
         is_unusable(structure, children[k].structure)
-            ? name + "not numbers"
+            ? name + "unusable data"
             : format_typed(name + type_text(children[k]), children[k], std::max(width, narrowest + 3) - 3);
     const bool is_last = k + 1 == children.size();
     text += (is_last ? "\n└─ " : "\n├─ ") + indented(block, is_last ? "   " : "│  ");

@@ -47,6 +47,16 @@ std::vector<std::string> module_names() {
 
 }  // namespace
 
+std::vector<std::string> member_names(const std::string& module) {
+  if (std::ranges::count(frontend::library_modules(), module) == 0) return {};
+  std::vector<std::string> names;
+  for (const frontend::Description& member : frontend::describe_library_module(module)) {
+    if (member.kind != frontend::Description::Kind::module) names.push_back(member.name);
+  }
+  std::ranges::sort(names);
+  return names;
+}
+
 Completions complete(const std::string& line, const frontend::Session& session,
                      const std::vector<std::string>& commands) {
   if (line.starts_with(':') && line.find(' ') == std::string::npos) return among(line, commands);
@@ -63,14 +73,7 @@ Completions complete(const std::string& line, const frontend::Session& session,
   if (before == ":target") return among(word, {"interp", "llvm"});
   if (before == "import" || before == "from") return among(word, module_names());
   if (before.starts_with("from ") && before.find(" import") != std::string::npos) {
-    const std::string module = trimmed(before.substr(5, before.find(" import") - 5));
-    std::vector<std::string> names;
-    if (std::ranges::count(frontend::library_modules(), module) > 0) {
-      for (const frontend::Description& member : frontend::describe_library_module(module)) {
-        if (member.kind != frontend::Description::Kind::module) names.push_back(member.name);
-      }
-    }
-    return among(word, names);
+    return among(word, member_names(trimmed(before.substr(5, before.find(" import") - 5))));
   }
   return word.empty() ? Completions() : among(word, session.complete(word));
 }

@@ -7,6 +7,9 @@
 
 namespace tdl::cli {
 
+/// The sorted public names of a module of the standard library, or none if there is no such module.
+std::vector<std::string> member_names(const std::string& module);
+
 /// Completes the command, path or name that `line` ends in. `commands` start with their colons.
 Completions complete(const std::string& line, const frontend::Session& session,
                      const std::vector<std::string>& commands);

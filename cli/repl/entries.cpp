@@ -121,6 +121,15 @@ std::optional<std::string> EntryReader::read_entry() {
   return text;
 }
 
+bool EntryReader::read_ahead() {
+  // Blank lines may be all that is waiting, and reading on from them would block.
+  while ((!lines_.empty() || source_.has_more()) && fetch(false) && trimmed(lines_.front()).empty())
+    lines_.pop_front();
+  const std::optional<std::string> entry = lines_.empty() ? std::nullopt : read_entry();
+  if (entry) entries_.push_back(*entry);
+  return entry.has_value();
+}
+
 std::string EntryReader::with_needed_definitions(std::string text) {
   const std::optional<Definition> first = definition_in(text);
   if (!first) return text;
@@ -128,17 +137,7 @@ std::string EntryReader::with_needed_definitions(std::string text) {
     return std::ranges::count(words_of(code), name) > 0;
   };
   std::set<std::string> seen(first->names.begin(), first->names.end());
-  for (std::size_t k = 0; k < entries_.size() || !lines_.empty() || source_.has_more();) {
-    if (k == entries_.size()) {
-      // Blank lines and comments are all that may be waiting, and then reading on would block.
-      while (lines_.empty() && source_.has_more() && fetch(false) && trimmed(lines_.front()).empty())
-        lines_.pop_front();
-      const auto is_blank = [](const std::string& line) { return trimmed(line).empty(); };
-      const std::optional<std::string> entry =
-          std::ranges::all_of(lines_, is_blank) ? std::nullopt : read_entry();
-      if (!entry) break;
-      entries_.push_back(*entry);
-    }
+  for (std::size_t k = 0; k < entries_.size() || read_ahead();) {
     const std::optional<Definition> later = definition_in(entries_[k++]);
     if (!later || seen.contains(later->names[0])) break;
     seen.insert(later->names[0]);

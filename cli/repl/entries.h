@@ -29,6 +29,8 @@ class EntryReader {
   /// Returns whether a line is ready.
   bool fetch(bool continues_entry);
   std::optional<std::string> read_entry();
+  /// Queues another entry, if it has begun to arrive.
+  bool read_ahead();
   bool continues_after_brace(const std::string& text);
   std::string with_needed_definitions(std::string text);
 

@@ -138,6 +138,9 @@ class Repl {
       code = word == "help" ? ":help" : ":quit";
     }
     if (!code.starts_with(':')) {
+      // A function, struct or module has no value to print.
+      const std::optional<Description> named = session_.describe(code);
+      if (named && named->kind != Description::Kind::constant) return help(code);
       evaluate(entry);
       return;
     }
@@ -189,19 +192,28 @@ class Repl {
     const std::optional<Description> description = session_.describe(name);
     if (!description) {
       const std::string scope = name.substr(0, name.rfind('.') + 1);
-      for (const std::string& module : frontend::library_modules()) {
-        if (scope.empty() && session_.describe(module + "." + name)) return help(module + "." + name);
+      std::vector<std::string> candidates = session_.complete(scope);
+      for (const std::string& module :
+           scope.empty() ? frontend::library_modules() : std::vector<std::string>()) {
+        if (session_.describe(module + "." + name)) return help(module + "." + name);
+        for (const std::string& member : member_names(module)) candidates.push_back(member);
       }
-      throw Error(fmt::format("there is nothing named `{}`", name), {},
-                  suggest_nearest(name, session_.complete(scope)));
+      throw Error(fmt::format("there is nothing named `{}`", name), {}, suggest_nearest(name, candidates));
     }
-    say(styled(description->signature.empty() ? description->name : description->signature, "1"));
+    const std::string scope =
+        description->kind == Description::Kind::function ? name.substr(0, name.rfind('.') + 1) : "";
+    const std::string& signature =
+        description->signature.empty() ? description->name : description->signature;
+    say(styled(signature.starts_with(scope) ? signature : scope + signature, "1"));
     if (!description->documentation.empty()) {
       std::string text = "    ";
       runtime::append_block(text, trimmed(description->documentation));
       say(text);
     }
-    if (description->kind == Description::Kind::module) list_members(name);
+    if (const auto members = member_names(name);
+        description->kind == Description::Kind::module && !members.empty()) {
+      say("\n" + runtime::in_columns(members, runtime::standard_output().width));
+    }
   }
 
   static void list_commands() {
@@ -213,21 +225,18 @@ class Repl {
     say("\n:help MODULE lists what is in a module: " + join(frontend::library_modules(), ", "));
   }
 
-  static void list_members(const std::string& module) {
-    if (std::ranges::count(frontend::library_modules(), module) == 0) return;
-    std::vector<std::string> names;
-    for (const Description& member : frontend::describe_library_module(module)) {
-      if (member.kind != Description::Kind::module) names.push_back(member.name);
-    }
-    std::ranges::sort(names);
-    say("\n" + runtime::in_columns(names, runtime::standard_output().width));
-  }
-
   void type(const std::string& expression) { say(session_.type_of(expression)); }
 
   void vars(const std::string& /*operand*/) {
     for (const frontend::Session::Binding& binding : session_.bindings()) {
-      say(fmt::format("{}{}: {}", binding.is_variable ? "var " : "", binding.name, binding.type));
+      const std::optional<Description> named = session_.describe(binding.name);
+      switch (named ? named->kind : Description::Kind::constant) {
+        case Description::Kind::function: say("def " + named->signature); break;
+        case Description::Kind::structure: say(named->signature); break;
+        case Description::Kind::module: say("import " + binding.name); break;
+        case Description::Kind::constant:
+          say(fmt::format("{} {}: {}", binding.is_variable ? "var" : "let", binding.name, binding.type));
+      }
     }
   }
 

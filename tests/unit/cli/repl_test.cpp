@@ -39,7 +39,7 @@ class Terminal {
 
   /// Waits until `text` appears after what has been seen so far.
   ::testing::AssertionResult shows(const std::string& text) {
-    constexpr int patience_ms = 60'000;
+    constexpr int patience_ms = 30'000;
     while (screen.find(text, seen_) == std::string::npos) {
       pollfd output{master_, POLLIN, 0};
       std::array<char, 4096> bytes{};
@@ -87,6 +87,13 @@ TEST_F(Repl, FollowsEachTranscriptOnBothTargets) {
   }
 }
 
+TEST_F(Repl, PrintsGradientsAndLoopsThatRun) {
+  write("f.tdl", "def f(a: f32, b: f32) { a * b }\ndef slope(x: f32) { grad(f)(x, x * x) }\n");
+  EXPECT_EQ(output_of("echo ':grad f b' | tdl repl f.tdl > g.tdl; tdl run g.tdl f_grad a=2 b=3"),
+            "(6.0, 2.0)\n");
+  EXPECT_EQ(output_of("echo ':ir slope' | tdl repl f.tdl > s.tdl; tdl run s.tdl slope x=3"), "9.0\n");
+}
+
 TEST_F(Repl, LoadsAndReloads) {
   write("f.tdl", "def f(x: f32) { g(x) }\ndef g(x: f32) { x + 1 }\n");
   Terminal terminal(script("exec tdl repl f.tdl"));
@@ -99,7 +106,8 @@ TEST_F(Repl, CompletesNamesFieldsModulesCommandsAndPaths) {
   write("constants.tdl", "let answer = 42\n");
   Terminal terminal(script("exec tdl"));
   EXPECT_TRUE(terminal.answers(":lo\t cons\t\ransw\t\r", "= 42"));
-  EXPECT_TRUE(terminal.answers("struct P { weight: f32 }; let θ = P(weight=7)\rθ.w\t\r", "f32 = 7.0"));
+  EXPECT_TRUE(terminal.answers("struct P { weight: f32 }; let θ = P(weight=7); θ\r", "weight: f32"));
+  EXPECT_TRUE(terminal.answers("θ.w\t\r", "f32 = 7.0"));
   EXPECT_TRUE(terminal.answers("import n\t\rnn.rel\t(-3.0)\r", "= 0.0"));
   EXPECT_TRUE(terminal.answers("cum\t", "cumprod  cumsum"));
 }

@@ -68,7 +68,7 @@ TEST(Csv, ReadsEdgeCases) {
 
 TEST(Csv, TextIsAnErrorOnlyInItsOwnColumn) {
   const std::string result = read("name,x\n\"Doe,\nJ; R\",1\nRoe,2\n");
-  EXPECT_TRUE(result.starts_with("(name=<not numbers>, x=[1.0, 2.0])")) << result;
+  EXPECT_TRUE(result.starts_with("(name=<unusable data>, x=[1.0, 2.0])")) << result;
   EXPECT_TRUE(contains(result, "line 2, column 1: 'Doe, J; R' is text"));
 }
 

@@ -29,7 +29,8 @@ void Primal::recall_results(const ir::Op& map, const ir::Sizes& index) {
     const ir::Operation& source = *yielded[k].op();
     const bool is_sum = source.kind == Kind::reduce && source.reducer() == ir::Reducer::sum;
     const bool is_nest = is_sum || (source.kind == Kind::map && source.types.size() == 1);
-    if ((is_nest || source.kind == Kind::primitive) && !map->uses(yielded[k])) {
+    if ((is_nest || source.kind == Kind::primitive) && is_float(yielded[k].element()) &&
+        !map->uses(yielded[k])) {
       recalled_[&source] = builder.subtensor((*this)(Value(map, k)), index);
     }
   }
@@ -68,9 +69,11 @@ Value Primal::elements_under(const ir::Operation& update, const Value& tensor) {
 }
 
 Value Primal::if_tied(const ir::Op& reduce, const Value& seed) {
-  const Value is_tied =
-      builder.apply(ir::Primitive::equal, (*this)(Values{reduce->body().results[0], Value(reduce)}));
-  return builder.apply(ir::Primitive::select, {is_tied, seed, ir::constant(seed.element(), 0)});
+  // Asking which lose, not which are equal, lets a NaN through instead of giving a gradient of zero.
+  Values pair = (*this)(Values{reduce->body().results[0], Value(reduce)});
+  if (reduce->reducer() == ir::Reducer::minimum) std::swap(pair[0], pair[1]);
+  const Value loses = builder.apply(ir::Primitive::less, pair);
+  return builder.apply(ir::Primitive::select, {loses, ir::constant(seed.element(), 0), seed});
 }
 
 Value Primal::count_ties(const ir::Op& reduce) {

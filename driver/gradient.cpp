@@ -10,6 +10,8 @@ namespace {
 using ir::Value;
 using ir::Values;
 
+bool is_size_variable(const Value& value) { return value.op()->kind == ir::Kind::size_variable; }
+
 bool has_float(const Values& leaves) {
   return std::ranges::any_of(leaves, [](const Value& leaf) { return is_float(leaf.element()); });
 }
@@ -39,12 +41,32 @@ std::vector<std::size_t> chosen_parameters(const ir::Function& function, const s
   return chosen;
 }
 
+/// `type`, with a new size variable among `parameters` for each size that depends on data.
+ir::Type outer_type(ir::Type type, Values& parameters) {
+  for (ir::Size& size : type.shape) {
+    bool is_known = true;
+    size.for_each_value([&](const Value& value) { is_known &= std::ranges::count(parameters, value) > 0; });
+    if (is_known) continue;
+    const auto end = std::ranges::find_if_not(parameters, is_size_variable);
+    size = ir::Size(*parameters.insert(end, ir::make_size_variable("Count")));
+  }
+  return type;
+}
+
+/// `tensor`, after checking that it has the shape that its cotangent was given.
+Value with_shape(ir::Builder& builder, const Value& tensor, const ir::Sizes& shape) {
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    const Values sizes{tensor.type().shape[axis].value(), shape[axis].value()};
+    builder.check(builder.apply(ir::Primitive::equal, sizes),
+                  {{"the result has a size of ", ", but its cotangent has ", ""}}, sizes);
+  }
+  return builder.reshape(tensor, shape);
+}
+
 }  // namespace
 
 std::vector<Values> parameter_leaves(const ir::Function& function) {
-  auto next = std::ranges::find_if(function.body.parameters, [](const Value& value) {
-    return value.op()->kind != ir::Kind::size_variable;
-  });
+  auto next = std::ranges::find_if_not(function.body.parameters, is_size_variable);
   std::vector<Values> leaves;
   for (const ir::Parameter& parameter : function.parameters) {
     const auto first = next;
@@ -71,15 +93,8 @@ ir::Function gradient_function(const ir::Function& function, const std::vector<s
   if (function.result.kind == Structure::Kind::leaf && results[0].is_scalar() && has_float(results)) {
     seeds = {ir::constant(results[0].element(), 1)};
   } else {
-    for (const Value& result : results) {
-      product(result.type().shape).for_each_value([&](const Value& value) {
-        if (std::ranges::count(parameters, value) > 0) return;
-        throw Error(
-            "the shape of `" + function.name + "`'s result depends on data, so `d_result` has no type",
-            function.location, {{Note::Kind::help, "reduce the result to a scalar, as with `sum`", {}}});
-      });
-      seeds.push_back(ir::make_parameter(result.type()));
-    }
+    for (const Value& result : results)
+      seeds.push_back(ir::make_parameter(outer_type(result.type(), parameters)));
     parameters.insert(parameters.end(), seeds.begin(), seeds.end());
     std::string name = "d_result";
     while (std::ranges::count(function.parameters, name, &ir::Parameter::name) > 0) name += "_";
@@ -94,7 +109,10 @@ ir::Function gradient_function(const ir::Function& function, const std::vector<s
   builder.open(parameters);
   ir::Rewriter rewriter(builder);
   builder.open(rewriter.renew(floats));
-  ir::Region body = builder.close(rewriter.inline_region(function.body, rewriter(function.body.parameters)));
+  Values yielded = rewriter.inline_region(function.body, rewriter(function.body.parameters));
+  for (std::size_t k = 0; k < seeds.size(); ++k)
+    yielded[k] = with_shape(builder, yielded[k], seeds[k].type().shape);
+  ir::Region body = builder.close(yielded);
   floats.insert(floats.end(), seeds.begin(), seeds.end());
   const Values outputs = builder.vjp(floats, std::move(body));
   auto cotangent = outputs.begin() + std::ssize(results);

@@ -111,14 +111,15 @@ Text StatementPrinter::tree_text(const Structure& structure, std::span<const Val
 }
 
 Text StatementPrinter::range_clause(const Values& indices, bool shows_progress) {
-  Texts ranges;
+  Text ranges;
   for (const Value& index : indices) {
     const Text name = names_.fresh_index(index.name());
     const Text range = "0.." + expression(extent_of(index)).at(Precedence::sum);
-    ranges.push_back(name + " in " + (shows_progress ? "progress(" + range + ")" : range));
+    const Text binder = name + " in " + (shows_progress ? "progress(" + range + ")" : range);
+    ranges = ranges.empty() ? binder : continued(ranges + ",", binder);
     bind(index, {name});
   }
-  return "for " + join(ranges, ", ");
+  return "for " + ranges;
 }
 
 Texts StatementPrinter::declare(std::span<const Value> parameters) {

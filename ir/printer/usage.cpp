@@ -58,7 +58,7 @@ Values updated_by(const Operation& choice) {
 
 std::optional<std::size_t> Usage::overwritten_at(const Value& value) const {
   const auto found = uses_.find(value);
-  return found != uses_.end() && found->second.is_overwritten ? std::optional(found->second.last)
+  return found != uses_.end() && found->second.is_overwritten ? std::optional(found->second.positions.back())
                                                               : std::nullopt;
 }
 
@@ -67,8 +67,15 @@ void Usage::note(const Value& value, std::size_t position, Nesting nesting) {
     const Nesting inner = std::min(nesting, Nesting::if_short);
     value.op()->sizes[0].for_each_value([&](const Value& each) { note(each, position, inner); });
   } else if (!value.is_floating()) {
-    const auto [entry, is_first] = uses_.try_emplace(value);
-    entry->second = {position, is_first ? nesting : Nesting::never};
+    Uses& uses = uses_[value];
+    // A plain element reads better spelt out each time than named.
+    const bool may_repeat =
+        value.op()->kind == Kind::read && value.name().empty() && uses.positions.size() < 3 &&
+        std::ranges::all_of(value.op()->sizes, [](const Size& size) { return size.weight() <= 2; });
+    uses.nesting = uses.positions.empty() ? nesting
+                   : may_repeat           ? std::min(uses.nesting, nesting)
+                                          : Nesting::never;
+    uses.positions.push_back(position);
   }
 }
 
@@ -108,7 +115,8 @@ Usage::Usage(const Region& region, bool assigns_results)
 
   for (std::size_t position = 0; position < count; ++position) {
     for (const Value& value : overwritten_by(*operations[position])) {
-      if (!value.is_floating() && uses_.at(value).last == position) uses_.at(value).is_overwritten = true;
+      if (!value.is_floating() && uses_.at(value).positions.back() == position)
+        uses_.at(value).is_overwritten = true;
     }
   }
 
@@ -119,13 +127,19 @@ Usage::Usage(const Region& region, bool assigns_results)
     statement[position] = position;
     const auto found = op->types.size() == 1 ? uses_.find(Value(op)) : uses_.end();
     if (found == uses_.end() || found->second.nesting == Nesting::never || !op->is_pure()) continue;
-    const std::size_t destination = statement[found->second.last];
+    std::size_t destination = 0;
+    for (const std::size_t user : found->second.positions)
+      destination = std::max(destination, statement[user]);
     const bool is_overwritten = std::ranges::any_of(op->free_values, [&](const Value& value) {
-      return overwritten_at(value).value_or(count) < destination;
+      const std::size_t at = overwritten_at(value).value_or(count);
+      return at > position && at < destination;
     });
     if (is_overwritten) continue;
     nesting_[position] = found->second.nesting;
     statement[position] = destination;
+    for (const Value& value : op->free_values) {
+      if (found->second.positions.size() > 1) uses_.at(value).nesting = Nesting::never;
+    }
   }
 }
 

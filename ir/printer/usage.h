@@ -25,7 +25,7 @@ class Usage {
 
  private:
   struct Uses {
-    std::size_t last = 0;
+    std::vector<std::size_t> positions;
     Nesting nesting = Nesting::never;
     bool is_overwritten = false;
   };

@@ -52,6 +52,10 @@ bool fits(std::string_view text, std::size_t width) {
   return text.find('\n') == std::string_view::npos && display_width(text) <= width;
 }
 
+std::string headed(const std::string& heading, const std::string& text, std::size_t width) {
+  return heading + (fits(heading + " = " + text, width) ? " = " : " =\n") + text;
+}
+
 /// Starts each line of `block` but the first with `prefix`.
 std::string indented(std::string_view block, std::string_view prefix) {
   std::string text;
@@ -93,24 +97,30 @@ std::string format_value(const Tree& value) {
 }
 
 std::string format_typed(const std::string& heading, const Tree& value, std::size_t width) {
-  constexpr std::size_t narrowest = 40;
   const Structure& structure = value.structure;
   if (structure.kind == Kind::symbol) return heading;
   if (structure.kind == Kind::text) return fmt::format("{} = \"{}\"", heading, structure.name);
+  if (structure.kind == Kind::leaf) return headed(heading, format_tensor(value.leaves[0], width), width);
   if (!has_record(structure)) {
     if (std::string line = heading + " = " + format_value(value); fits(line, width)) return line;
   }
-  if (structure.kind == Kind::leaf) return heading + " =\n" + format_tensor(value.leaves[0], width);
 
+  constexpr std::size_t narrowest = 40;
+  constexpr std::int64_t most_elements = 100;  // fewer than for a lone tensor, so that the tree stays in view
+  const std::size_t inner_width = std::max(width, narrowest + 3) - 3;
   std::string text = heading;
   const std::vector<Tree> children = children_of(value);
   for (std::size_t k = 0; k < children.size(); ++k) {
-    const std::string name =
-        (structure.kind == Kind::record ? structure.fields[k] : std::to_string(k)) + ": ";
-    const std::string block =
-        is_unusable(structure, children[k].structure)
-            ? name + "unusable data"
-            : format_typed(name + type_text(children[k]), children[k], std::max(width, narrowest + 3) - 3);
+    const Tree& child = children[k];
+    std::string block = (structure.kind == Kind::record ? structure.fields[k] : std::to_string(k)) + ": ";
+    if (is_unusable(structure, child.structure)) {
+      block += "unusable data";
+    } else if (child.structure.kind == Kind::leaf) {
+      block = headed(block + type_text(child), format_tensor(child.leaves[0], inner_width, most_elements),
+                     inner_width);
+    } else {
+      block = format_typed(block + type_text(child), child, inner_width);
+    }
     const bool is_last = k + 1 == children.size();
     text += (is_last ? "\n└─ " : "\n├─ ") + indented(block, is_last ? "   " : "│  ");
   }

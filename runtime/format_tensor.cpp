@@ -9,7 +9,6 @@ namespace tdl::runtime {
 namespace {
 
 // NumPy's defaults.
-constexpr std::int64_t elision_threshold = 1000;
 constexpr std::int64_t edge_items = 3;
 constexpr int most_decimals = 8;
 
@@ -41,7 +40,10 @@ bool needs_exponent(Scalar scalar) {
 
 class TensorFormatter {
  public:
-  TensorFormatter(const Tensor& tensor, std::size_t width) : tensor_(tensor), width_(width) { collect(0, 0); }
+  TensorFormatter(const Tensor& tensor, std::size_t width, bool is_elided)
+      : tensor_(tensor), width_(width), is_elided_(is_elided) {
+    collect(0, 0);
+  }
 
   std::string format() {
     if (tensor_.shape.size() == 1) {
@@ -62,7 +64,7 @@ class TensorFormatter {
 
   std::vector<std::int64_t> shown_indices(std::size_t axis) const {
     const std::int64_t size = tensor_.shape[axis];
-    const bool is_elided = tensor_.count() > elision_threshold && size > 2 * edge_items;
+    const bool is_elided = is_elided_ && size > 2 * edge_items;
     std::vector<std::int64_t> indices;
     for (std::int64_t index = 0; index < size; ++index) {
       if (is_elided && index == edge_items) {
@@ -129,6 +131,7 @@ class TensorFormatter {
 
   const Tensor& tensor_;
   std::size_t width_;
+  bool is_elided_;
   std::vector<Scalar> shown_;
   std::vector<std::string> cells_;
   std::size_t next_cell_ = 0;
@@ -137,9 +140,9 @@ class TensorFormatter {
 
 }  // namespace
 
-std::string format_tensor(const Tensor& tensor, std::size_t width) {
+std::string format_tensor(const Tensor& tensor, std::size_t width, std::int64_t most_elements) {
   if (tensor.shape.empty()) return to_string(tensor.get(0));
-  return tensor.count() == 0 ? "[]" : TensorFormatter(tensor, width).format();
+  return tensor.count() == 0 ? "[]" : TensorFormatter(tensor, width, tensor.count() > most_elements).format();
 }
 
 }  // namespace tdl::runtime

@@ -101,7 +101,12 @@ std::unordered_set<Value> summed_products(const ir::Region& region) {
     });
   });
   std::unordered_set<Value> summed;
-  for (Value value : addends) {
+  for (std::size_t next = 0; next < addends.size(); ++next) {
+    Value value = addends[next];
+    if (use_count[value] == 1 && value.op()->kind == Kind::if_else) {
+      for (const ir::Region& branch : value.op()->regions)
+        addends.push_back(branch.results[value.position()]);
+    }
     if (use_count[value] == 1 && is_primitive(value, ir::Primitive::negate))
       value = Value(value.op()->operands[0]);
     if (use_count[value] == 1 && is_primitive(value, ir::Primitive::multiply)) summed.insert(value);

@@ -42,6 +42,10 @@ options::options_description describe_options(const Command& command) {
   constexpr unsigned width = 100;
   options::options_description description("Options", width);
   for (const Option& option : command.options) {
+    if (option.value == nullptr) {
+      description.add_options()(option.name, option.help);
+      continue;
+    }
     description.add_options()(option.name, options::value<std::string>()->value_name(option.value),
                               option.help);
   }
@@ -110,7 +114,7 @@ void validate(const Command& command, const Invocation& call) {
     const std::vector<std::string> values = call.all(long_name(option));
     if (values.size() > 1 && !option.repeats)
       throw wrong_call(command, fmt::format("--{} is given twice", long_name(option)));
-    if (std::ranges::count(values, "") > 0)
+    if (option.value != nullptr && std::ranges::count(values, "") > 0)
       throw wrong_call(command, fmt::format("--{} is empty", long_name(option)));
   }
   for (const std::string& assignment : call.assignments) {

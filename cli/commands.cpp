@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "cli/failure.h"
 #include "cli/repl/repl.h"
+#include "driver/bench.h"
 #include "driver/compile.h"
 #include "driver/programs.h"
 #include "driver/runnable.h"
@@ -117,6 +118,14 @@ int compile(const Invocation& call) {
   return exit_status::success;
 }
 
+int bench(const Invocation& call) {
+  const Target target = parse_option(call.one("target", "llvm"), driver::runnable_target);
+  runtime::standard_output().write(driver::benchmark(driver::open_program(call.operands[0]), call.operands[1],
+                                                     driver::read_arguments(call.assignments), target,
+                                                     call.options.contains("profile")));
+  return exit_status::success;
+}
+
 int repl(const Invocation& call) {
   return run_repl(parse_option(call.one("target", "interp"), driver::runnable_target),
                   call.operands.empty() ? "" : call.operands[0]);
@@ -190,6 +199,15 @@ const std::vector<Command>& commands() {
        "tdl compile model.tdl -o libmodel.so --size B=128\n"
        "  tdl compile model.tdl -o libmodel.a --target 'llvm -mcpu=x86-64-v3 -threads=1'",
        compile},
+      {"bench",
+       {"FILE", "FUNC"},
+       true,
+       {{"profile", nullptr, "also time each kernel"}, {"target", "T", "llvm (the default), or interp"}},
+       "Time a function",
+       "NAME may be a size variable. Floats that are not given are random; integers must be\n"
+       "given. Effects are not performed.",
+       "tdl bench model.tdl predict B=128 --profile",
+       bench},
   };
   return all;
 }

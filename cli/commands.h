@@ -17,10 +17,10 @@ struct Invocation {
   std::string one(const std::string& option, const std::string& otherwise = "") const;
 };
 
-/// Every option takes a value.
 struct Option {
-  const char* name;  // then a comma and a letter, if it has a short form
-  const char* value;
+  const char* name;   // then a comma and a letter, if it has a short form
+  const char* value;  // null for a switch
+
   const char* help;
   bool repeats = false;
 };

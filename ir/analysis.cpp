@@ -70,9 +70,18 @@ bool contains(const Region& region, Kind kind) {
 bool is_guarded_term(const Region& body, Reducer reducer) {
   const Value& term = body.results[0];
   const Operation& choice = *term.op();
-  return choice.kind == Kind::if_else && choice.types.size() == 1 &&
-         std::ranges::count(body.operations, term.op()) > 0 && choice.regions[1].operations.empty() &&
+  return choice.kind == Kind::if_else && choice.types.size() == 1 && !body.operations.empty() &&
+         body.operations.back() == term.op() && choice.regions[1].operations.empty() &&
          choice.regions[1].results[0] == Value(identity(reducer, term.element()));
+}
+
+Region without_guard(Region body) {
+  const Op choice = body.results[0].op();
+  const Region& taken = choice->regions[0];
+  std::erase(body.operations, choice);
+  body.operations.insert(body.operations.end(), taken.operations.begin(), taken.operations.end());
+  body.results = taken.results;
+  return body;
 }
 
 Sizes range_limits(const Operation& reduction) {

@@ -23,6 +23,9 @@ bool contains(const Region& region, Kind kind);
 /// identity.
 bool is_guarded_term(const Region& body, Reducer reducer);
 
+/// Such a body, with that `if` replaced by its first branch.
+Region without_guard(Region body);
+
 /// For a reduction over one index whose term is guarded only by limits on that index, such as `j <= i`: the
 /// limits, each `>= 0` with the index's coefficient 1 or -1. Otherwise empty.
 Sizes range_limits(const Operation& reduction);

@@ -40,17 +40,22 @@ std::optional<Sizes> index_before_split(const Sizes& index, const Sizes& shape, 
   return result;
 }
 
-/// The tensor that a map only copies.
+/// The tensor that a map only copies, if it at most adds or drops axes of 1.
 std::optional<Value> copied_tensor(const Region& body) {
   if (body.operations.size() != 1 || body.results.size() != 1) return std::nullopt;
   const Op& read = body.operations[0];
   if (read->kind != Kind::read || body.results[0].op() != read) return std::nullopt;
-  const Sizes extents = extents_of(body);
-  if (read->operands[0].type().shape != extents) return std::nullopt;
-  for (std::size_t axis = 0; axis < extents.size(); ++axis) {
-    if (extents[axis] != 1 && read->sizes[axis].variable() != body.parameters[axis]) return std::nullopt;
+  Values indices = body.parameters;
+  std::erase_if(indices, [](const Value& index) { return extent_of(index) == 1; });
+  auto index = indices.begin();
+  const Sizes& shape = read->operands[0].type().shape;
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] == 1) continue;
+    if (index == indices.end() || extent_of(*index) != shape[axis] ||
+        read->sizes[axis].variable() != *index++)
+      return std::nullopt;
   }
-  return read->operands[0];
+  return index == indices.end() ? std::optional(read->operands[0]) : std::nullopt;
 }
 
 /// Whether an `if` only combines a few integers or bools, so that evaluating both branches is cheaper.
@@ -148,7 +153,13 @@ std::optional<Values> Builder::fold(Operation& operation) {
     }
     case Kind::map:
       if (operation.body().parameters.empty()) return splice(operation.body());
-      return one(copied_tensor(operation.body()));
+      if (const auto source = copied_tensor(operation.body())) {
+        // Where the shapes differ, a view prints better than a reshape.
+        const Sizes shape = extents_of(operation.body());
+        if (source->type().shape == shape || source->op()->kind == Kind::map)
+          return one(reshape(*source, shape));
+      }
+      break;
     case Kind::reduce: {
       const Region& body = operation.body();
       if (body.parameters.empty()) return splice(body);

@@ -113,6 +113,20 @@ loops::Machine describe(const Target& target) {
   return description;
 }
 
+void require_this_machine(const Target& target) {
+  if (target.cpu.empty() && target.features.empty()) return;
+  const auto machine = make_machine(target);
+  // Vector and bit-manipulation extensions are all that generated code could use.
+  for (const auto& feature : llvm::sys::getHostCPUFeatures()) {
+    const llvm::StringRef name = feature.first();
+    const bool matters = name.starts_with("avx") || name.starts_with("fma") || name.starts_with("sse") ||
+                         name.starts_with("bmi") || name.starts_with("sve");
+    if (matters && !feature.second && machine->getMCSubtargetInfo()->checkFeatures(("+" + name).str())) {
+      throw Error(fmt::format("this machine cannot run code for that target: it lacks {}", name.str()));
+    }
+  }
+}
+
 std::string compile(std::span<const loops::Kernel> kernels, const Target& target, Output output) {
   const auto machine = make_machine(target);
   llvm::LLVMContext context;

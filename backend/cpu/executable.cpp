@@ -1,8 +1,10 @@
 #include "backend/cpu/executable.h"
 
 #include <algorithm>
+#include <chrono>
 #include <exception>
 #include <unordered_map>
+#include <utility>
 
 #include "backend/cpu/compile.h"
 #include "backend/cpu/jit.h"
@@ -15,12 +17,24 @@ struct CallContext {
   const loops::Kernel& kernel;
   const Host& host;
   std::vector<Tensor>& results;
+  std::vector<double>* seconds;
   std::exception_ptr failure;  // an exception cannot unwind through generated code
 };
+
+void time_kernel(const loops::EffectSite& site, double& total) {
+  thread_local std::chrono::steady_clock::time_point start;
+  const auto now = std::chrono::steady_clock::now();
+  const std::chrono::duration<double> elapsed = now - std::exchange(start, now);
+  if (!site.starts_timer) std::atomic_ref(total) += elapsed.count() / tdl_team_size();
+}
 
 int perform(tdl_call* call, std::int32_t effect, void* const* pointers, const std::int64_t* sizes) {
   auto& context = *static_cast<CallContext*>(call->context);
   const loops::EffectSite& site = context.kernel.effects[effect];
+  if (site.starts_timer || !site.timed_kernel.empty()) {
+    time_kernel(site, context.seconds->at(effect));
+    return 0;
+  }
   try {
     std::vector<Tensor> leaves;
     for (const loops::EffectSite::Leaf& leaf : site.leaves) {
@@ -78,23 +92,30 @@ std::vector<Tensor> allocate_results(const ir::Function& function, const loops::
 Executable::Executable(ir::Function function, loops::Kernel kernel, const Target& target)
     : function_(std::move(function)), kernel_(std::move(kernel)) {
   ensure(kernel_.in_process, "the kernel was lowered for a library");
+  require_this_machine(target);
   code_ = load_object(compile({&kernel_, 1}, target, Output::object), kernel_.symbol);
 }
 
 std::vector<Tensor> Executable::run(const std::vector<Tensor>& arguments, const Host& host) const {
   std::vector<Tensor> results = allocate_results(function_, kernel_, arguments);
+  run_into(results, arguments, host);
+  return results;
+}
+
+void Executable::run_into(std::vector<Tensor>& results, const std::vector<Tensor>& arguments,
+                          const Host& host, std::vector<double>* seconds) const {
   std::vector<void*> pointers;
   for (const Tensor& argument : arguments) pointers.push_back(argument.data.get());
   for (const Tensor& result : results) pointers.push_back(result.data.get());
 
   static constexpr unsigned char never = 0;
   static_assert(sizeof(*host.interrupt) == 1);
-  CallContext context{kernel_, host, results};
+  CallContext context{kernel_, host, results, seconds};
   tdl_call call{.interrupt = host.interrupt ? reinterpret_cast<const unsigned char*>(host.interrupt) : &never,
                 .perform = perform,
                 .context = &context};
   const int status = tdl_run(reinterpret_cast<tdl_kernel*>(code_.get()), &call, pointers.data());
-  if (status == TDL_OK) return results;
+  if (status == TDL_OK) return;
   if (status == TDL_INTERRUPTED) throw Interrupted();
   if (status == TDL_EFFECT_FAILED) {
     locate_errors(kernel_.effects[call.site].location, [&] { std::rethrow_exception(context.failure); });

@@ -18,6 +18,12 @@ class Executable {
   /// Takes and gives what `interpreter::run` does, and throws the same errors.
   std::vector<Tensor> run(const std::vector<Tensor>& arguments, const Host& host) const;
 
+  /// The same, into the results of an earlier run on arguments like these. A kernel that was lowered to be
+  /// timed adds to `seconds`, for each effect site, the time of the nest that ends there, as a share of all
+  /// threads'.
+  void run_into(std::vector<Tensor>& results, const std::vector<Tensor>& arguments, const Host& host,
+                std::vector<double>* seconds = nullptr) const;
+
  private:
   ir::Function function_;
   loops::Kernel kernel_;

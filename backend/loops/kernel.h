@@ -92,6 +92,9 @@ struct EffectSite {
   /// Set if this is no effect, but hands over the result of this position, whose shape depends on data.
   /// That result's own argument is unused.
   std::optional<std::size_t> delivered_result;
+  /// If not empty, this is no effect, but ends the named kernel of a profile, and the site before starts it.
+  std::string timed_kernel;
+  bool starts_timer = false;
 };
 
 /// A result that cannot be written over a parameter of its type: the caller must pass a copy of the

@@ -44,7 +44,7 @@ loops::Kernel lower(const ir::Function& function, const loops::Machine& machine,
                     const LowerOptions& options) {
   loops::Kernel kernel{.symbol = options.symbol, .in_process = options.in_process};
   Frame frame(kernel, machine);
-  TensorLowering lowering(frame);
+  TensorLowering lowering(frame, options.times_kernels);
   const ir::Region& body = function.body;
   std::int64_t position = 0;
   const auto next_argument = [&](const Value& value) {

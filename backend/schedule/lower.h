@@ -12,6 +12,8 @@ struct LowerOptions {
   /// For code that runs inside the compiler's process: it polls for interrupts, and reads large constants
   /// where they lie instead of embedding them.
   bool in_process = false;
+  /// Puts an effect site before and after each nest, for a profile.
+  bool times_kernels = false;
 };
 
 /// Decides buffers, loop order, common roots, vectors and threads. `function` has been through

@@ -71,12 +71,14 @@ class Simplifier : public Rewriter {
   /// A reduction whose terms all stand under one outer condition is done under that condition.
   std::optional<Value> unswitched(const Operation& loop) {
     const Region& body = loop.body();
-    if (loop.kind != Kind::reduce || body.operations.size() != 1 || !is_guarded_term(body, loop.reducer()))
+    if (loop.kind != Kind::reduce || !is_guarded_term(body, loop.reducer())) return std::nullopt;
+    const Operation& choice = *body.results[0].op();
+    if (!slice_for(body, {choice.operands[0]}).empty() ||
+        !std::ranges::all_of(body.operations, &Operation::is_pure)) {
       return std::nullopt;
-    const Operation& choice = *body.operations[0];
-
+    }
     builder.open_branch(choice.operands[0], true);
-    const Region terms{body.parameters, choice.regions[0].operations, choice.regions[0].results};
+    const Region terms = without_guard(body);
     Region taken = builder.close({builder.reduce(loop.reducer(), terms)});
     hoisted = true;
     return builder.if_else(choice.operands[0], std::move(taken), choice.regions[1])[0];

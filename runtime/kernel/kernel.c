@@ -14,6 +14,7 @@ typedef struct block {
   struct block* newer;
   uint64_t serial;
   int size_class;
+  int64_t bytes;
 } block;
 
 typedef struct pool {
@@ -24,6 +25,7 @@ typedef struct pool {
 } pool;
 
 static _Thread_local pool this_thread;
+static _Atomic int64_t pooled_bytes;
 static pthread_key_t exit_key;
 static pthread_once_t exit_key_once = PTHREAD_ONCE_INIT;
 
@@ -33,6 +35,7 @@ static void free_spare_blocks(void* owner) {
     while (self->spare[size_class] != NULL) {
       block* spare = self->spare[size_class];
       self->spare[size_class] = spare->older;
+      pooled_bytes -= spare->bytes;
       free(spare);
     }
   }
@@ -46,10 +49,15 @@ static block* new_block(pool* self, size_t bytes) {
     self->is_registered = pthread_setspecific(exit_key, self) == 0;
   }
   block* fresh = aligned_alloc(ALIGNMENT, ALIGNMENT + bytes);
-  if (fresh != NULL) return fresh;
-  free_spare_blocks(self);
-  return aligned_alloc(ALIGNMENT, ALIGNMENT + bytes);
+  if (fresh == NULL) {
+    free_spare_blocks(self);
+    fresh = aligned_alloc(ALIGNMENT, ALIGNMENT + bytes);
+  }
+  if (fresh != NULL) pooled_bytes += fresh->bytes = (int64_t)bytes;
+  return fresh;
 }
+
+int64_t tdl_pool_bytes(void) { return pooled_bytes; }
 
 void* tdl_allocate(int64_t count, int64_t element_size) {
   if (count < 0 || count >= ((int64_t)1 << LARGEST_POWER) / element_size) return NULL;
@@ -68,7 +76,7 @@ void* tdl_allocate(int64_t count, int64_t element_size) {
     taken = new_block(self, (last_byte / step + 1) * step);
     if (taken == NULL) return NULL;
   }
-  *taken = (block){self->newest_live, NULL, ++self->serial, size_class};
+  *taken = (block){self->newest_live, NULL, ++self->serial, size_class, taken->bytes};
   if (self->newest_live != NULL) self->newest_live->newer = taken;
   self->newest_live = taken;
   return (char*)taken + ALIGNMENT;

@@ -37,6 +37,11 @@ int tdl_run(tdl_kernel* kernel, tdl_call* call, void* const* arguments);
 void* tdl_allocate(int64_t count, int64_t element_size);
 void tdl_release(void* memory);
 
+/* What the pools of all threads hold. */
+int64_t tdl_pool_bytes(void);
+/* The threads that share the present parallel loop, or 1 outside one. */
+int tdl_team_size(void);
+
 /* The rest is for generated code. */
 
 typedef int tdl_task(tdl_call* call, void* closure, int64_t begin, int64_t end);

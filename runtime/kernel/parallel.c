@@ -53,6 +53,8 @@ static void stop_threads(void) { omp_pause_resource_all(omp_pause_soft); }
 
 static void prepare_for_fork(void) { pthread_atfork(stop_threads, 0, 0); }
 
+int tdl_team_size(void) { return omp_get_num_threads(); }
+
 int tdl_parallel(tdl_call* call, tdl_task* task, void* closure, int64_t count, int32_t threads) {
   if (threads == 0) threads = omp_get_max_threads();
   if (threads > MOST_THREADS) threads = MOST_THREADS;

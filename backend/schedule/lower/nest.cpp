@@ -282,9 +282,14 @@ void lower_flat_nest(Frame& frame, TaskLoops& tasks, const Op& op, const std::ve
 }
 
 std::string describe(const ir::Operation& operation) {
-  std::string text = operation.kind == Kind::accumulate ? "accumulate"
-                     : operation.kind == Kind::reduce   ? "reduce"
-                                                        : "map";
+  const Kind kind = operation.kind;
+  std::string text = kind == Kind::accumulate                     ? "accumulate"
+                     : kind == Kind::reduce                       ? "reduce"
+                     : kind == Kind::map                          ? "map"
+                     : kind == Kind::copy || kind == Kind::update ? "copy"
+                                                                  : "loop";
+  if (operation.is_layout()) text = "layout";
+  if (kind == Kind::map && ir::contains(operation.body(), Kind::reduce)) text += " of reductions";
   if (!operation.names.empty() && !operation.names[0].empty()) text += " " + operation.names[0];
   if (!operation.types.empty()) text += " " + ir::to_string(operation.types[0]);
   return operation.location.file ? text + ", line " + std::to_string(operation.location.line()) : text;

@@ -55,24 +55,13 @@ class Reduction {
     Size end;
   };
 
-  /// A term without its guard.
-  ir::Region unguarded_body() const {
-    ir::Region body = body_;
-    const Op choice = body.results[0].op();
-    std::erase(body.operations, choice);
-    body.operations.insert(body.operations.end(), choice->regions[0].operations.begin(),
-                           choice->regions[0].operations.end());
-    body.results = choice->regions[0].results;
-    return body;
-  }
-
   /// Turns a guard that only limits the index into the loop's range. Where the rows' ranges differ, their
   /// ends keep the guard.
   void clip_range() {
     const Sizes limits = lower_region_ ? Sizes{} : ir::range_limits(*op_);
     const bool is_tile = frame_.rows.size() > 1;
     if (limits.empty() || levels_[0].extent.constant().value_or(block_steps) < 16) return;
-    if (is_tile && (plan_.vector_index || !is_product(unguarded_body()))) return;
+    if (is_tile && (plan_.vector_index || !is_product(ir::without_guard(body_)))) return;
     const Value& index = levels_[0].index;
     Range all;
     Range any;
@@ -92,7 +81,7 @@ class Reduction {
       edges_ = {{any.begin, ir::minimum(all.begin, any.end)}, {ir::maximum(all.begin, all.end), any.end}};
     if (is_tile && all.end == any.end) edges_.pop_back();
     if (is_tile && all.begin == any.begin) edges_.erase(edges_.begin());
-    body_ = unguarded_body();
+    body_ = ir::without_guard(body_);
     plan_.first = levels_[0].first = all.begin;
     plan_.length = levels_[0].extent = all.end - all.begin;
   }

@@ -32,14 +32,25 @@ void TensorLowering::lower_region(const ir::Region& region, const std::vector<St
     if (scope.step == steps.size()) {
       if (at_end) at_end();
       move_results(region, destinations);
-    } else if (const Step& step = steps[scope.step]; step.root) {
-      lower_root(*this, *step.root);
     } else {
-      lower_operation(step.operations[0]);
+      lower_step(steps[scope.step]);
     }
     for (const Id memory : scope.releases[scope.step]) frame.code.emit({Opcode::release, {memory}});
   }
   scope_ = outer;
+}
+
+void TensorLowering::lower_step(const Step& step) {
+  if (step.root) return lower_root(*this, *step.root);
+  const Op& op = step.operations[0];
+  const bool is_kernel =
+      std::ranges::all_of(op->regions, is_flat) && op->kind != Kind::if_else && ir::estimate_work(*op) > 64;
+  if (!times_kernels_ || !is_kernel) return lower_operation(op);
+  times_kernels_ = false;
+  perform({.starts_timer = true}, {});
+  lower_operation(op);
+  perform({.timed_kernel = describe(*op)}, {});
+  times_kernels_ = true;
 }
 
 void TensorLowering::place(const ir::Region& region, const std::vector<Destination>& destinations) {

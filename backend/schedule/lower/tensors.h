@@ -13,7 +13,8 @@ struct Destination {
 /// Lowers regions that hold tensors: gives each a buffer, and emits the operations that make them.
 class TensorLowering {
  public:
-  explicit TensorLowering(Frame& target) : frame(target), tasks(target) {}
+  TensorLowering(Frame& target, bool times_kernels)
+      : frame(target), tasks(target), times_kernels_(times_kernels) {}
 
   /// `at_end` runs after the steps, while every result is still alive.
   void lower_region(const ir::Region& region, const std::vector<Step>& steps,
@@ -46,10 +47,12 @@ class TensorLowering {
   void move(const Value& value, const Buffer& destination);
   void copy(const Buffer& source, const Buffer& destination);
   Buffer allocate(const ir::Type& type, const Location& location, std::size_t last_step);
+  void lower_step(const Step& step);
   void lower_operation(const Op& op);
   void lower_accumulate(const Op& op);
   void lower_control(const Op& op);
 
+  bool times_kernels_;
   Scope* scope_ = nullptr;
   std::int64_t stack_bytes_ = 0;
 };

@@ -209,8 +209,8 @@ class Planner {
       if (!runs_in_step(body_, lanes.dependents())) continue;
 
       Values merged;
-      const bool may_merge = !ir::contains(body_, Kind::reduce);
-      for (std::size_t outer = position; may_merge && outer-- > 0;) {
+
+      for (std::size_t outer = position; outer-- > 0;) {
         const Size extent = frame_.resolve(ir::extent_of(indices_[outer]));
         if (extent == 1) continue;
         // Two negative extents would multiply into a positive length.

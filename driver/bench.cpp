@@ -1,0 +1,155 @@
+#include "driver/bench.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <chrono>
+#include <map>
+#include <random>
+
+#include "backend/cpu/compile.h"
+#include "backend/cpu/executable.h"
+#include "backend/schedule/lower.h"
+#include "driver/gradient.h"
+#include "driver/pipeline.h"
+#include "driver/runnable.h"
+#include "ir/analysis.h"
+#include "runtime/kernel/kernel.h"
+
+namespace tdl::driver {
+namespace {
+
+constexpr double seconds_to_measure = 1;
+constexpr std::size_t fewest_calls = 5;
+
+double seconds_of(const std::function<void()>& action) {
+  const auto start = std::chrono::steady_clock::now();
+  action();
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+/// Sorted. The first call, which fills the pool and the caches, is left out.
+std::vector<double> time_calls(const std::function<void()>& call) {
+  call();
+  std::vector<double> times;
+  for (double total = 0; total < seconds_to_measure || times.size() < fewest_calls; total += times.back()) {
+    times.push_back(seconds_of(call));
+  }
+  std::ranges::sort(times);
+  return times;
+}
+
+std::string duration_text(double seconds) {
+  if (seconds >= 1) return fmt::format("{:.3g} s", seconds);
+  return seconds >= 1e-3 ? fmt::format("{:.3g} ms", seconds * 1e3) : fmt::format("{:.3g} µs", seconds * 1e6);
+}
+
+std::string timing_line(const std::vector<double>& times) {
+  return fmt::format("time         {} median, {} to {} in the middle half of {} calls\n",
+                     duration_text(times[times.size() / 2]), duration_text(times[times.size() / 4]),
+                     duration_text(times[times.size() * 3 / 4]), times.size());
+}
+
+void fill_missing(frontend::Call& call) {
+  const ir::Function& function = call.function;
+  if (const ir::Values& all = function.body.parameters; all.size() > call.leaves.size()) {
+    throw Error(fmt::format("no argument fixes the size {}", all[0].name()), function.location,
+                {{Note::Kind::help, fmt::format("give it, as in {}=128", all[0].name())}});
+  }
+  std::mt19937 generator(0);
+  std::uniform_real_distribution<double> uniform(-1, 1);
+  auto leaf = call.leaves.begin();
+  const std::vector<ir::Values> leaves = parameter_leaves(function);
+  for (std::size_t parameter = 0; parameter < leaves.size(); ++parameter) {
+    for (const ir::Value& value : leaves[parameter]) {
+      Tensor& tensor = *leaf++;
+      if (tensor.data) continue;
+      if (!is_float(value.element()) || !ir::is_constant(value.type().shape)) {
+        throw Error(fmt::format("`{}` must be given: only floats of a known shape are made up",
+                                function.parameters[parameter].name),
+                    function.location);
+      }
+      std::vector<std::int64_t> shape;
+      for (const ir::Size& size : value.type().shape) shape.push_back(size.offset());
+      tensor = Tensor::allocate(value.element(), shape);
+      for (std::int64_t k = 0, count = tensor.count(); k < count; ++k)
+        tensor.set(k, Scalar::from_float(ElementType::f64, uniform(generator)));
+    }
+  }
+}
+
+/// Each float primitive counts once, and both branches of an `if` count. Nothing if a loop's length is not
+/// known.
+std::optional<double> count_flops(const ir::Region& region) {
+  if (!ir::is_constant(ir::extents_of(region))) return std::nullopt;
+  double count = 0;
+  for (const ir::Op& op : region.operations) {
+    if (op->kind == ir::Kind::while_loop) return std::nullopt;
+    const bool is_arithmetic = op->kind == ir::Kind::primitive || op->kind == ir::Kind::add_to;
+    if (is_arithmetic && is_float(op->operands.back().element())) ++count;
+    for (const ir::Region& inner : op->regions) {
+      const auto nested = count_flops(inner);
+      if (!nested) return std::nullopt;
+      count += *nested;
+    }
+    if (op->kind == ir::Kind::reduce && is_float(op->types[0].element))
+      count += ir::estimate(ir::extents_of(op->body()));
+  }
+  return count * ir::estimate(ir::extents_of(region));
+}
+
+std::string profile_table(const loops::Kernel& kernel, const std::vector<double>& seconds, double calls) {
+  std::map<std::string, double> by_kernel;
+  double total = 0;
+  for (std::size_t site = 0; site < seconds.size(); ++site) {
+    if (seconds[site] > 0) by_kernel[kernel.effects[site].timed_kernel] += seconds[site];
+    total += seconds[site];
+  }
+  std::vector<std::pair<std::string, double>> rows(by_kernel.begin(), by_kernel.end());
+  std::ranges::stable_sort(rows, std::greater(), &std::pair<std::string, double>::second);
+  std::string table = fmt::format("\n{:>6} {:>10}  kernel\n", "share", "time");
+  for (const auto& [name, time] : rows)
+    table += fmt::format("{:5.1f}% {:>10}  {}\n", 100 * time / total, duration_text(time / calls), name);
+  return table;
+}
+
+}  // namespace
+
+std::string benchmark(const frontend::Program& program, const std::string& name,
+                      const std::vector<frontend::Argument>& arguments, const Target& target, bool profile) {
+  frontend::Call call = program.call(name, arguments, frontend::Missing::keep);
+  fill_missing(call);
+  const Host host{[](const Effect&, std::span<const Tensor>) {}};
+  if (target.kind == Target::Kind::interp) {
+    if (profile) throw Error("--profile times native kernels, and the interpreter has none");
+    const Runnable runnable = make_runnable(call.function, target);
+    return timing_line(time_calls([&] { runnable(call.leaves, host); }));
+  }
+
+  const loops::Machine machine = cpu::describe(target);
+  ir::Function prepared;
+  std::optional<cpu::Executable> executable;
+  const double compile_seconds = seconds_of([&] {
+    prepared = prepare_native(call.function, machine);
+    executable.emplace(prepared, schedule::lower(prepared, machine, {.in_process = true}), target);
+  });
+  std::vector<Tensor> results = executable->run(call.leaves, host);
+  const std::vector<double> times = time_calls([&] { executable->run_into(results, call.leaves, host); });
+  std::string report = timing_line(times);
+  if (const auto flops = count_flops(prepared.body)) {
+    report += fmt::format("arithmetic   {:.3g} GFLOP/s\n", *flops / times[times.size() / 2] / 1e9);
+  }
+  report += fmt::format("temporaries  {:.3g} MB\ncompilation  {}\n",
+                        static_cast<double>(tdl_pool_bytes()) / 1e6, duration_text(compile_seconds));
+  if (!profile) return report;
+
+  const loops::Kernel kernel =
+      schedule::lower(prepared, machine, {.in_process = true, .times_kernels = true});
+  const cpu::Executable timed(prepared, kernel, target);
+  std::vector<double> seconds(kernel.effects.size());
+  const std::size_t calls =
+      time_calls([&] { timed.run_into(results, call.leaves, host, &seconds); }).size() + 1;
+  return report + profile_table(kernel, seconds, static_cast<double>(calls));
+}
+
+}  // namespace tdl::driver

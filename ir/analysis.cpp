@@ -133,6 +133,22 @@ bool Dependents::include(const Operation& operation) const {
                              [&](const Value& value) { return values_.contains(value); });
 }
 
+bool has_bound(const Size& size) {
+  bool found = false;
+  size.for_each_value([&](const Value& value) { found = found || value.op()->kind == Kind::bound; });
+  return found;
+}
+
+bool would_drop_bound(const Value& map, const Sizes& index) {
+  const Region& body = map.op()->body();
+  for (std::size_t axis = 0; axis < body.parameters.size(); ++axis) {
+    if (has_bound(index[axis]) &&
+        !Dependents(body, {body.parameters[axis]}).include(body.results[map.position()]))
+      return true;
+  }
+  return false;
+}
+
 std::vector<Op> slice_for(const Region& region, const Values& values) {
   std::unordered_set<const Operation*> needed;
   for (const Value& value : values) {

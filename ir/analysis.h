@@ -46,6 +46,11 @@ class Dependents {
   std::unordered_set<Value> values_;
 };
 
+/// Whether computing the element of `map` at `index`, instead of reading it, would leave a `bound` in the
+/// index unused, and so lose its error.
+bool would_drop_bound(const Value& map, const Sizes& index);
+bool has_bound(const Size& size);
+
 /// The operations directly in `region` that computing `values` needs, in order.
 std::vector<Op> slice_for(const Region& region, const Values& values);
 

@@ -1,6 +1,7 @@
 // The Builder's rewrites of everything but scalar arithmetic.
 #include <algorithm>
 
+#include "ir/analysis.h"
 #include "ir/fold_primitive.h"
 #include "ir/prover.h"
 #include "ir/rewriter.h"
@@ -25,6 +26,9 @@ bool is_view(const Operation& map) {
 
 /// The index into `source` of an element of its reshaping, if that only splits axes or changes axes of 1.
 std::optional<Sizes> index_before_split(const Sizes& index, const Sizes& shape, const Sizes& source) {
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] == 1 && has_bound(index[axis])) return std::nullopt;
+  }
   Sizes result;
   std::size_t axis = 0;
   for (const Size& size : source) {
@@ -32,7 +36,7 @@ std::optional<Sizes> index_before_split(const Sizes& index, const Sizes& shape, 
     Size position = 0;
     for (; covered != size && axis < shape.size(); ++axis) {
       covered = covered * shape[axis];
-      if (shape[axis] != 1) position = position * shape[axis] + index[axis];
+      position = position * shape[axis] + (shape[axis] == 1 ? 0 : index[axis]);
     }
     if (covered != size) return std::nullopt;
     result.push_back(position);
@@ -50,7 +54,7 @@ std::optional<Value> copied_tensor(const Region& body) {
   auto index = indices.begin();
   const Sizes& shape = read->operands[0].type().shape;
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-    if (shape[axis] == 1) continue;
+    if (shape[axis] == 1 && !has_bound(read->sizes[axis])) continue;
     if (index == indices.end() || extent_of(*index) != shape[axis] ||
         read->sizes[axis].variable() != *index++)
       return std::nullopt;
@@ -102,7 +106,7 @@ std::optional<Value> Builder::fold_read(const Value& tensor, const Sizes& index)
       return read(whole, std::move(*before));
     }
   }
-  if (!is_view(source) || reads_consumed(source)) return std::nullopt;
+  if (!is_view(source) || reads_consumed(source) || would_drop_bound(tensor, index)) return std::nullopt;
   const Region& body = source.body();
   Values arguments;
   for (std::size_t axis = 0; axis < body.parameters.size(); ++axis) arguments.push_back(index[axis].value());

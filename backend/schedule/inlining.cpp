@@ -163,6 +163,7 @@ class Inliner : public Rewriter {
     // The builder may have folded the map into something else.
     const bool is_map = producer.kind == Kind::map && producer.body().parameters.size() == op->sizes.size();
     if (!is_map || producer.has_check || builder.reads_consumed(producer)) return clone(op);
+    if (would_drop_bound(tensor, (*this)(op->sizes))) return clone(op);
     Values arguments;
     for (const Size& index : op->sizes) arguments.push_back((*this)(index).value());
     return {Rewriter(builder).inline_region(producer.body(), arguments)[tensor.position()]};

@@ -52,10 +52,17 @@ std::vector<Op> reads_in(const Operation& nest) {
   return reads;
 }
 
-bool indexes_last_axis(const Operation& read, const Value& index) {
-  const Sizes& shape = read.operands[0].type().shape;
-  return std::ranges::count_if(shape, [](const Size& size) { return size != 1; }) > 1 &&
-         read.sizes.back().depends_on(index);
+bool has_several_axes(const Sizes& shape) {
+  return std::ranges::count_if(shape, [](const Size& size) { return size != 1; }) > 1;
+}
+
+/// The trips of those loops of `nest` that `read` depends on, `except` one.
+double trips_of(const Operation& read, const Operation& nest, const Value& except) {
+  double trips = 1;
+  for (const Value& value : read.free_values) {
+    if (is_index(value) && !nest.uses(value) && value != except) trips *= estimate(extent_of(value));
+  }
+  return trips;
 }
 
 class Cluster {
@@ -122,7 +129,8 @@ class Cluster {
     return std::ranges::all_of(reads_in(*member.op), [&](const Op& read) {
       const auto is_linear = [&](const Size& size) { return size.coefficient_of(member.index).has_value(); };
       return std::ranges::all_of(read->sizes, is_linear) &&
-             (of_axis.include(*read) || estimate_bytes(read->operands[0].type()) <= cache / 2);
+             (of_axis.include(*read) || std::min(estimate_bytes(read->operands[0].type()),
+                                                 4 * trips_of(*read, *member.op, member.index)) <= cache / 2);
     });
   }
 
@@ -186,45 +194,48 @@ class Cluster {
 
   /// The shortest tile with which the member still runs well.
   static double least_tile(const Member& member) {
-    const Region& body = member.op->body();
+    const Operation& nest = *member.op;
+    const Region& body = nest.body();
     const Dependents of_axis(body, {member.index});
     double least = 1;
-    if (!member.crosses && body.parameters.size() > 1 && member.axis() + 1 == member.op->types[0].rank())
+    if (!member.crosses && has_several_axes(nest.types[0].shape) && member.axis() + 1 == nest.types[0].rank())
       least = enough_reuse;
-    for (const Op& read : reads_in(*member.op)) {
-      if (indexes_last_axis(*read, member.index)) least = enough_reuse;
-      if (member.op->kind != Kind::map || !contains(body, Kind::reduce)) continue;
-      const Values& sharers = member.crosses ? member.reduction().body().parameters : body.parameters;
+    const bool is_contraction =
+        nest.kind == Kind::map && contains(body, Kind::reduce) && has_several_axes(nest.types[0].shape);
+    for (const Op& read : reads_in(nest)) {
+      if (!has_several_axes(read->operands[0].type().shape) || trips_of(*read, nest, member.index) == 1)
+        continue;
+      if (read->sizes.back().depends_on(member.index)) least = enough_reuse;
+      if (!is_contraction || (!member.crosses && of_axis.include(*read))) continue;
       double reuse = 1;
-      for (const Value& index : sharers) {
+      for (const Value& index : member.crosses ? member.reduction().body().parameters : body.parameters) {
         if (index != member.index && (member.crosses || !read->uses(index)))
           reuse *= estimate(extent_of(index));
       }
-      const bool is_shared = member.crosses
-                                 ? !std::ranges::all_of(body.parameters,
-                                                        [&](const Value& index) {
-                                                          return extent_of(index) == 1 || read->uses(index);
-                                                        }) &&
-                                       read->sizes.size() > 1
-                                 : !of_axis.include(*read) && read->sizes.size() > 1;
-      if (is_shared) least = std::max(least, enough_reuse / reuse);
+      least = std::max(least, enough_reuse / reuse);
     }
     return least;
   }
 
   std::int64_t choose_tile(const std::vector<Member>& members) const {
-    std::unordered_set<Value> streamed;
+    std::unordered_map<Value, double>
+        streamed;  // the elements of each tensor that one position of the axis touches
     double least = 1;
+    const double extent = estimate(extent_);
     for (const Member& member : members) {
       if (!member.op->types.empty()) least = std::max(least, least_tile(member));
-      for (const Value& result : member.crosses ? Values{} : results_of(member.op)) streamed.insert(result);
+      for (const Value& result : member.crosses ? Values{} : results_of(member.op))
+        streamed[result] = estimate(result.type().shape) / extent;
       for (const Op& read : reads_in(*member.op)) {
-        if (read->uses(member.index)) streamed.insert(read->operands[0]);
+        const Value& tensor = read->operands[0];
+        const double touched =
+            std::min(trips_of(*read, *member.op, member.index), estimate(tensor.type().shape) / extent);
+        if (read->uses(member.index)) streamed[tensor] = std::max(streamed[tensor], touched);
       }
     }
-    const double extent = estimate(extent_);
     double unit_bytes = 4;
-    for (const Value& tensor : streamed) unit_bytes += estimate_bytes(tensor.type()) / extent;
+    for (const auto& [tensor, elements] : streamed)
+      unit_bytes += elements * static_cast<double>(byte_size(tensor.element()));
     double wanted = static_cast<double>(machine_.level1_bytes) * 1.1 / unit_bytes;
     if (members.size() == 1) {
       // A lone reduction keeps nothing in cache but its terms, and should seldom touch its results.
@@ -234,7 +245,7 @@ class Cluster {
     const auto tile =
         static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(std::max({wanted, least, 1.0}))));
     // A tile that divides the axis has no ragged end.
-    const std::int64_t granule = tile >= 16 && least > 16 ? 8 : 1;
+    const std::int64_t granule = tile >= 16 && (least > 16 || tile >= 256) ? 8 : 1;
     for (std::int64_t even = tile; extent_.constant() && tile < extent_.offset() && even * 2 > tile;
          even -= granule) {
       if (extent_.offset() % even == 0) return even;

@@ -230,8 +230,8 @@ class Planner {
       plan_.merged_indices = merged;
       plan_.length = length;
       const double straight_work = step / std::max(1.0, largest_inner_trips());
-      const int registers = lanes.has_gather || straight_work > 100        ? 1
-                            : straight_work > 14 || frame_.rows.size() > 1 ? 2
+      const int registers = lanes.has_gather || straight_work > 150        ? 1
+                            : straight_work > 45 || frame_.rows.size() > 1 ? 2
                                                                            : 4;
       plan_.lanes = width * registers;
       if (const int panel = panel_width(body_, index); panel >= width) plan_.lanes = panel;

@@ -1,4 +1,4 @@
-tdl_component(frontend USES tdl_ir)
+tdl_component(frontend USES tdl_ir TESTS_USE tdl_interpreter)
 target_link_libraries(tdl_frontend PRIVATE tdl_grammar)
 
 file(GLOB library_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/stdlib/*.tdl)

@@ -116,7 +116,8 @@ std::size_t bind_parameters(Context& context, const syntax::Function& function, 
     if (!slots[k]) slots[k] = early_default(context, parameters[k]);
     is_ready.push_back(slots[k].has_value());
     // Another parameter's shape may mention an integer.
-    if (slots[k] && slots[k]->numeric() != nullptr && !context.in_library()) introduce(context, parameters[k].name, *slots[k]);
+    if (slots[k] && slots[k]->numeric() != nullptr && !context.in_library())
+      introduce(context, parameters[k].name, *slots[k]);
     frame.declare(parameters[k].name,
                   slots[k] ? std::move(*slots[k]) : Unusable{"this default depends on the signature's sizes"},
                   Variable::Kind::parameter, &parameters[k].location);

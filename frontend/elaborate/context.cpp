@@ -5,6 +5,7 @@
 #include "frontend/elaborate/type_name.h"
 #include "frontend/limits.h"
 #include "frontend/suggestions.h"
+#include "ir/transforms/simplify.h"
 
 namespace tdl::frontend {
 namespace {
@@ -42,7 +43,11 @@ bool escapes(const Value& value, std::size_t depth) {
 
 }  // namespace
 
-Context::Context(Modules& all, const Module& module) : modules(all), outermost(module) { builder.open(); }
+Context::Context(Modules& all, const Module& module) : modules(all), outermost(module) {
+  for (const Module* user : all.user_modules())
+    step_limit += limits::steps_per_byte * user->file->text.size();
+  builder.open();
+}
 
 std::string_view Context::library_entry() const {
   std::string_view name;
@@ -86,7 +91,7 @@ bool Context::attempt(const std::function<void()>& action) {
       };
       if (std::ranges::none_of(*errors, is_same)) errors->push_back(found);
     }
-    if (errors->size() >= limits::reported_errors || steps > limits::evaluation_steps) throw Error(*errors);
+    if (errors->size() >= limits::reported_errors || steps > step_limit) throw Error(*errors);
   } catch (const AlreadyReported&) {  // NOLINT(bugprone-empty-catch): its cause is among the errors
   }
   builder.abandon(open_regions);
@@ -183,7 +188,8 @@ ir::Region Context::finish(ir::Values parameters, ir::Values results) {
     data.push_back(value.op());
   }
   region.operations.insert(region.operations.begin(), data.begin(), data.end());
-  return region;
+  // Most views and untyped tensors have been read through, and must not be computed.
+  return ir::remove_dead_code({.body = std::move(region)}).body;
 }
 
 ir::Value make_data(const Tensor& tensor) {

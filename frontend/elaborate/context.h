@@ -6,6 +6,7 @@
 
 #include "frontend/elaborate/frame.h"
 #include "frontend/elaborate/summaries.h"
+#include "frontend/limits.h"
 #include "frontend/modules.h"
 #include "ir/builder.h"
 
@@ -70,6 +71,7 @@ struct Context {
   std::size_t guards = 0;
   std::size_t depth = 0;
   std::size_t steps = 0;
+  std::size_t step_limit = limits::evaluation_steps;
   std::size_t effect_count = 0;
 
   /// If set, a failed statement is recorded here and checking goes on.

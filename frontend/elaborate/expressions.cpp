@@ -117,10 +117,9 @@ class Evaluator {
 };
 
 void count_step(Context& context) {
-  if (++context.steps > limits::evaluation_steps) {
+  if (++context.steps > context.step_limit) {
     context.fail(
-        fmt::format("this function unrolls past the limit of {} compile-time steps",
-                    limits::evaluation_steps),
+        fmt::format("this function unrolls past the limit of {} compile-time steps", context.step_limit),
         help("every call is inlined and every loop over a tuple is unrolled; a loop over a range is not"));
   }
   if (context.depth > limits::evaluation_depth) {

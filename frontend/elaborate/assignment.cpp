@@ -160,9 +160,11 @@ class Update {
       const bool has_fraction = is_float(current.value.element()) && !current.is_typed();
       refuse(path, has, type_name(value),
              has_fraction ? help("an untyped float never becomes an integer: start the `var` at an integer")
-                          : cast_advice(current.element(), value.element()));
+                          : help(fmt::format("types never convert silently: cast it with `{}(x)`",
+                                             name_of(current.value.element()))));
     }
     // What was read from the variable before now ends as this type too.
+    meet(context_, current, *element);
     if (current.met && element->is_typed()) *current.met = element->type;
     if (current.met && !element->is_typed() && element->type != current.value.element()) current.met->reset();
     Numeric result{{}, element->typing, element->is_typed() ? nullptr : current.met};

@@ -51,9 +51,10 @@ Value Matcher::match_part(Subject subject, bool is_from_file) {
   if (type.kind == Type::Kind::tensor) {
     const Numeric* tensor = subject.value.numeric();
     if (tensor == nullptr)
-      context_.fail(mismatch(subject), help(subject.value.tuple() != nullptr && !is_from_file
-                                                ? "a tensor is written in square brackets: `[1, 2]`"
-                                                : ""));
+      context_.fail(mismatch(subject),
+                    help(subject.value.tuple() != nullptr && !subject.value.is_unit() && !is_from_file
+                             ? "a tensor is written in square brackets: `[1, 2]`"
+                             : ""));
     constrain(position, expand(position, tensor->shape()), tensor->shape());
     if (type.element_variable) {
       element_uses_.push_back({type.element_variable, position});

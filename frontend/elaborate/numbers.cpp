@@ -94,7 +94,15 @@ std::vector<Note> cast_advice(Element left, Element right) {
 void meet(Context& context, const Numeric& value, Element target) {
   if (value.is_typed() || !target.is_typed()) return;
   require_fit(context, value, target.type);
-  if (value.met && !*value.met && keeps_its_kind(value.element(), target.type)) *value.met = target.type;
+  if (!value.met || !keeps_its_kind(value.element(), target.type)) return;
+  const ElementType first = value.met->value_or(target.type);
+  if (first != target.type && is_float(first) && is_float(target.type)) {
+    context.fail(
+        fmt::format("this value became {} where its `var` or argument first met a type, so it cannot be {}",
+                    name_of(first), name_of(target.type)),
+        cast_advice({first}, target));
+  }
+  *value.met = first;
 }
 
 Numeric convert(Context& context, const Numeric& value, Element target) {
@@ -120,7 +128,8 @@ ElementType final_type(const Context& context, Element element) {
 Value settle(Context& context, const Value& value) {
   return map_leaves(value, [&](const Numeric& leaf) {
     const bool has_met = leaf.met && *leaf.met && can_become(leaf, {**leaf.met});
-    return convert(context, leaf, {has_met ? **leaf.met : final_type(context, leaf.element())});
+    return convert(context, {leaf.value, leaf.typing},
+                   {has_met ? **leaf.met : final_type(context, leaf.element())});
   });
 }
 

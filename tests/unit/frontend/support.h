@@ -9,6 +9,8 @@
 
 namespace tdl::frontend {
 
+using testing::contains;
+
 /// Every diagnostic that `action` throws, rendered.
 inline std::string errors_of(const std::function<void()>& action) {
   std::string text;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <boost/program_options/options_description.hpp>
 #include <boost/program_options/parsers.hpp>
+#include <csignal>
 #include <sstream>
 
 #include "base/spelling.h"
@@ -161,7 +162,10 @@ int run_command_line(const std::vector<std::string>& words) {
   try {
     return dispatch(words);
   } catch (...) {
-    return report_current_exception();
+    const int status = report_current_exception();
+    // Only death by the signal tells a shell to stop the script that it is running.
+    if (status == exit_status::interrupted) std::raise(SIGINT);
+    return status;
   }
 }
 

@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "cli/failure.h"
+#include "cli/interrupts.h"
 #include "cli/repl/repl.h"
 #include "driver/bench.h"
 #include "driver/compile.h"
@@ -70,7 +71,11 @@ int run(const Invocation& call) {
   const frontend::Program program = driver::open_program(call.operands[0]);
   const auto [function, leaves] = program.call(call.operands.size() > 1 ? call.operands[1] : "main",
                                                driver::read_arguments(call.assignments));
-  const Tree result = driver::make_runnable(function, target)(leaves, {runtime::make_effect_handler()});
+  const driver::Runnable runnable = driver::make_runnable(function, target);
+  // Stopping in good order lets a `save` finish, and a progress bar be erased.
+  const std::atomic<bool>& interrupted = catch_interrupts(Interrupts::first);
+  const Tree result = runnable(leaves, {runtime::make_effect_handler(), &interrupted});
+  if (interrupted) throw Interrupted();
   if (output.empty()) {
     print_result(result);
   } else {

@@ -9,9 +9,10 @@
 #include "base/spelling.h"
 #include "base/text.h"
 #include "cli/failure.h"
+#include "cli/interrupts.h"
 #include "cli/repl/completion.h"
+#include "cli/repl/delayed_hint.h"
 #include "cli/repl/entries.h"
-#include "cli/repl/supervision.h"
 #include "driver/programs.h"
 #include "driver/runnable.h"
 #include "ir/printer.h"
@@ -47,7 +48,7 @@ class Repl {
   explicit Repl(Target target)
       : target_(std::move(target)),
         is_interactive_(isatty(STDIN_FILENO) != 0 && isatty(STDOUT_FILENO) != 0),
-        interrupt_(is_interactive_ ? &catch_interrupts() : nullptr) {}
+        interrupt_(is_interactive_ ? &catch_interrupts(Interrupts::every) : nullptr) {}
 
   int run(const std::string& file) {
     const std::unique_ptr<LineSource> source =

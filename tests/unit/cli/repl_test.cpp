@@ -149,6 +149,17 @@ TEST_F(Repl, CtrlCKeepsEveryBinding) {
   }
 }
 
+TEST_F(Shell, CtrlCDuringASaveLeavesAWholeFileAndNoOther) {
+  write(
+      "s.tdl",
+      R"(def main() { for i in 0..1_000_000 { save("x.npz", f32(arange(100_000) + i)); print("saved") } })");
+  Terminal terminal(script("trap : INT; tdl run s.tdl; echo status $?"));
+  EXPECT_TRUE(terminal.shows("saved"));
+  terminal.type("\003");
+  EXPECT_TRUE(terminal.shows("status 130"));
+  EXPECT_EQ(output_of("echo ':type load(\"x.npz\")' | tdl; find . -name '*partial*'"), "f32[100000]\n");
+}
+
 TEST_F(Repl, HonoursNoColor) {
   for (const bool has_colour : {true, false}) {
     Terminal terminal(script(has_colour ? "exec tdl" : "NO_COLOR=1 exec tdl"));

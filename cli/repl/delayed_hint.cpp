@@ -1,18 +1,8 @@
-#include "cli/repl/supervision.h"
-
-#include <csignal>
+#include "cli/repl/delayed_hint.h"
 
 #include "runtime/terminal.h"
 
 namespace tdl::cli {
-
-std::atomic<bool>& catch_interrupts() {
-  static std::atomic<bool> interrupted;  // a signal handler has no other way to reach it
-  struct sigaction action{};
-  action.sa_handler = [](int) { interrupted = true; };
-  sigaction(SIGINT, &action, nullptr);
-  return interrupted;
-}
 
 DelayedHint::DelayedHint(std::chrono::milliseconds delay, std::string text)
     : thread_([this, delay, text = std::move(text)](const std::stop_token& stop) {

@@ -1,6 +1,4 @@
-// What watches over an entry while it runs.
 #pragma once
-#include <atomic>
 #include <chrono>
 #include <condition_variable>
 #include <mutex>
@@ -8,9 +6,6 @@
 #include <thread>
 
 namespace tdl::cli {
-
-/// From now on, Ctrl-C sets the flag that this returns and breaks off a read, instead of ending the process.
-std::atomic<bool>& catch_interrupts();
 
 /// Writes a line to standard error if it is still alive after a delay.
 class DelayedHint {

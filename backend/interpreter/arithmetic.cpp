@@ -25,6 +25,7 @@ Step quick_step(Primitive primitive, const Slot* left, const Slot* right, Slot* 
       case Primitive::subtract: return step(std::minus{});
       case Primitive::multiply: return step(std::multiplies{});
       case Primitive::divide: return step(std::divides{});
+      case Primitive::chain: return step([](Element a, Element b) { return a == 0 ? Element{0} : a * b; });
       default: break;
     }
   } else if (primitive == Primitive::bit_and) {
@@ -41,6 +42,14 @@ Step primitive_step(Primitive primitive, ElementType type, const Slots& operands
   const Slot* last = operands.back();
   if (primitive == Primitive::select) {
     return [=, chosen = operands[1]] { result->cell = first->cell.integer != 0 ? chosen->cell : last->cell; };
+  }
+  if (primitive == Primitive::cast && is_float(result_type)) {
+    // Reads of a converted tensor are folded into the loops that use it, so these casts are common.
+    return with_element_type(type, [&]<typename Element>(Element) -> Step {
+      if (result_type == ElementType::f64)
+        return [=] { result->cell = to_cell(static_cast<double>(from_cell<Element>(first->cell))); };
+      return [=] { result->cell = to_cell(static_cast<float>(from_cell<Element>(first->cell))); };
+    });
   }
   Step quick = with_element_type(
       type, [&]<typename Element>(Element) { return quick_step<Element>(primitive, first, last, result); });

@@ -7,6 +7,7 @@
 #include "driver/gradient.h"
 #include "driver/pipeline.h"
 #include "frontend/program.h"
+#include "ir/printer.h"
 
 namespace tdl::driver {
 namespace {
@@ -48,6 +49,13 @@ class GradientCost : public testing::TestWithParam<Case> {};
 
 double ratio(std::int64_t a, std::int64_t b) { return static_cast<double>(a) / static_cast<double>(b); }
 
+void expect_proportional(const ir::Function& derivative, const ir::Function& function, std::int64_t size) {
+  const auto cost = [&](std::int64_t at) {
+    return ratio(measure(derivative, at).operations, measure(function, at).operations);
+  };
+  EXPECT_LE(cost(10 * size), 1.25 * cost(size));
+}
+
 TEST_P(GradientCost, IsAtMostFiveTimesTheFunction) {
   const ir::Function function = elaborate(GetParam().source);
   for (const std::int64_t size : {GetParam().size, 10 * GetParam().size}) {
@@ -62,14 +70,16 @@ TEST_P(GradientCost, IsAtMostFiveTimesTheFunction) {
   }
 }
 
+TEST_P(GradientCost, StaysProportionalWhenPrinted) {
+  const ir::Function function = elaborate(GetParam().source);
+  expect_proportional(elaborate(ir::print(prepare_for_printing(gradient_function(function))), "f_grad"),
+                      function, GetParam().size);
+}
+
 /// The derivative of a loop is itself a loop that works in place, so the next order must not copy either.
 TEST_P(GradientCost, StaysProportionalAtSecondOrder) {
   const ir::Function function = elaborate(GetParam().source);
-  const ir::Function second = gradient_function(gradient_function(function));
-  const auto cost = [&](std::int64_t size) {
-    return ratio(measure(second, size).operations, measure(function, size).operations);
-  };
-  EXPECT_LE(cost(10 * GetParam().size), 1.25 * cost(GetParam().size));
+  expect_proportional(gradient_function(gradient_function(function)), function, GetParam().size);
 }
 
 INSTANTIATE_TEST_SUITE_P(

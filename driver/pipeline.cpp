@@ -2,6 +2,7 @@
 
 #include "autodiff/differentiate.h"
 #include "backend/schedule/contractions.h"
+#include "backend/schedule/fission.h"
 #include "backend/schedule/inlining.h"
 #include "backend/schedule/layouts.h"
 #include "ir/transforms/distribute.h"
@@ -65,6 +66,7 @@ ir::Function prepare_native(const ir::Function& function, const loops::Machine& 
   run_and_simplify("gather", ir::gather_from_scatter);
   run_and_simplify("distribute", ir::distribute);
   run_and_simplify("inline", schedule::inline_producers);
+  run_and_simplify("fission", schedule::split_loops);
   passes.run("layouts", schedule::choose_layouts);
   run_and_simplify("pack", schedule::pack_contractions, machine);
   run_and_simplify("inline", schedule::inline_producers);

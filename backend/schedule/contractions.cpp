@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <utility>
 
 #include "backend/schedule/lower/vector_plan.h"
 #include "backend/schedule/operand.h"
@@ -75,8 +76,9 @@ struct Layout {
 class LayoutChooser {
  public:
   LayoutChooser(const Contraction& contraction, const std::array<Operand, 2>& operands,
-                const loops::Machine& machine)
-      : outer_(contraction.outer_indices),
+                const std::array<double, 2>& repeats, const loops::Machine& machine)
+      : repeats_(repeats),
+        outer_(contraction.outer_indices),
         inner_(contraction.reduction->body().parameters),
         operands_(operands),
         machine_(machine),
@@ -84,7 +86,8 @@ class LayoutChooser {
 
   std::optional<Layout> choose() const {
     std::optional<Layout> best;
-    if (estimate(extents_of({outer_})) * depth() < 2048 || std::min(reuse_of(0), reuse_of(1)) < 2)
+    if (estimate(extents_of({outer_})) * depth() < 2048 ||
+        std::min(reuse_of(0) * repeats_[0], reuse_of(1) * repeats_[1]) < 2)
       return best;
     for (const Value& index : outer_) {
       if (operands_[0].uses(index) == operands_[1].uses(index) || extent_of(index) == 1) continue;
@@ -131,7 +134,8 @@ class LayoutChooser {
     const bool is_contiguous = vectors.stride(index) == Size(1);
     const bool is_window = axis.indices.size() > 1;
     // Rows far apart fall into few cache sets, and defeat the prefetcher.
-    const bool is_sparse = !is_window && term_stride(vectors) > 256 && depth() >= 32 && reuse_of(side) >= 12;
+    const bool is_sparse =
+        !is_window && term_stride(vectors) > 256 && depth() >= 32 && reuse_of(side) * repeats_[side] >= 12;
     layout.copies_vector_operand = !vectors.is_plain() || !is_contiguous || is_sparse;
     if (layout.copies_vector_operand && !is_window && (columns > 4 * width || !extent_of(index).constant()))
       layout.panel = lanes;
@@ -143,14 +147,16 @@ class LayoutChooser {
     const double results = estimate(extents_of({outer_}));
     const double in_flight = std::min(1.0, rows * (lanes / width) / 8);
     layout.cycles = results * depth() * std::ceil(columns / width) / columns / 2 / in_flight;
-    if (layout.copies_vector_operand) layout.cycles += vectors.estimate_size() * (is_contiguous ? 0.4 : 0.8);
-    if (layout.copies_row_operand) layout.cycles += scalars.estimate_size() * 0.6;
+    if (layout.copies_vector_operand)
+      layout.cycles += vectors.estimate_size() * (is_contiguous ? 0.4 : 0.8) / repeats_[side];
+    if (layout.copies_row_operand) layout.cycles += scalars.estimate_size() * 0.6 / repeats_[1 - side];
     const auto last =
         std::find_if(outer_.rbegin(), outer_.rend(), [](const Value& v) { return extent_of(v) != 1; });
     if (index != *last) layout.cycles += results * 2;
     return layout;
   }
 
+  std::array<double, 2> repeats_;  // how often a loop around the nest reuses a copy of each operand
   const Values& outer_;
   const Values& inner_;
   const std::array<Operand, 2>& operands_;
@@ -175,6 +181,12 @@ class Packer : public Rewriter {
           builder.if_else(is_term, std::move(taken), {.results = {constant(op->types[0].element, 0)}});
       return {builder.reduce(Reducer::sum, builder.close(term))};
     }
+    if (op->kind == Kind::for_loop) {
+      const Operation* const outer = std::exchange(loop_, op.get());
+      Values results = clone(op);
+      loop_ = outer;
+      return results;
+    }
     const bool is_nest = op->kind == Kind::map || op->kind == Kind::accumulate;
     if (is_nest && !op->has_check &&
         std::ranges::all_of(op->body().operations, [](const Op& inner) { return is_scalar_code(*inner); })) {
@@ -187,6 +199,16 @@ class Packer : public Rewriter {
   }
 
  private:
+  double repeats_of(const Contraction& contraction, std::size_t side) const {
+    if (loop_ == nullptr) return 1;
+    const Value& factor = contraction.product.op()->operands[side];
+    const Values used =
+        free_values({contraction.scope.parameters, slice_for(contraction.scope, {factor}), {factor}});
+    const bool is_invariant =
+        std::ranges::all_of(used, [&](const Value& value) { return loop_->uses(value); });
+    return is_invariant ? estimate(extents_of(loop_->body())) : 1;
+  }
+
   void pack(const Contraction& contraction) {
     const Values& factors = contraction.product.op()->operands;
     // Limits on the summed index stay in the sum, where they shorten its loop.
@@ -207,7 +229,9 @@ class Packer : public Rewriter {
     };
     if (!std::ranges::all_of(contraction.guards, is_taken) || !std::ranges::all_of(factors, is_movable))
       return;
-    const auto layout = LayoutChooser(contraction, operands, machine_).choose();
+    const auto layout = LayoutChooser(contraction, operands,
+                                      {repeats_of(contraction, 0), repeats_of(contraction, 1)}, machine_)
+                            .choose();
     if (!layout || (!layout->copies_vector_operand && !layout->copies_row_operand)) return;
 
     std::array<Operand::Stored, 2> stored;
@@ -252,6 +276,7 @@ class Packer : public Rewriter {
   }
 
   const loops::Machine& machine_;
+  const Operation* loop_ = nullptr;  // the innermost `for` around
   struct Packed {
     std::array<Operand::Stored, 2> operands;
     Sizes limits;

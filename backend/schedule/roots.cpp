@@ -82,7 +82,9 @@ class Cluster {
     }
     if (root.members.size() == 1 && !may_stand_alone) return std::nullopt;
     root.tile = choose_tile(root.members);
-    if (proves_non_negative(root.tile - extent_)) return std::nullopt;
+    if (proves_non_negative((root.tile > 1 ? 2 * root.tile : 1) - extent_) &&
+        (root.members.size() > 1 || proves_non_negative(root.tile - extent_)))
+      return std::nullopt;
 
     std::vector<Step> ordered;
     std::vector<Step> later;

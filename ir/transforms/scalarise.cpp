@@ -57,11 +57,15 @@ class Scalariser : public Rewriter {
       case Kind::reshape:
       case Kind::stop_gradient: {
         const Value source = (*this)(op->operands[0]);
-        if (source.op()->kind != Kind::stack || !is_small(source)) return clone(op);
+        const Sizes shape = (*this)(op->types[0].shape);
+        // A reshape to another count stands behind a check that fails.
+        if (source.op()->kind != Kind::stack || !is_small(source) || !is_small(shape) ||
+            product(shape) != product(source.type().shape))
+          return clone(op);
         Values elements = explode({source});
         for (Value& element : elements)
           element = op->kind == Kind::reshape ? element : builder.wrap(op->kind, element);
-        return {nest(elements, (*this)(op->types[0].shape))};
+        return {nest(elements, shape)};
       }
       case Kind::vjp:
       case Kind::jvp:

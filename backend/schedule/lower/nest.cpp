@@ -122,9 +122,14 @@ class FlatNest {
           is_independent(plan_.vector_index) && std::ranges::all_of(plan_.merged_indices, is_independent);
       const bool needs_tasks = can_share && tasks_.wants_threads(work_) && (tasks < 32 || !has_known_count);
       choose_strips(!shared.empty(), needs_tasks ? (has_known_count ? 32 / tasks : 1) : 0);
+      // Each lane of a transposing tile follows a row of its own, and the prefetcher can follow only so many.
+      const bool is_cut_narrow = plan_.transposes && ir::estimate(plan_.length) > 32;
+      if (is_cut_narrow) strip_length_ = 32;
       // A strip of the shared operand stays in cache while every row passes over it.
-      const auto first_reuser =
-          shared.empty() ? levels_.end() : std::ranges::stable_partition(levels_, selects_shared).begin();
+      const auto first_reuser = is_cut_narrow ? levels_.begin()
+                                : shared.empty()
+                                    ? levels_.end()
+                                    : std::ranges::stable_partition(levels_, selects_shared).begin();
       if (strip_length_ > 0) {
         levels_.insert(first_reuser,
                        {plan_.vector_index, ir::floor_divide(plan_.length + strip_length_ - 1, strip_length_),

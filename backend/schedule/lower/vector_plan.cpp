@@ -94,17 +94,20 @@ class LaneCost {
     return cost;
   }
 
-  bool has_gather = false;
+  double gather_cost = 0;
+  double varying_work = 0;  // of one pass through the code, counting each loop's body once
 
  private:
   double of(const ir::Operation& operation) {
     if (is_access(operation)) {
       const int spacing = stride(position_of(frame_, operation));
-      has_gather = has_gather || spacing == 2;
+      gather_cost += spacing == 2 ? 2 * width_ : 0;
+      varying_work += spacing;
       if (operation.kind == Kind::read) return spacing == 2 ? 2 * width_ : 1;
       return spacing == 0 ? horizontal_cost : spacing == 1 ? 2 : 4 * width_;
     }
     double cost = operation.regions.empty() ? ir::estimate_work(operation) : 0;
+    if (dependents_.include(operation)) varying_work += cost;
     for (const Region& region : operation.regions)
       cost += ir::estimate(ir::extents_of(region)) * (1 + of(region));
     return cost;
@@ -229,21 +232,24 @@ class Planner {
       plan_.vector_index = index;
       plan_.merged_indices = merged;
       plan_.length = length;
-      const double straight_work = step / std::max(1.0, largest_inner_trips());
-      const int registers = lanes.has_gather || straight_work > 150        ? 1
-                            : straight_work > 45 || frame_.rows.size() > 1 ? 2
-                                                                           : 4;
+      // Gathers are emitted lane by lane, so more lanes gain nothing unless other work dwarfs them.
+      const bool mostly_gathers = lanes.gather_cost * 4 > step || lanes.gather_cost > 8 * width;
+      int registers = mostly_gathers || lanes.varying_work > 150          ? 1
+                      : lanes.varying_work > 45 || frame_.rows.size() > 1 ? 2
+                                                                          : 4;
+      if (registers == 4 && step > 200 && lanes.varying_work < 24 && uniform_work(lanes.dependents()) > 32)
+        registers = 8;
+      while (registers > 1 && length.constant().value_or(width * registers) < width * registers)
+        registers /= 2;
       plan_.lanes = width * registers;
       if (const int panel = panel_width(body_, index); panel >= width) plan_.lanes = panel;
     }
   }
 
-  double largest_inner_trips() const {
-    double trips = 1;
-    for (const Op& op : body_.operations) {
-      if (!op->regions.empty()) trips = std::max(trips, ir::estimate(ir::extents_of(op->body())));
-    }
-    return trips;
+  double uniform_work(const Dependents& of_lanes) const {
+    double work = 0;
+    ir::walk(body_, [&](const Op& op) { work += op->regions.empty() && !of_lanes.include(*op) ? 1 : 0; });
+    return work;
   }
 
   /// Whether rows along an index would share a vector that some reduction loads.
@@ -271,6 +277,7 @@ class Planner {
       if (lanes && extent >= plan_.width && transposes(*index, *lanes)) {
         plan_.row_index = *index;
         plan_.rows = plan_.lanes = plan_.width;
+        plan_.transposes = true;
         return;
       }
       if (!shares_loads(of_row, lanes ? &lanes->dependents() : nullptr)) continue;

@@ -14,6 +14,7 @@ struct VectorPlan {
   int lanes = 1;  // of the main loop: a few registers, so that they hide each other's latency
   Value row_index;
   int rows = 1;
+  bool transposes = false;  // the tile is square, and its rows are neighbours in what it reads
 };
 
 /// Plans the scalar code `body`. `stores` are the resolved positions that its results are written to.

@@ -1,0 +1,205 @@
+#include "backend/schedule/fission.h"
+
+#include <algorithm>
+
+#include "ir/analysis.h"
+#include "ir/rewriter.h"
+
+namespace tdl::schedule {
+namespace {
+
+using namespace ir;
+
+/// What is kept for every trip may take this much memory.
+constexpr double most_bytes = 256 << 20;
+
+const Operation* only_reduction(const Region& body) {
+  const auto is_reduction = [](const Op& op) { return op->kind == Kind::reduce; };
+  const auto is_straight = [&](const Op& op) {
+    return is_scalar_code(*op) && (op->regions.empty() || is_reduction(op));
+  };
+  if (std::ranges::count_if(body.operations, is_reduction) != 1 ||
+      !std::ranges::all_of(body.operations, is_straight))
+    return nullptr;
+  const Operation& reduction = **std::ranges::find_if(body.operations, is_reduction);
+  return reduction.reducer() == Reducer::sum ? &reduction : nullptr;
+}
+
+/// Splits one loop, whose body has been rewritten already.
+class LoopSplitter : public Rewriter {
+ public:
+  LoopSplitter(Builder& target, const Operation& loop)
+      : Rewriter(target),
+        loop_(loop),
+        body_(loop.body()),
+        index_(body_.parameters[0]),
+        trips_(maximum(extent_of(index_), 0)) {
+    for (const Op& op : body_.operations) {
+      if (op->has_check) break;  // what follows may rely on it
+      if (can_go_before(*op)) early_.emplace(op.get(), Value());
+      if (can_go_after(*op)) late_.push_back(op);
+    }
+  }
+
+  bool has_work() const { return !early_.empty() || !late_.empty(); }
+
+  Values split() {
+    for (const Op& op : body_.operations) {
+      if (early_.contains(op.get())) early_[op.get()] = for_all_trips(*op);
+    }
+    Values taped;
+    for (const Op& op : late_) {
+      for (const Value& value : op->free_values) {
+        if (is_local(value) && std::ranges::count(taped, value) == 0) taped.push_back(value);
+      }
+    }
+    Values initial = loop_.operands;
+    for (const Value& value : taped) initial.push_back(builder.zeros(for_each_trip(value.type())));
+    builder.consume(initial);
+    Values parameters = renew(body_.parameters);
+    const Values own = parameters;
+    for (const Value& tape : std::span(initial).last(taped.size()))
+      parameters.push_back(make_parameter(tape.type()));
+    builder.open(parameters);
+    Values next = inline_region(body_, own);
+    for (std::size_t k = 0; k < taped.size(); ++k) {
+      std::vector<Slice> row(taped[k].type().rank() + 1, {0, 1});
+      row[0] = {Size(own[0]), std::nullopt};
+      next.push_back(builder.update(parameters[own.size() + k], row, (*this)(taped[k])));
+    }
+    Values results = builder.for_loop(initial, builder.close(next));
+    for (std::size_t k = 0; k < taped.size(); ++k) tapes_.emplace(taped[k], results[loop_.types.size() + k]);
+    for (const Op& op : late_) add_for_all_trips(*op);
+    results.resize(loop_.types.size());
+    return results;
+  }
+
+  Values rewrite(const Op& op) override {
+    if (std::ranges::count(late_, op) > 0) return {};
+    if (const auto early = early_.find(op.get()); early != early_.end()) {
+      return {builder.subtensor(early->second, {Size((*this)(index_))})};
+    }
+    const auto tape = op->kind == Kind::read ? tapes_.find(op->operands[0]) : tapes_.end();
+    if (tape == tapes_.end()) return clone(op);
+    Sizes index = (*this)(op->sizes);
+    index.insert(index.begin(), Size((*this)(index_)));
+    return {builder.read(tape->second, std::move(index))};
+  }
+
+ private:
+  bool is_local(const Value& value) const { return value != index_ && !loop_.uses(value); }
+
+  Type for_each_trip(Type type) const {
+    type.shape.insert(type.shape.begin(), trips_);
+    return type;
+  }
+
+  bool is_invariant(const Sizes& sizes) const {
+    bool invariant = true;
+    for (const Size& size : sizes)
+      size.for_each_value([&](const Value& value) { invariant = invariant && loop_.uses(value); });
+    return invariant;
+  }
+
+  bool can_be_kept(const Type& type) const {
+    return is_invariant(type.shape) && estimate_bytes(for_each_trip(type)) <= most_bytes;
+  }
+
+  bool can_go_before(const Operation& map) const {
+    if (map.kind != Kind::map || map.types.size() != 1 || map.has_bound || !can_be_kept(map.types[0]))
+      return false;
+    const Operation* reduction = only_reduction(map.body());
+    if (reduction == nullptr ||
+        std::ranges::any_of(map.free_values, [&](const Value& value) { return is_local(value); }))
+      return false;
+    const Value& term = reduction->body().results[0];
+    const Dependents of_trip(map.body(), {index_});
+    return is_primitive(term, Primitive::multiply) &&
+           of_trip.include(term.op()->operands[0]) != of_trip.include(term.op()->operands[1]);
+  }
+
+  /// Whether it adds one sum to each of some elements, the same ones on every trip.
+  bool can_go_after(const Operation& nest) const {
+    if (nest.kind != Kind::accumulate || !nest.operands.empty() || nest.has_bound) return false;
+    const Region& body = nest.body();
+    const Operation* reduction = only_reduction(body);
+    if (reduction == nullptr || std::ranges::count_if(body.operations, &Operation::adds_outside) != 1)
+      return false;
+    const Operation& addition = *body.operations.back();
+    if (addition.kind != Kind::add_to || addition.operands[1].op().get() != reduction) return false;
+    const auto is_same_each_trip = [&](const Value& value) {
+      return loop_.uses(value) || std::ranges::count(body.parameters, value) > 0;
+    };
+    const auto can_be_taped = [&](const Value& value) {
+      const bool is_overwritten = std::ranges::any_of(body_.operations, [&](const Op& op) {
+        return op->uses(value) && op.get() != &nest && op->kind != Kind::map && op->kind != Kind::reduce &&
+               op->kind != Kind::accumulate;
+      });
+      return !is_local(value) || (!value.is_scalar() && !is_overwritten && can_be_kept(value.type()));
+    };
+    return is_invariant(extents_of(body)) && is_invariant(extents_of(reduction->body())) &&
+           std::ranges::all_of(
+               addition.free_values,
+               [&](const Value& v) { return v == addition.operands[1] || is_same_each_trip(v); }) &&
+           std::ranges::all_of(nest.free_values, can_be_taped);
+  }
+
+  Value for_all_trips(const Operation& map) {
+    Values indices{make_index(trips_, index_.name())};
+    bind(index_, indices[0]);
+    const Values own = renew(map.body().parameters);
+    indices.insert(indices.end(), own.begin(), own.end());
+    builder.open(indices);
+    return builder.map(builder.close(inline_region(map.body(), own)))[0];
+  }
+
+  void add_for_all_trips(const Operation& nest) {
+    const Region& body = nest.body();
+    const Operation& reduction = *only_reduction(body);
+    const Operation& addition = *body.operations.back();
+    builder.location = nest.location;
+    builder.open(renew(body.parameters));
+    Values summed = renew({index_});
+    const Values own = renew(reduction.body().parameters);
+    summed.insert(summed.end(), own.begin(), own.end());
+    builder.open(summed);
+    for (const Op& op : slice_for(body, reduction.free_values)) visit(op);
+    const Value sum = builder.reduce(Reducer::sum, builder.close(inline_region(reduction.body(), own)));
+    builder.add_to(addition.operands[0], (*this)(addition.sizes), sum);
+    builder.accumulate({}, builder.close());
+  }
+
+  const Operation& loop_;
+  const Region& body_;
+  Value index_;
+  Size trips_;
+  std::unordered_map<const Operation*, Value> early_;  // each with its result for all trips
+  std::vector<Op> late_;
+  std::unordered_map<Value, Value> tapes_;  // once the loop is built
+};
+
+class Fission : public Rewriter {
+ public:
+  using Rewriter::Rewriter;
+
+  Values rewrite(const Op& op) override {
+    if (op->kind != Kind::for_loop || op->has_effect || estimate(extents_of(op->body())) < 4)
+      return clone(op);
+    Operation inner_first{.kind = op->kind, .operands = (*this)(op->operands)};
+    builder.consume(inner_first.operands);
+    inner_first.regions.push_back(clone_region(op->body()));
+    for (const Type& type : op->types) inner_first.types.push_back((*this)(type));
+    const Op loop = finish(inner_first);
+    LoopSplitter splitter(builder, *loop);
+    return splitter.has_work() ? splitter.split() : builder.emit(std::move(inner_first));
+  }
+};
+
+}  // namespace
+
+Function split_loops(const Function& function) {
+  Builder builder;
+  return Fission(builder).run(function);
+}
+
+}  // namespace tdl::schedule

@@ -67,7 +67,8 @@ ir::Function prepare_native(const ir::Function& function, const loops::Machine& 
   run_and_simplify("distribute", ir::distribute);
   run_and_simplify("inline", schedule::inline_producers);
   run_and_simplify("fission", schedule::split_loops);
-  passes.run("layouts", schedule::choose_layouts);
+  run_and_simplify("gather", ir::gather_from_scatter);
+ passes.run("layouts", schedule::choose_layouts);
   run_and_simplify("pack", schedule::pack_contractions, machine);
   run_and_simplify("inline", schedule::inline_producers);
   passes.run("ownership", ir::insert_copies);

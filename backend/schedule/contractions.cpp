@@ -141,7 +141,7 @@ class LayoutChooser {
       layout.panel = lanes;
     layout.copies_row_operand =
         !scalars.is_plain() || (std::fmod(term_stride(scalars), 1024) == 0 && term_stride(scalars) > 0 &&
-                                depth() >= 128 && reuse_of(1 - side) >= 128);
+                                depth() >= 128 && reuse_of(1 - side) >= (depth() > 512 ? 32 : 128));
 
     // Two multiply-adds start each cycle, if there are eight independent ones.
     const double results = estimate(extents_of({outer_}));

@@ -67,8 +67,8 @@ double trips_of(const Operation& read, const Operation& nest, const Value& excep
 
 class Cluster {
  public:
-  Cluster(std::span<Step> steps, const Member& seed, const loops::Machine& machine)
-      : steps_(steps), machine_(machine), extent_(extent_of(seed.index)) {
+  Cluster(std::span<Step> steps, const Member& seed, const loops::Machine& machine) : steps_(steps), machine_(machine), extent_(extent_of(seed.index)) {
+    if (!seed.crosses && !is_worth_tiling(seed)) return;
     members_.emplace(seed.op.get(), seed);
     grow_forward();
     for (int round = 0; round < 3 && grow_backward(); ++round) grow_forward();
@@ -80,11 +80,12 @@ class Cluster {
     for (const Step& step : steps_) {
       if (const Member* member = find(step.operations[0].get())) root.members.push_back(*member);
     }
-    if (root.members.size() == 1 && !may_stand_alone) return std::nullopt;
+    if (root.members.size() < (may_stand_alone ? 1 : 2)) return std::nullopt;
     root.tile = choose_tile(root.members);
-    if (proves_non_negative((root.tile > 1 ? 2 * root.tile : 1) - extent_) &&
-        (root.members.size() > 1 || proves_non_negative(root.tile - extent_)))
-      return std::nullopt;
+    // Two tiles of little work gain nothing from cache or threads.
+    double work = 0;
+    for (const Member& member : root.members) work += estimate_work(*member.op);
+    if (proves_non_negative(root.tile * (work < 1e5 ? 2 : 1) - extent_)) return std::nullopt;
 
     std::vector<Step> ordered;
     std::vector<Step> later;
@@ -124,6 +125,7 @@ class Cluster {
 
   bool is_worth_tiling(const Member& member) const {
     const auto cache = static_cast<double>(machine_.level2_bytes);
+    if (!member.op->types.empty() && extent_.constant() && 2 * least_tile(member) > std::max(estimate(extent_), 2.0)) return false;
     if (member.crosses) return estimate_bytes(member.op->types[0]) <= cache / 4;
     if (!contains(member.op->body(), Kind::reduce)) return true;
     // Every tile passes over what does not depend on the axis. A packed operand's panels cannot be cut.
@@ -319,13 +321,22 @@ const Operation& Root::Member::reduction() const { return *final_reduction(*op);
 
 std::vector<Step> plan_steps(const Region& region, const loops::Machine& machine) {
   std::vector<Step> steps;
-  for (auto op = region.operations.begin(); op != region.operations.end();) {
-    std::vector<Step> movable;
-    for (; op != region.operations.end() && is_movable(**op); ++op) movable.push_back({{*op}});
+  std::vector<Step> movable;
+  std::vector<Step> updates;  // each waits until its result is needed, so that it parts no nests
+  const auto flush = [&] {
     form_roots(movable, machine);
-    steps.insert(steps.end(), movable.begin(), movable.end());
-    if (op != region.operations.end()) steps.push_back({{*op++}});
+    for (std::vector<Step>* pending : {&movable, &updates}) {
+      steps.insert(steps.end(), pending->begin(), pending->end());
+      pending->clear();
+    }
+  };
+  for (const Op& op : region.operations) {
+    const auto is_needed = [&](const Step& update) { return op->uses(Value(update.operations[0])); };
+    const bool is_update = op->kind == Kind::update;
+    if (updates.size() >= most_members || (!is_update && (!is_movable(*op) || std::ranges::any_of(updates, is_needed)))) flush();
+    (is_update ? updates : is_movable(*op) ? movable : steps).push_back({{op}});
   }
+  flush();
   return steps;
 }
 

@@ -69,12 +69,11 @@ std::optional<double> term_work(const Site& site) {
   for (const Size& size : addition.sizes) wanted.push_back(size.value());
   double work = 0;
   for (const Value& value : wanted) {
-    for (const std::vector<Op>& slice : site.slices(value)) {
-      for (const Op& op : slice) {
-        if (!op->is_pure() || !is_scalar_code(*op) ||
-            (estimate_work(*op) > 64 && site.indices.size() > indices_of(*site.path[0].region).size())) {
-          return std::nullopt;
-        }
+    const std::vector<std::vector<Op>> slices = site.slices(value);
+    for (std::size_t level = 0; level < slices.size(); ++level) {
+      const bool moves_under_loop = std::ranges::any_of(std::span(site.path).subspan(level + 1), [](const Site::Level& inner) { return !indices_of(*inner.region).empty(); });
+      for (const Op& op : slices[level]) {
+        if (!op->is_pure() || !is_scalar_code(*op) || (moves_under_loop && estimate_work(*op) > 64)) return std::nullopt;
         work += estimate_work(*op);
       }
     }

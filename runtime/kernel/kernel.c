@@ -1,11 +1,13 @@
 /* Calls, faults and the per-thread pool of temporaries. */
+#define _DEFAULT_SOURCE /* for madvise */
 #include "kernel.h"
 
 #include <pthread.h>
 #include <stddef.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
-enum { ALIGNMENT = 64, STEPS_PER_DOUBLING = 4, SMALLEST_POWER = 8, LARGEST_POWER = 46 };
+enum { ALIGNMENT = 64, LARGE_PAGE = 2 << 20, STEPS_PER_DOUBLING = 4, SMALLEST_POWER = 8, LARGEST_POWER = 46 };
 enum { SIZE_CLASSES = (LARGEST_POWER - SMALLEST_POWER + 1) * STEPS_PER_DOUBLING };
 
 /* Stands ALIGNMENT bytes before the memory that it describes. */
@@ -53,7 +55,11 @@ static block* new_block(pool* self, size_t bytes) {
     free_spare_blocks(self);
     fresh = aligned_alloc(ALIGNMENT, ALIGNMENT + bytes);
   }
-  if (fresh != NULL) pooled_bytes += fresh->bytes = (int64_t)bytes;
+  if (fresh == NULL) return NULL;
+  pooled_bytes += fresh->bytes = (int64_t)bytes;
+  /* Large pages spare the address translations of strided and scattered accesses. It is only advice. */
+  const size_t skipped = -(uintptr_t)fresh % LARGE_PAGE;
+  if (bytes >= skipped + LARGE_PAGE) madvise((char*)fresh + skipped, (bytes - skipped) / LARGE_PAGE * LARGE_PAGE, MADV_HUGEPAGE);
   return fresh;
 }
 

@@ -22,6 +22,22 @@ void for_each_use(const ir::Region& region, const std::function<bool(const Value
   }
 }
 
+/// Whether each trip of `loop` only replaces one row of its carried tensor `position`, and together all rows.
+bool writes_every_row(const ir::Operation& loop, std::size_t position) {
+  const ir::Region& body = loop.body();
+  const Value& carried = body.parameters[position + 1];
+  const ir::Operation& update = *body.results[position].op();
+  if (update.kind != Kind::update || update.operands[0] != carried) return false;
+  const auto uses_either = [&](const Op& op) { return op->uses(carried) || op->uses(body.results[position]); };
+  if (std::ranges::count_if(body.operations, uses_either) != 1) return false;
+  const Size trip(body.parameters[0]);
+  const Size& trips = ir::extent_of(body.parameters[0]);
+  const Sizes& shape = carried.type().shape;
+  const std::vector<ir::Slice> where = ir::slices(update);
+  return (shape[0] == trips || shape[0] == ir::maximum(trips, 0)) && !where[0].step && (where[0].start == trip || where[0].start == trips - 1 - trip) &&
+         update.operands[1].type().shape == Sizes(shape.begin() + 1, shape.end());
+}
+
 }  // namespace
 
 Value Origins::predecessor(const Value& tensor) {
@@ -100,6 +116,16 @@ bool Lifetimes::may_overwrite(const Value& origin, const Value& occupant) const 
                   use->sizes == ir::as_sizes(body.parameters) && use->operands[0].type() == origin.type();
   });
   return elementwise;
+}
+
+bool Lifetimes::is_overwritten(const Value& tensor) const {
+  if (std::ranges::count(region_.results, tensor) > 0) return false;
+  return std::ranges::all_of(region_.operations, [&](const Op& op) {
+    if (!op->uses(tensor)) return true;
+    if (op->kind == Kind::copy) return is_overwritten(Value(op));
+    const auto operand = std::ranges::find(op->operands, tensor);
+    return op->kind == Kind::for_loop && operand != op->operands.end() && writes_every_row(*op, operand - op->operands.begin());
+  });
 }
 
 bool Lifetimes::is_only_read(const Value& tensor) const {

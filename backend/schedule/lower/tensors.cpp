@@ -43,6 +43,11 @@ void TensorLowering::lower_region(const ir::Region& region, const std::vector<St
 void TensorLowering::lower_step(const Step& step) {
   if (step.root) return lower_root(*this, *step.root);
   const Op& op = step.operations[0];
+  const bool only_fills = op->kind == Kind::copy || (op->kind == Kind::map && op->weight == 1 && op->types.size() == 1);
+  if (only_fills && scope_->lifetimes.is_overwritten(Value(op))) {
+    buffer_for(Value(op));
+    return;
+  }
   const bool is_kernel =
       std::ranges::all_of(op->regions, is_flat) && op->kind != Kind::if_else && ir::estimate_work(*op) > 64;
   if (!times_kernels_ || !is_kernel) return lower_operation(op);

@@ -44,6 +44,24 @@ std::optional<Sizes> index_before_split(const Sizes& index, const Sizes& shape, 
   return result;
 }
 
+/// The same for any reshaping, if the index comes apart with no division left.
+std::optional<Sizes> index_before_merge(const Sizes& index, const Sizes& shape, const Sizes& source) {
+  if (std::ranges::any_of(index, has_bound)) return std::nullopt;
+  Sizes result(source.size());
+  Size rest = flatten(index, shape);
+  for (std::size_t axis = source.size(); axis-- > 1;) {
+    const Size outer = floor_divide(rest, source[axis]);
+    const auto is_divided = [](const Size::Term& term) {
+      return std::ranges::any_of(term.factors, [](const auto& atom) { return !atom->value; });
+    };
+    if (source[axis] == 0 || std::ranges::any_of(outer.terms(), is_divided)) return std::nullopt;
+    result[axis] = rest - outer * source[axis];
+    rest = outer;
+  }
+  result[0] = rest;
+  return result;
+}
+
 /// The tensor that a map only copies, if it at most adds or drops axes of 1.
 std::optional<Value> copied_tensor(const Region& body) {
   if (body.operations.size() != 1 || body.results.size() != 1) return std::nullopt;
@@ -102,8 +120,9 @@ std::optional<Value> Builder::fold_read(const Value& tensor, const Sizes& index)
   }
   if (source.kind == Kind::reshape && !reads_consumed(source)) {
     const Value& whole = source.operands[0];
-    if (auto before = index_before_split(index, tensor.type().shape, whole.type().shape)) {
-      return read(whole, std::move(*before));
+    for (const auto solve : {index_before_split, index_before_merge}) {
+      if (auto before = solve(index, tensor.type().shape, whole.type().shape))
+        return read(whole, std::move(*before));
     }
   }
   if (!is_view(source) || reads_consumed(source) || would_drop_bound(tensor, index)) return std::nullopt;

@@ -86,9 +86,19 @@ class LayoutChooser {
 
   std::optional<Layout> choose() const {
     std::optional<Layout> best;
-    if (estimate(extents_of({outer_})) * depth() < 2048 ||
-        std::min(reuse_of(0) * repeats_[0], reuse_of(1) * repeats_[1]) < 2)
+    const double terms = estimate(extents_of({outer_})) * depth();
+    if (terms < 2048) return best;
+    if (std::min(reuse_of(0) * repeats_[0], reuse_of(1) * repeats_[1]) < 2) {
+      // With no tile to fill, a copy pays only for a guarded window, whose elements are each read several
+      // times.
+      for (std::size_t side = 0; side < 2; ++side) {
+        if (operands_[side].is_plain() || !operands_[1 - side].is_plain() ||
+            operands_[side].estimate_size() * 4 > terms)
+          continue;
+        best = Layout{.vector_operand = 1 - side, .copies_row_operand = true};
+      }
       return best;
+    }
     for (const Value& index : outer_) {
       if (operands_[0].uses(index) == operands_[1].uses(index) || extent_of(index) == 1) continue;
       const auto layout = along(index, operands_[0].uses(index) ? 0 : 1);
@@ -139,9 +149,11 @@ class LayoutChooser {
     layout.copies_vector_operand = !vectors.is_plain() || !is_contiguous || is_sparse;
     if (layout.copies_vector_operand && !is_window && (columns > 4 * width || !extent_of(index).constant()))
       layout.panel = lanes;
-    layout.copies_row_operand =
-        !scalars.is_plain() || (std::fmod(term_stride(scalars), 1024) == 0 && term_stride(scalars) > 0 &&
-                                depth() >= 128 && reuse_of(1 - side) >= (depth() > 512 ? 32 : 128));
+    const double stride = term_stride(scalars);
+    const bool thrashes = depth() > 512 ? stride >= 256 && reuse_of(1 - side) >= 32
+                                        : stride > 0 && std::fmod(stride, 1024) == 0 && depth() >= 128 &&
+                                              reuse_of(1 - side) >= 128;
+    layout.copies_row_operand = !scalars.is_plain() || thrashes;
 
     // Two multiply-adds start each cycle, if there are eight independent ones.
     const double results = estimate(extents_of({outer_}));
@@ -193,7 +205,9 @@ class Packer : public Rewriter {
       const Values indices = indices_of(op->body());
       std::vector<Contraction> contractions;
       find_contractions(op->body(), {.scope = {indices}, .outer_indices = indices}, contractions);
-      for (const Contraction& contraction : contractions) pack(contraction);
+      for (const Contraction& contraction : contractions) {
+        if (!pack(contraction, false) && !contraction.guards.empty()) pack(contraction, true);
+      }
     }
     return clone(op);
   }
@@ -209,18 +223,24 @@ class Packer : public Rewriter {
     return is_invariant ? estimate(extents_of(loop_->body())) : 1;
   }
 
-  void pack(const Contraction& contraction) {
+  /// A guard that both operands could take goes to the smaller, unless the other's reads need it too.
+  bool pack(const Contraction& contraction, bool guards_both) {
     const Values& factors = contraction.product.op()->operands;
     // Limits on the summed index stay in the sum, where they shorten its loop.
     const bool is_clipped = range_limits(*contraction.reduction) == contraction.guards &&
                             estimate(extents_of(contraction.reduction->body())) >= 16;
     const Sizes limits = is_clipped ? contraction.guards : Sizes{};
-    const auto as_operand = [&](const Value& factor) {
-      const Operand bare(contraction.scope, factor, {});
-      const bool needs_guards = !is_clipped || !bare.is_plain() || !is_always_inside(*factor.op());
-      return needs_guards ? Operand(contraction.scope, factor, contraction.guards) : bare;
+    const std::array bare{Operand(contraction.scope, factors[0], {}),
+                          Operand(contraction.scope, factors[1], {})};
+    const std::size_t smaller = bare[0].estimate_size() <= bare[1].estimate_size() ? 0 : 1;
+    const auto as_operand = [&](std::size_t side) {
+      if (is_clipped && bare[side].is_plain() && is_always_inside(*factors[side].op())) return bare[side];
+      Sizes guards = contraction.guards;
+      if (side != smaller && !guards_both && !is_clipped)
+        std::erase_if(guards, [&](const Size& guard) { return bare[smaller].takes_guard(guard); });
+      return Operand(contraction.scope, factors[side], guards);
     };
-    const std::array operands{as_operand(factors[0]), as_operand(factors[1])};
+    const std::array operands{as_operand(0), as_operand(1)};
     const auto is_taken = [&](const Size& guard) {
       return operands[0].takes_guard(guard) || operands[1].takes_guard(guard);
     };
@@ -228,11 +248,11 @@ class Packer : public Rewriter {
       return std::ranges::all_of(slice_for(contraction.scope, {factor}), &Operation::is_pure);
     };
     if (!std::ranges::all_of(contraction.guards, is_taken) || !std::ranges::all_of(factors, is_movable))
-      return;
+      return false;
     const auto layout = LayoutChooser(contraction, operands,
                                       {repeats_of(contraction, 0), repeats_of(contraction, 1)}, machine_)
                             .choose();
-    if (!layout || (!layout->copies_vector_operand && !layout->copies_row_operand)) return;
+    if (!layout || (!layout->copies_vector_operand && !layout->copies_row_operand)) return false;
 
     std::array<Operand::Stored, 2> stored;
     for (std::size_t side = 0; side < 2; ++side) {
@@ -242,7 +262,7 @@ class Packer : public Rewriter {
       if (!is_copied) {
         const Operation& read = *operand.value().op();
         stored[side] = {(*this)(read.operands[0]), read.sizes};
-        if (!contraction.guards.empty() && !is_always_inside(read)) return;
+        if (!contraction.guards.empty() && !is_always_inside(read)) return false;
         continue;
       }
       Values order = contraction.outer_indices;
@@ -254,15 +274,18 @@ class Packer : public Rewriter {
       const auto copy = operand.store(
           builder, [&](const Value& value) { return (*this)(value); }, order, leading,
           is_vector ? layout->panel : 0, contraction.is_guarded);
-      if (!copy) return;
+      if (!copy) return false;
       stored[side] = *copy;
     }
-    const auto varies_by_lane = [&](const Size& limit) { return limit.depends_on(layout->vector_index); };
+    const auto varies_by_lane = [&](const Size& limit) {
+      return layout->vector_index && limit.depends_on(layout->vector_index);
+    };
     const bool are_limits_in_operands = std::ranges::all_of(limits, [&](const Size& limit) {
       return std::ranges::any_of(operands, [&](const Operand& operand) { return operand.has_guard(limit); });
     });
     const bool drops_limits = are_limits_in_operands && std::ranges::any_of(limits, varies_by_lane);
     packed_.emplace(contraction.reduction.get(), Packed{stored, drops_limits ? Sizes{} : limits});
+    return true;
   }
 
   static bool is_always_inside(const Operation& read) {

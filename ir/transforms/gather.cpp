@@ -71,9 +71,12 @@ std::optional<double> term_work(const Site& site) {
   for (const Value& value : wanted) {
     const std::vector<std::vector<Op>> slices = site.slices(value);
     for (std::size_t level = 0; level < slices.size(); ++level) {
-      const bool moves_under_loop = std::ranges::any_of(std::span(site.path).subspan(level + 1), [](const Site::Level& inner) { return !indices_of(*inner.region).empty(); });
+      const bool moves_under_loop =
+          std::ranges::any_of(std::span(site.path).subspan(level + 1),
+                              [](const Site::Level& inner) { return !indices_of(*inner.region).empty(); });
       for (const Op& op : slices[level]) {
-        if (!op->is_pure() || !is_scalar_code(*op) || (moves_under_loop && estimate_work(*op) > 64)) return std::nullopt;
+        if (!op->is_pure() || !is_scalar_code(*op) || (moves_under_loop && estimate_work(*op) > 64))
+          return std::nullopt;
         work += estimate_work(*op);
       }
     }
@@ -231,10 +234,11 @@ class Gatherer : public Rewriter {
       const Size distance = (element[k] - (*this)(axis.offset)) * (axis.step < 0 ? -1 : 1);
       const Size position = in_box[axis.first] = floor_divide(distance, std::abs(axis.step));
       const Size remainder = distance - position * std::abs(axis.step);
+      const Sizes& box = sums.type().shape;
       if (axis.kind == Axis::Kind::split) in_box[axis.first + 1] = remainder;
-      if (axis.kind == Axis::Kind::split) continue;
+      const Size largest_remainder = axis.kind == Axis::Kind::split ? box[axis.first + 1] - 1 : 0;
       conditions.insert(conditions.end(),
-                        {position, sums.type().shape[axis.first] - 1 - position, -remainder});
+                        {position, box[axis.first] - 1 - position, largest_remainder - remainder});
     }
     const Value zero = constant(total.element(), 0);
     builder.open(indices);
@@ -287,9 +291,8 @@ class Gatherer : public Rewriter {
       const std::size_t k = element.size();
       element.push_back(axis.kind == Axis::Kind::determined
                             ? Size(determined_position(site, k))
-                            : Size(box[axis.first]) * axis.step + (axis.kind == Axis::Kind::split
-                                                                       ? Size(box[axis.first + 1])
-                                                                       : (*this)(axis.offset)));
+                            : Size(box[axis.first]) * axis.step + (*this)(axis.offset) +
+                                  (axis.kind == Axis::Kind::split ? Size(box[axis.first + 1]) : 0));
       conditions.insert(conditions.end(), {element[k], accumulator.type().shape[k] - 1 - element[k]});
     }
     const Value is_inside = builder.all_non_negative(conditions);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/analysis.h"
+#include "ir/prover.h"
 
 namespace tdl::ir {
 namespace {
@@ -56,6 +57,20 @@ class Solver {
     // Only every step-th value of an index with coefficient 1 can reach a given element.
     const auto r = best_index(axis, [](std::int64_t other) { return other == 1; });
     if (r) rest = rest - Size(indices_[*r]);
+    const bool is_fixed = std::ranges::none_of(
+        indices_, [&](const Value& index) { return extent_of(index) != 1 && rest.depends_on(index); });
+    if (r && is_fixed && proves_non_negative(step - extent_of(indices_[*r]))) {
+      // No two trips meet, so both indices stay.
+      boxes_[axis].clear();
+      for (const std::size_t k : {*p, *r}) {
+        assign(k,
+               Size(boxes_[axis].emplace_back(
+                   make_index(maximum(extent_of(indices_[k]), 0), indices_[k].name()))),
+               Role::boxed);
+      }
+      solution_.axes[axis].offset = renamed(rest);
+      return true;
+    }
     if (!pin(rest)) return false;
     const Size gap = Size(boxes_[axis][1]) - renamed(rest);
     Size taps;

@@ -13,7 +13,7 @@ struct IndexSolution {
   struct Axis {
     enum class Kind : std::uint8_t {
       scaled,      // step * box[first] + offset
-      split,       // step * box[first] + box[first + 1], the latter below `step`
+      split,       // step * box[first] + box[first + 1] + offset, the second below `step`
       determined,  // by the other axes, as the position says
     };
     Kind kind = Kind::determined;

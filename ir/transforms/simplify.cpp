@@ -91,7 +91,7 @@ class Simplifier : public Rewriter {
     std::unordered_set<const Operation*> overwritten;
     walk(body, [&](const Op& op) {
       for (const Value& tensor : consumed_operands(*op)) {
-        if (!tensor.is_scalar()) overwritten.insert(tensor.op().get());
+        if (!tensor.is_scalar() && !indices_of(body).empty()) overwritten.insert(tensor.op().get());
       }
     });
     for (const Value& next : body.results) {

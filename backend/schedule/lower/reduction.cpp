@@ -146,7 +146,7 @@ class Reduction {
     const ir::Reducer reducer = op_->reducer();
     const auto length = plan_.length.constant();
     const bool uses_wide = !plan_.vector_index || !length || *length >= plan_.lanes;
-    const bool uses_narrow = plan_.vector_index && (!length || *length % plan_.lanes != 0);
+    const bool uses_narrow = plan_.vector_index && (!length || *length % plan_.lanes != 0 || !uses_wide);
     wide_ = uses_wide ? start(element, plan_.vector_index ? plan_.lanes : 0) : Ids{};
     narrow_ = uses_narrow ? start(element, plan_.width) : Ids{};
     emit_levels(level, strip);
@@ -173,6 +173,14 @@ class Reduction {
   /// A small window is unrolled, so that its offsets are constants.
   bool is_unrolled(std::size_t level) const {
     if (lower_region_ || plan_.vector_index || op_->weight > 10) return false;
+    // Rows that slide along the window would share loads across its steps, and run out of registers.
+    for (const Op& op : frame_.rows.size() > 1 ? body_.operations : std::vector<Op>{}) {
+      for (const Size& size : op->sizes) {
+        if (size.depends_on(levels_.back().index) &&
+            frame_.resolve(size) != frame_.resolve(size, frame_.rows[1]))
+          return false;
+      }
+    }
     std::int64_t copies = 1;
     for (const Level& inner : std::span(levels_).subspan(level)) {
       if (inner.extent.constant().value_or(-1) < 0 || inner.extent.offset() > 4) return false;

@@ -222,6 +222,10 @@ class Planner {
         length = length * extent;
       }
       double step = lanes.of(body_) + (is_reduction_ ? 1 : 0);
+      const auto spares_gathers = [&](const Value& other) {
+        return other != index && transposes(other, lanes);
+      };
+      if (!is_reduction_ && std::ranges::any_of(indices_, spares_gathers)) step -= 2 * width - 3;
       for (const Size& store : stores_) step += lanes.of_store(store);
       const double elements = ir::estimate(length);
       const double cost =
@@ -274,9 +278,12 @@ class Planner {
       const Dependents of_row(body_, {*index});
       if (!runs_in_step(body_, of_row)) continue;
       const double extent = ir::estimate(frame_.resolve(ir::extent_of(*index)));
-      if (lanes && extent >= plan_.width && transposes(*index, *lanes)) {
+      if (lanes && transposes(*index, *lanes)) {
         plan_.row_index = *index;
-        plan_.rows = plan_.lanes = plan_.width;
+        // Whole cache lines on both sides, where there is room.
+        const int line = 64 / static_cast<int>(byte_size(element_) == 8 ? 8 : 4);
+        plan_.rows = plan_.lanes =
+            std::min(extent, ir::estimate(plan_.length)) >= 8 * line ? line : plan_.width;
         plan_.transposes = true;
         return;
       }
@@ -296,7 +303,9 @@ class Planner {
   /// Whether a read that the lanes would gather is contiguous along `index`, so that a square tile can load
   /// whole vectors and transpose them.
   bool transposes(const Value& index, const LaneCost& lanes) const {
-    if (ir::contains(body_, Kind::reduce) || ir::estimate_work(body_) > 40) return false;
+    if (ir::contains(body_, Kind::reduce) || ir::estimate_work(body_) > 40 ||
+        ir::estimate(frame_.resolve(ir::extent_of(index))) < plan_.width)
+      return false;
     return std::ranges::any_of(accesses_, [&](const Op& op) {
       const Size position = position_of(frame_, *op);
       return op->kind == Kind::read && lanes.stride(position) == 2 &&
@@ -363,6 +372,12 @@ void emit_vector_loop(Frame& frame, const VectorPlan& plan, const std::optional<
   if (left.constant().value_or(1) <= 0) return;
   const auto emit_rest = [&] {
     const int width = plan.width;
+    // A register tile keeps all its sums in flight, and loads under a mask faster than in pieces.
+    if (plan.rows > 1 && !plan.transposes && left.constant()) {
+      const int lanes =
+          std::max(width, static_cast<int>(std::bit_ceil(static_cast<unsigned>(left.offset()))));
+      if (left.offset() > lanes - width) return emit_vector(done, lanes, lanes != left.offset());
+    }
     const Size narrow = ir::floor_divide(left.constant() ? left : left + width - 1, width);
     frame.loop(
         narrow, [&](const Size& vector) { emit_vector(done + vector * width, width, !left.constant()); },

@@ -122,8 +122,7 @@ class Update {
     if (current.numeric() != nullptr && value.numeric() != nullptr)
       return write_tensor(*current.numeric(), selection, *value.numeric(), path);
     const Aggregate* aggregate = current.aggregate();
-    const bool is_spread =
-        (is_accumulator() || is_indexed_) && value.numeric() != nullptr && value.numeric()->value.is_scalar();
+    const bool is_spread = (is_accumulator() || is_indexed_) && is_scalar(value);
     if (aggregate == nullptr && current.numeric() == nullptr) {
       if (is_spread || same_constant(current, value)) return current;
       if (current.form.index() == value.form.index() && !is_indexed_) return value;
@@ -202,7 +201,7 @@ class Update {
 
 void assign_to(Context& context, const syntax::Node& target, std::optional<Operator> op, const Value& value) {
   if (const auto* tuple = target->as<syntax::Tuple>()) {
-    const bool is_spread = op && value.numeric() != nullptr && value.numeric()->value.is_scalar();
+    const bool is_spread = op && is_scalar(value);
     const Values parts =
         is_spread ? Values(tuple->items.size(), value) : unpack(context, value, tuple->items.size());
     for (std::size_t k = 0; k < parts.size(); ++k) assign_to(context, tuple->items[k], op, parts[k]);

@@ -60,7 +60,7 @@ void add_shape(Context& context, const syntax::Node& source, Nest& nest) {
 Values evaluate_tuple(Context& context, const syntax::Node& source) {
   const Value value = evaluate(context, source);
   if (value.tuple() != nullptr) return *value.tuple();
-  const bool is_count = value.numeric() != nullptr && value.numeric()->value.is_scalar();
+  const bool is_count = is_scalar(value);
   context.fail_at(source->location,
                   fmt::format("`for` runs over a range or a tuple, but this is {}", type_name(value)),
                   help(is_count ? fmt::format("write `0..{}`", syntax::excerpt(source->location))

@@ -141,8 +141,7 @@ Value evaluate_if(Context& context, const syntax::If& choice) {
 
 Value short_circuit(Context& context, syntax::Operator op, const Value& left,
                     const std::function<Value()>& right) {
-  if (left.numeric() == nullptr || !left.numeric()->value.is_scalar())
-    return apply_operator(context, op, left, right());
+  if (!is_scalar(left)) return apply_operator(context, op, left, right());
   const std::string what = fmt::format("an operand of `{}`", spelling(op));
   const Numeric first = as_bools(context, left, what);
   const bool goes_on = op == syntax::Operator::logical_and;

@@ -12,8 +12,6 @@
 namespace tdl::frontend {
 namespace {
 
-Value truth(bool holds) { return untyped(Scalar::from_bool(holds)); }
-
 std::span<const Value> after_first(const Arguments& arguments) {
   return std::span(arguments.positional).subspan(1);
 }
@@ -85,7 +83,7 @@ Value dtype(Context& context, Arguments& arguments) {
 }
 
 Value kind(Context& context, Arguments& arguments) {
-  const Value& value = usable(context, arguments.positional[0]);
+  const Value value = usable(context, arguments.positional[0]);
   if (const Numeric* number = value.numeric())
     return Text{number->value.is_scalar() && !number->is_typed() ? "number" : "tensor"};
   if (const Aggregate* aggregate = value.aggregate()) return Text{aggregate->is_tuple ? "tuple" : "struct"};

@@ -4,9 +4,11 @@
 
 #include "frontend/elaborate/builtins.h"
 #include "frontend/elaborate/derivatives.h"
+#include "frontend/elaborate/entry.h"
 #include "frontend/elaborate/evaluate.h"
 #include "frontend/elaborate/matcher.h"
 #include "frontend/elaborate/names.h"
+#include "frontend/elaborate/numbers.h"
 #include "frontend/elaborate/operators.h"
 #include "frontend/elaborate/trees.h"
 #include "frontend/elaborate/type_name.h"
@@ -19,6 +21,8 @@ namespace {
 
 using Parameters = std::vector<syntax::Parameter>;
 using Slots = std::vector<std::optional<Value>>;
+
+bool is_annotated(const syntax::Parameter& parameter) { return parameter.annotation.has_value(); }
 
 /// Puts each argument beside its parameter. `noun` is "parameter" or "field".
 Slots distribute(const Context& context, const std::string& name, std::string_view noun,
@@ -122,8 +126,7 @@ std::size_t bind_parameters(Context& context, const syntax::Function& function, 
                   slots[k] ? std::move(*slots[k]) : Unusable{"this default depends on the signature's sizes"},
                   Variable::Kind::parameter, &parameters[k].location);
   }
-  if (std::ranges::any_of(parameters,
-                          [](const auto& parameter) { return parameter.annotation.has_value(); })) {
+  if (std::ranges::any_of(parameters, is_annotated)) {
     match_parameters(context, function, first, is_ready);
   }
   for (std::size_t k = 0; k < parameters.size(); ++k) {
@@ -174,6 +177,28 @@ Value evaluate_body(Context& context, const syntax::Function& function) {
   return matcher.conform(type, result, "");
 }
 
+/// Constant sizes can decide an `if` that is open for all sizes, and so hide the type of its other branch
+/// from an untyped result. A function's type does not depend on its sizes, so that type is restored.
+Value with_general_type(Context& context, const Definition& callee, const Value& result) {
+  const std::vector<Numeric> leaves = leaves_of(result);
+  const syntax::Function& function = *callee.function();
+  const bool sees_only_sizes = !callee.captures || callee.captures->list.empty();
+  if (function.result || function.parameters.empty() || !sees_only_sizes ||
+      std::ranges::all_of(leaves, &Numeric::is_typed))
+    return result;
+  const auto [general, is_new] = context.general_results.try_emplace(callee.node);
+  if (is_new && std::ranges::all_of(function.parameters, is_annotated)) {
+    const Override alone(context.activation, nullptr);
+    const Override no_recovery(context.errors, nullptr);
+    general->second = check_definition(context, callee);
+  }
+  std::vector<Element> elements;
+  for (const Numeric& leaf : general->second ? leaves_of(*general->second) : leaves)
+    elements.push_back(leaf.element());
+  return std::ranges::equal(leaves, elements, can_become) ? convert_leaves(context, result, elements)
+                                                          : result;
+}
+
 Value call_function(Context& context, const Definition& callee, Arguments arguments) {
   const syntax::Function& function = *callee.function();
   Slots slots = distribute(context, function.name, "parameter", function.parameters, std::move(arguments));
@@ -190,7 +215,10 @@ Value call_function(Context& context, const Definition& callee, Arguments argume
   Frame frame = frame_of(callee);
   const Override in_frame(context.frame, &frame);
   const std::size_t first = bind_parameters(context, function, std::move(slots));
-  const auto body = [&] { return evaluate_body(context, function); };
+  const auto body = [&] {
+    const Value result = evaluate_body(context, function);
+    return context.in_library() ? result : with_general_type(context, callee, result);
+  };
   const auto run = [&] {
     return function.pullback ? call_with_pullback(context, function, first, body) : body();
   };

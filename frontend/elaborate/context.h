@@ -82,6 +82,8 @@ struct Context {
   /// Top-level constants, empty while being evaluated, and their operations, which open the function.
   std::map<const Global*, std::optional<Value>> constants;
   std::vector<ir::Op> preamble;
+  /// The results of functions for all sizes, where that was needed; empty for a generic one.
+  std::map<const syntax::Syntax*, std::optional<Value>> general_results;
   /// Name hints from the library, which give way to the user's.
   std::unordered_set<ir::Value> weakly_named;
   std::map<std::pair<ir::Value, ElementType>, ir::Value> converted_data;

@@ -14,7 +14,7 @@ Value bound(const BuiltinFunction& function, Values first) {
   return Builtin{&function, std::make_shared<const Values>(std::move(first))};
 }
 
-const Value& as_function(const Context& context, const Value& value) {
+Value as_function(const Context& context, const Value& value) {
   if (value.is_function() || value.as<Element>() != nullptr) return value;
   const std::string_view name = context.library_entry();
   context.fail(fmt::format("`{}` needs a function, but was given {}", name, type_name(value)),

@@ -20,11 +20,6 @@ ir::Values float_leaves(const Value& value) {
   return floats;
 }
 
-ir::Values joined(ir::Values first, const ir::Values& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
-}
-
 /// `value` with a new parameter for each leaf that `is_wanted`.
 Value as_parameters(const Value& value, const std::function<bool(const Numeric&)>& is_wanted,
                     ir::Values& parameters) {

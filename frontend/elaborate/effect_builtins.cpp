@@ -53,10 +53,6 @@ Value perform(Context& context, Effect::Kind kind, std::string_view name, const 
   return make_tuple({});
 }
 
-bool is_scalar(const Value& value) {
-  return value.numeric() != nullptr && value.numeric()->value.is_scalar();
-}
-
 void require(const Context& context, bool holds, std::string_view rule, const Value& value) {
   if (!holds) context.fail(fmt::format("{}, but it is {}", rule, type_name(value)));
 }

@@ -245,7 +245,7 @@ void require_exportable(const Context& context, const syntax::Function& function
 }
 
 Value call_entry(Context& context, const Definition& definition, const Inputs& inputs) {
-  Value result = settle(context, call(context, definition, inputs.arguments));
+  Value result = call(context, definition, inputs.arguments);
   if (definition.function()->is_exported) require_exportable(context, *definition.function(), result);
   return result;
 }
@@ -262,18 +262,18 @@ Call elaborate(Context& context, const Definition& definition, const std::vector
   }
   ir::Values results;
   ir::Function function{.name = definition.function()->name, .parameters = inputs.parameters};
-  function.result = structure_of(call_entry(context, definition, inputs), results);
+  function.result = structure_of(settle(context, call_entry(context, definition, inputs)), results);
   function.documentation = syntax::comment_above(definition.node->location);
   function.location = definition.function()->signature;
-  inputs.variables.insert(inputs.variables.end(), inputs.leaves.begin(), inputs.leaves.end());
-  function.body = context.finish(inputs.variables, results);
+  function.body = context.finish(joined(inputs.variables, inputs.leaves), results);
   return {inputs.sizes.empty() ? std::move(function) : ir::specialise(function, inputs.sizes),
           std::move(inputs.tensors)};
 }
 
 }  // namespace
 
-void check_definition(Context& context, const Definition& definition) {
+std::optional<Value> check_definition(Context& context, const Definition& definition) {
+  std::optional<Value> result;
   const syntax::Function* function = definition.function();
   const auto at = context.at(function != nullptr ? function->signature : definition.node->location);
   const Override certain(context.is_certain, true);
@@ -292,9 +292,10 @@ void check_definition(Context& context, const Definition& definition) {
       signature.resolve();
       if (function->is_exported || !signature.is_generic()) inputs = signature.inputs(std::nullopt);
     }
-    if (inputs) call_entry(context, definition, *inputs);
+    if (inputs) result = call_entry(context, definition, *inputs);
   }
   context.builder.close();
+  return result;
 }
 
 Definition as_entry(const Context& context, const Value& value, const std::string& name) {

@@ -5,7 +5,8 @@
 namespace tdl::frontend {
 
 /// Checks a struct, or a function for all sizes if its signature allows that. Emits nothing.
-void check_definition(Context& context, const Definition& definition);
+/// Returns what stands for the result of a function that it checked.
+std::optional<Value> check_definition(Context& context, const Definition& definition);
 
 /// `value`, which `name` has, if it is a function with parameters of its own.
 Definition as_entry(const Context& context, const Value& value, const std::string& name);

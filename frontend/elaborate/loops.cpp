@@ -88,11 +88,6 @@ class Carried {
   std::vector<std::size_t> positions_;
 };
 
-ir::Values joined(ir::Values first, const ir::Values& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
-}
-
 void run_binders(Context& context, const syntax::For& loop, std::size_t first);
 
 void run_trip(Context& context, const syntax::For& loop, const Nest& nest, const ir::Values& indices) {

@@ -113,8 +113,6 @@ bool is_compared_whole(const Value& value) {
   return number->value.is_scalar() && (!number->is_typed() || is_integer(number->value.element()));
 }
 
-Value truth(bool holds) { return untyped(Scalar::from_bool(holds)); }
-
 /// Combines scalar bools, staying a compile-time value if one of them decides.
 Value combine(Context& context, Operator op, const Value& left, const Value& right) {
   for (const Value* side : {&left, &right}) {

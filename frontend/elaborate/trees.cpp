@@ -53,9 +53,6 @@ Value zip(Context& context, std::span<const Value> operands, std::string_view na
   }
   if (leaves.size() == operands.size()) return operation(leaves);
 
-  const auto is_scalar = [](const Value& value) {
-    return value.numeric() && value.numeric()->value.is_scalar();
-  };
   if (model == nullptr) {
     // What is not a number, such as an absent bias, passes through a tree unchanged.
     const Value& other = *std::ranges::find(operands, nullptr, &Value::numeric);
@@ -160,7 +157,7 @@ bool same_layout(const Aggregate& left, const Aggregate& right) {
          left.fields == right.fields && (left.name == right.name || left.name.empty() || right.name.empty());
 }
 
-const Value& usable(const Context& context, const Value& value) {
+Value usable(const Context& context, const Value& value) {
   const auto* unusable = value.as<Unusable>();
   if (unusable != nullptr && unusable->reason.empty()) throw AlreadyReported{};
   if (unusable != nullptr) context.fail(unusable->reason);

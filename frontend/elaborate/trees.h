@@ -8,7 +8,7 @@ namespace tdl::frontend {
 
 bool same_layout(const Aggregate& left, const Aggregate& right);
 /// Fails if `value` cannot be used, and otherwise returns it.
-const Value& usable(const Context& context, const Value& value);
+Value usable(const Context& context, const Value& value);
 
 /// Applies `operation`, called `name`, to corresponding leaves. A scalar stands beside every leaf.
 Value zip_leaves(Context& context, std::span<const Value> operands, std::string_view name,

@@ -94,10 +94,16 @@ Numeric untyped(Scalar constant) { return {ir::Value(constant), Typing::untyped}
 
 Numeric untyped(const ir::Size& size) { return {size.value(), Typing::untyped}; }
 
+Value truth(bool holds) { return untyped(Scalar::from_bool(holds)); }
+
 Value tuple_of_sizes(const ir::Sizes& sizes) {
   Values items;
   for (const ir::Size& size : sizes) items.emplace_back(untyped(size));
   return make_tuple(std::move(items));
+}
+
+bool is_scalar(const Value& value) {
+  return value.numeric() != nullptr && value.numeric()->value.is_scalar();
 }
 
 std::optional<std::int64_t> constant_integer(const Value& value) {
@@ -117,6 +123,11 @@ ir::Values ir_leaves(const Value& value) {
   ir::Values values;
   for (const Numeric& leaf : leaves_of(value)) values.push_back(leaf.value);
   return values;
+}
+
+ir::Values joined(ir::Values first, const ir::Values& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
 }
 
 Value map_leaves(const Value& value, const std::function<Value(const Numeric&)>& transform) {

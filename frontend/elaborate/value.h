@@ -145,13 +145,17 @@ struct Captures {
 Value make_tuple(Values items);
 Numeric untyped(Scalar constant);
 Numeric untyped(const ir::Size& size);
+/// A compile-time bool.
+Value truth(bool holds);
 Value tuple_of_sizes(const ir::Sizes& sizes);
 
+bool is_scalar(const Value& value);
 std::optional<std::int64_t> constant_integer(const Value& value);
 
 /// A value's leaves are its Numerics, in order.
 std::vector<Numeric> leaves_of(const Value& value);
 ir::Values ir_leaves(const Value& value);
+ir::Values joined(ir::Values first, const ir::Values& second);
 Value map_leaves(const Value& value, const std::function<Value(const Numeric&)>& transform);
 /// `value` with other contents in its leaves, and `extra_axes` more array axes.
 Value with_leaves(const Value& value, const ir::Values& leaves, std::ptrdiff_t extra_axes = 0);

@@ -94,7 +94,7 @@ std::string_view symbol_habit(const Place& place) {
   if (found == "is") return "compare with `==` or `!=`";
   if (found == "*" && before == "import") return "list the names to import";
   if (before == "mut") return "a variable is declared with `var`";
-  if (found == "{" && before != "") return "a struct's value is written `Name(field=value)`";
+  if (found == "{" && !before.empty()) return "a struct's value is written `Name(field=value)`";
   if (found == first && (found == "*" || found == "@" || found == "/" || found == "and" || found == "or")) {
     return "to continue a line, put the operator at its end";
   }

@@ -92,6 +92,8 @@ class Preparer : public ir::Rewriter {
   Preparer(ir::Builder& target, const ir::Region& region, std::size_t result_count)
       : Rewriter(target), activity_(region, result_count), carried_(region, activity_) {}
 
+  bool repeats_reshapes() const { return !carried_.repeated_reshapes.empty(); }
+
   Values rewrite(const Op& op) override {
     const Variables totals = totals_of(*op);
     switch (op->kind) {
@@ -217,10 +219,35 @@ class Preparer : public ir::Rewriter {
   std::unordered_map<Value, Value> totals_;  // the current value of each accumulator that is now updated
 };
 
+/// Moves each nested reshape down to its first use. It then follows the reads that went through it, and is
+/// the last use of a tensor that is changed in place under another shape.
+class ReshapeSinker : public ir::Rewriter {
+ public:
+  using Rewriter::Rewriter;
+
+  Values rewrite(const Op& op) override {
+    const auto reordered = std::make_shared<ir::Operation>(*op);
+    for (ir::Region& region : reordered->regions) {
+      std::vector<Op>& ops = region.operations;
+      for (auto next = ops.end(); next != ops.begin(); --next) {
+        const Op reshape = next[-1];
+        if (reshape->kind != Kind::reshape) continue;
+        const auto user =
+            std::find_if(next, ops.end(), [&](const Op& later) { return later->uses(Value(reshape)); });
+        const bool is_used = user != ops.end() || std::ranges::count(region.results, Value(reshape)) > 0;
+        if (is_used) std::rotate(next - 1, next, user);
+      }
+    }
+    return clone(reordered);
+  }
+};
+
 }  // namespace
 
 ir::Region prepare(ir::Builder& builder, const ir::Region& region, std::size_t result_count) {
-  return Preparer(builder, region, result_count).clone_region(region);
+  Preparer preparer(builder, region, result_count);
+  const ir::Region prepared = preparer.clone_region(region);
+  return preparer.repeats_reshapes() ? ReshapeSinker(builder).clone_region(prepared) : prepared;
 }
 
 }  // namespace tdl::autodiff

@@ -8,6 +8,7 @@
 #include "driver/pipeline.h"
 #include "frontend/program.h"
 #include "ir/printer.h"
+#include "ir/transforms/simplify.h"
 
 namespace tdl::driver {
 namespace {
@@ -29,7 +30,7 @@ interpreter::Statistics measure(const ir::Function& function, std::int64_t size)
       tensor.set(0, Scalar::from_integer(ElementType::i64, size));
   }
   interpreter::Statistics statistics;
-  interpreter::run(prepare_for_interpreter(function), arguments, {}, &statistics);
+  interpreter::run(prepare_for_interpreter(ir::simplify(function)), arguments, {}, &statistics);
   // What it is given counts too, since a gradient has to write as much.
   for (const Tensor& argument : arguments) statistics.bytes += static_cast<std::int64_t>(argument.bytes());
   return statistics;
@@ -131,6 +132,17 @@ def f(x: f64[N]) {
         if i == N // 2 { y = sin(y) } else { y[i] = y[i] * y[i - 1] + cos(x[i]) }
     }
     sum(y * y)
+})"},
+                    Case{"updates_through_a_reshape", 100, R"(
+def f(x: f64[N, 2]) {
+    var y = x
+    for t in 1..2 * N {
+        var flat = reshape(y, (2 * N,))
+        flat[t] = sin(flat[t - 1]) * flat[t]
+        y = reshape(flat, (N, 2))
+        y[t // 2, 0] = y[t // 2, 1] * cos(reshape(y, (2, N))[0, t // 2])
+    }
+    sum(y)
 })"},
                     Case{"scatter_in_a_loop", 100, R"(
 def f(x: f64[N], ids: i64[N, 3]) {

@@ -1,6 +1,7 @@
 #include "ir/transforms/gather.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "ir/analysis.h"
 #include "ir/rewriter.h"
@@ -107,13 +108,48 @@ bool solve(const Operation& nest, Site& site) {
   return trips <= 4 * estimate(extents_of({site.indices})) + estimate(shape);
 }
 
+/// Whether the site's reach along an axis grows with the axis, and is the same at every trip of the loops
+/// around it. Estimates cannot tell, since they give every variable the same size.
+bool spans(const Site& site, std::size_t axis) {
+  const Operation& addition = site.addition();
+  const Size& length = addition.operands[0].type().shape[axis];
+  const auto is_steady = [&](const Size& extent) {
+    bool steady = true;
+    extent.for_each_value([&](const Value& value) {
+      steady &= value.op()->kind == Kind::size_variable || length.depends_on(value);
+    });
+    return steady;
+  };
+  bool grows = true;
+  length.for_each_value([&](const Value& variable) {
+    grows &= std::ranges::any_of(site.indices, [&](const Value& index) {
+      return addition.sizes[axis].depends_on(index) && extent_of(index).depends_on(variable) &&
+             is_steady(extent_of(index));
+    });
+  });
+  return grows;
+}
+
+/// Whether the box may be far larger than what the site reaches: a solved window's box is its whole axis.
+bool has_loose_box(const Site& site) {
+  const IndexSolution& solution = site.solution;
+  const Sizes& shape = site.addition().operands[0].type().shape;
+  for (std::size_t k = 0; k < shape.size(); ++k) {
+    const Axis& axis = solution.axes[k];
+    const bool is_whole = axis.kind == Axis::Kind::split || (axis.kind == Axis::Kind::scaled &&
+                                                             extent_of(solution.box[axis.first]) == shape[k]);
+    if (is_whole && !spans(site, k)) return true;
+  }
+  return estimate(extents_of({solution.box})) > 8 * estimate(extents_of({site.indices}));
+}
+
 class Gatherer : public Rewriter {
  public:
   using Rewriter::Rewriter;
 
   Values rewrite(const Op& op) override {
     if (op->kind == Kind::add_to && gathered_.contains(op.get())) return {};
-    if (op->kind != Kind::accumulate || op->has_check || op->has_effect) return clone(op);
+    if (op->kind != Kind::accumulate || op->has_check || op->has_effect) return keep(op);
     const Region& body = op->body();
     std::vector<Site> sites;
     find_sites(*op, body, {}, sites);
@@ -126,7 +162,7 @@ class Gatherer : public Rewriter {
       return false;
     });
     // Many terms of one long computation are better added where they are.
-    if (repeated_work > 64 + 3 * estimate_work(body)) return clone(op);
+    if (repeated_work > 64 + 3 * estimate_work(body)) return keep(op);
 
     Operation rest{.kind = Kind::accumulate, .operands = (*this)(op->operands)};
     const auto accumulators = std::span(body.parameters).last(op->operands.size());
@@ -137,6 +173,7 @@ class Gatherer : public Rewriter {
       if (total != nullptr && covers_enough(site, *total)) {
         *total = with_site_added(site, *total);
       } else if (!site.solution.summed.empty() && is_affine(site, *op) &&
+                 !(is_repeated_ && has_loose_box(site)) &&
                  (total != nullptr || op->uses(site.addition().operands[0]))) {
         additions.push_back(&site);
       } else {
@@ -145,7 +182,9 @@ class Gatherer : public Rewriter {
       gathered_.insert(&site.addition());
     }
 
+    const bool was_repeated = std::exchange(is_repeated_, is_repeated_ || !indices_of(body).empty());
     rest.regions.push_back(clone_region(body));
+    is_repeated_ = was_repeated;
     // This nest is visited again for each outer site whose term needs it.
     for (const Site& site : sites) gathered_.erase(&site.addition());
     const Values totals = contains(rest.body(), Kind::add_to) ? builder.emit(std::move(rest)) : rest.operands;
@@ -156,6 +195,15 @@ class Gatherer : public Rewriter {
   }
 
  private:
+  Values keep(const Op& op) {
+    const bool repeats =
+        op->kind == Kind::while_loop || (!op->regions.empty() && !indices_of(op->regions[0]).empty());
+    const bool was_repeated = std::exchange(is_repeated_, is_repeated_ || repeats);
+    Values results = clone(op);
+    is_repeated_ = was_repeated;
+    return results;
+  }
+
   static bool is_affine(const Site& site, const Operation& nest) {
     return std::ranges::all_of(site.addition().sizes, [&](const Size& size) {
       return is_made_of_outer_values(size, nest, site.indices);
@@ -163,13 +211,15 @@ class Gatherer : public Rewriter {
   }
 
   /// A map costs the whole tensor, which is free only if the site, or filling the tensor, costs as much.
-  static bool covers_enough(const Site& site, const Value& total) {
+  bool covers_enough(const Site& site, const Value& total) const {
     const bool is_fill = total.op()->kind == Kind::map && total.op()->weight == 1;
     if (is_fill || total.is_scalar()) return true;
     const Sizes& shape = site.addition().operands[0].type().shape;
     for (std::size_t axis = 0; axis < shape.size(); ++axis) {
       if (site.solution.axes[axis].kind == Axis::Kind::determined && !shape[axis].constant()) return false;
+      if (is_repeated_ && !spans(site, axis)) return false;
     }
+    if (is_repeated_ && has_loose_box(site)) return false;
     return 8 * estimate(extents_of({site.solution.box})) >= estimate(shape);
   }
 
@@ -303,6 +353,7 @@ class Gatherer : public Rewriter {
   }
 
   std::unordered_set<const Operation*> gathered_;
+  bool is_repeated_ = false;  // in a loop, where a pass over a whole tensor would be paid for at every trip
 };
 
 }  // namespace

@@ -94,6 +94,18 @@ def f(x: f64[N, 4], w: f64[4]) {
     for i in 1..N { y[i] = sin(y[i - 1] * w + y[i]) }
     sum(y)
 })"},
+                    Case{"band", 100, R"(
+def f(x: f64[N]) {
+    var y = x
+    for t in 1..N { y[t] = tanh(sum(y[k] for k in maximum(t - 4, 0)..minimum(t + 3, N))) }
+    sum(y)
+})"},
+                    Case{"moving_convolution", 100, R"(
+def f(x: f64[N]) {
+    var y = x
+    for t in 6..N { y[t] = tanh(sum(y[t - 6 + i + k] * y[k] for i in 0..4, k in 0..3)) }
+    sum(y)
+})"},
                     Case{"dynamic_programme", 10, R"(
 def f(a: f64[N], b: f64[N]) {
     var r = zeros((N + 1, N + 1))

@@ -230,7 +230,7 @@ class ReshapeSinker : public ir::Rewriter {
     for (ir::Region& region : reordered->regions) {
       std::vector<Op>& ops = region.operations;
       for (auto next = ops.end(); next != ops.begin(); --next) {
-        const Op reshape = next[-1];
+        const Op& reshape = next[-1];
         if (reshape->kind != Kind::reshape) continue;
         const auto user =
             std::find_if(next, ops.end(), [&](const Op& later) { return later->uses(Value(reshape)); });

@@ -5,6 +5,7 @@
 #include "backend/schedule/fission.h"
 #include "backend/schedule/inlining.h"
 #include "backend/schedule/layouts.h"
+#include "ir/analysis.h"
 #include "ir/transforms/distribute.h"
 #include "ir/transforms/gather.h"
 #include "ir/transforms/ownership.h"
@@ -20,9 +21,9 @@ class Passes {
     if (observe_) observe_("elaborate", function_);
   }
 
-  template <typename Pass, typename... Arguments>
-  void run(std::string_view name, Pass pass, const Arguments&... arguments) {
-    function_ = pass(function_, arguments...);
+  void run(std::string_view name, const std::function<ir::Function(const ir::Function&)>& pass) {
+    
+    function_ = pass(function_);
     if (observe_) observe_(name, function_);
   }
 
@@ -54,22 +55,28 @@ ir::Function prepare_for_printing(const ir::Function& function, const Observer& 
 ir::Function prepare_native(const ir::Function& function, const loops::Machine& machine,
                             const Observer& observe) {
   Passes passes(function, observe);
-  const auto run_and_simplify = [&](std::string_view name, auto pass, const auto&... arguments) {
-    passes.run(name, pass, arguments...);
+  const auto run_and_simplify = [&](std::string_view name, auto pass) {
+ passes.run(name, pass);
     passes.run("simplify", ir::simplify);
+  };
+  const auto run_and_sweep = [&](std::string_view name, auto pass) {
+    passes.run(name, pass);
+    passes.run("dead code", ir::remove_dead_code);
   };
   passes.run("simplify", ir::simplify);
   run_and_simplify("scalarise", ir::scalarise);
-  run_and_simplify("distribute", ir::distribute);
+  run_and_sweep("distribute", ir::distribute);
   run_and_simplify("differentiate", autodiff::differentiate);
-  run_and_simplify("distribute", ir::distribute);
+  run_and_sweep("distribute", ir::distribute);
   run_and_simplify("gather", ir::gather_from_scatter);
-  run_and_simplify("distribute", ir::distribute);
+  run_and_sweep("distribute", ir::distribute);
   run_and_simplify("inline", schedule::inline_producers);
-  run_and_simplify("fission", schedule::split_loops);
-  run_and_simplify("gather", ir::gather_from_scatter);
- passes.run("layouts", schedule::choose_layouts);
-  run_and_simplify("pack", schedule::pack_contractions, machine);
+  if (ir::contains(passes.result().body, ir::Kind::for_loop)) {
+    run_and_simplify("fission", schedule::split_loops);
+    run_and_simplify("gather", ir::gather_from_scatter);
+  }
+  passes.run("layouts", schedule::choose_layouts);
+  run_and_sweep("pack", [&](const ir::Function& nests) { return schedule::pack_contractions(nests, machine); });
   run_and_simplify("inline", schedule::inline_producers);
   passes.run("ownership", ir::insert_copies);
   return passes.result();

@@ -124,7 +124,10 @@ Values Builder::emit(Operation operation) {
   if (may_be_shared(*op)) {
     const std::size_t hash = equivalence_hash(*op);
     if (const Op earlier = find_equal(op, hash)) return results_of(earlier);
-    scopes_.back().available.emplace(hash, op);
+    // What has been overwritten can never be reused, and would only lengthen later searches.
+    auto& available = scopes_.back().available;
+    if (const auto stale = available.find(hash); stale != available.end() && equivalent(*stale->second, *op)) available.erase(stale);
+    available.emplace(hash, op);
   }
   append(op);
   return results_of(op);

@@ -99,6 +99,12 @@ class Emitter {
       }
       case Opcode::get: return ir_.CreateLoad(register_type(type), in[0]);
       case Opcode::set: return ir_.CreateStore(in[1], in[0]);
+      case Opcode::spill:
+      case Opcode::reload: {
+        Value* slot = ir_.CreateConstGEP1_64(ir_.getInt64Ty(), in[0], instruction.number);
+        if (instruction.opcode == Opcode::spill) return ir_.CreateAlignedStore(in[1], slot, llvm::Align(8));
+        return ir_.CreateAlignedLoad(register_type(type), slot, llvm::Align(8));
+      }
       case Opcode::loop: loop(instruction, ir_.getInt64(0), in[0]); break;
       case Opcode::parallel:
       case Opcode::outline: outline(instruction); break;
@@ -316,6 +322,7 @@ class Emitter {
     // Whatever has a value already was defined outside the block.
     llvm::SetVector<Id> captured;
     loops::walk(instruction.blocks[0], [&](const Instruction& inner) {
+      if (inner.opcode == Opcode::reload) values_[inner.result] = nullptr;
       for (const Id operand : inner.operands) {
         if (values_[operand] != nullptr && !llvm::isa<llvm::Constant>(values_[operand]))
           captured.insert(operand);
@@ -349,6 +356,9 @@ class Emitter {
       inner.emit(instruction.blocks[0]);
     }
     inner.finish();
+    loops::walk(instruction.blocks[0], [&](const Instruction& local) {
+      if (local.result != loops::no_id) values_[local.result] = nullptr;
+    });
     for (unsigned k = 0; k < captured.size(); ++k) values_[captured[k]] = outer_values[k];
 
     Value* status = nullptr;

@@ -12,8 +12,8 @@ std::string_view mnemonic(const Instruction& instruction) {
       {"argument", "constant", "data",     "primitive",  "multiply_add", "lane_numbers", "splat",
        "shuffle",  "extract",  "any_lane", "first_lane", "stack_buffer", "allocate",     "release",
        "offset",   "load",     "gather",   "store",      "scatter",      "copy",         "variable",
-       "get",      "set",      "loop",     "parallel",   "outline",      "repeat",       "leave",
-       "branch",   "fail",     "effect",   "poll"});
+       "get",      "set",      "spill",    "reload",     "loop",         "parallel",     "outline",
+       "repeat",   "leave",    "branch",   "fail",       "effect",       "poll"});
   static_assert(names.size() == static_cast<std::size_t>(Opcode::poll) + 1);
   if (const auto* primitive = std::get_if<ir::Primitive>(&instruction.attribute))
     return ir::name_of(*primitive);

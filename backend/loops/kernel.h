@@ -51,6 +51,9 @@ enum class Opcode : std::uint8_t {
   get,       // (variable)
   set,       // (variable, value)
 
+  spill,   // (pointer, value): keeps any value, from `number` words on, for a later `outline`
+  reload,  // (pointer): defines that value again, under its own Id
+
   loop,      // (count): blocks[0] with the result counting from 0
   parallel,  // (count, worthwhile): the same in any order, and if worthwhile on up to `number` threads
   outline,   // blocks[0], as a function of its own, which keeps compile time linear

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backend/loops/partition.h"
 #include "backend/schedule/lower/tensors.h"
 
 namespace tdl::schedule {
@@ -71,6 +72,7 @@ loops::Kernel lower(const ir::Function& function, const loops::Machine& machine,
     }
   });
   frame.code.finish();
+  loops::partition_long_blocks(kernel);
   kernel.conflicts = find_conflicts(body, steps, lowering.origins);
   return kernel;
 }

@@ -67,11 +67,12 @@ double trips_of(const Operation& read, const Operation& nest, const Value& excep
 
 class Cluster {
  public:
-  Cluster(std::span<Step> steps, const Member& seed, const loops::Machine& machine) : steps_(steps), machine_(machine), extent_(extent_of(seed.index)) {
+  Cluster(std::span<Step> steps, const Member& seed, const loops::Machine& machine)
+      : steps_(steps), machine_(machine), extent_(extent_of(seed.index)) {
     if (!seed.crosses && !is_worth_tiling(seed)) return;
     members_.emplace(seed.op.get(), seed);
     grow_forward();
-    for (int round = 0; round < 3 && grow_backward(); ++round) grow_forward();
+    for (int round = 0; round < 4 && grow_backward(); ++round) grow_forward();
   }
 
   /// Gathers the members into one step, after all that they need, and returns the steps in their new order.
@@ -125,7 +126,9 @@ class Cluster {
 
   bool is_worth_tiling(const Member& member) const {
     const auto cache = static_cast<double>(machine_.level2_bytes);
-    if (!member.op->types.empty() && extent_.constant() && 2 * least_tile(member) > std::max(estimate(extent_), 2.0)) return false;
+    if (!member.op->types.empty() && extent_.constant() &&
+        2 * least_tile(member) > std::max(estimate(extent_), 2.0))
+      return false;
     if (member.crosses) return estimate_bytes(member.op->types[0]) <= cache / 4;
     if (!contains(member.op->body(), Kind::reduce)) return true;
     // Every tile passes over what does not depend on the axis. A packed operand's panels cannot be cut.
@@ -292,11 +295,21 @@ std::vector<Member> seeds_of(const Op& nest) {
 }
 
 void form_roots(std::vector<Step>& steps, const loops::Machine& machine) {
-  OpSet tried;
-  for (std::size_t position = 0; position < steps.size(); ++position) {
-    const Op nest = steps[position].operations[0];
-    if (!is_lone_nest(steps[position]) || !tried.insert(nest.get()).second) continue;
-    if (is_constant(extents_of(nest->body())) && estimate_work(*nest) < 1024) continue;
+  // The largest results, which gain most from staying in cache, choose their axes first.
+  std::vector<std::pair<double, Op>> nests;
+  for (const Step& step : steps) {
+    const Op& nest = step.operations[0];
+    if (!is_lone_nest(step)) continue;
+    const double work = estimate_work(*nest);
+    if (work >= 1024 || !is_constant(extents_of(nest->body()))) nests.emplace_back(nest->types.empty() ? 0 : estimate_bytes(nest->types[0]), nest);
+  }
+  std::ranges::stable_sort(nests, std::greater(), &std::pair<double, Op>::first);
+  for (const auto& entry : nests) {
+    const Op& nest = entry.second;
+    const auto step = std::ranges::find_if(
+        steps, [&](const Step& other) { return !other.root && other.operations[0] == nest; });
+    if (step == steps.end()) continue;
+    const auto position = static_cast<std::size_t>(step - steps.begin());
     const std::size_t first = position - std::min(position, reach);
     const std::span<Step> window = std::span(steps).subspan(first, std::min(steps.size() - first, 2 * reach));
     for (const Member& seed : seeds_of(nest)) {
@@ -304,7 +317,6 @@ void form_roots(std::vector<Step>& steps, const loops::Machine& machine) {
       if (!ordered) continue;
       const auto begin = steps.begin() + static_cast<std::ptrdiff_t>(first);
       steps.insert(steps.erase(begin, begin + std::ssize(window)), ordered->begin(), ordered->end());
-      position = first - 1;  // wraps for 0, and comes back with the increment
       break;
     }
   }
@@ -333,7 +345,9 @@ std::vector<Step> plan_steps(const Region& region, const loops::Machine& machine
   for (const Op& op : region.operations) {
     const auto is_needed = [&](const Step& update) { return op->uses(Value(update.operations[0])); };
     const bool is_update = op->kind == Kind::update;
-    if (updates.size() >= most_members || (!is_update && (!is_movable(*op) || std::ranges::any_of(updates, is_needed)))) flush();
+    if (updates.size() >= most_members ||
+        (!is_update && (!is_movable(*op) || std::ranges::any_of(updates, is_needed))))
+      flush();
     (is_update ? updates : is_movable(*op) ? movable : steps).push_back({{op}});
   }
   flush();

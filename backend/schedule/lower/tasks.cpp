@@ -41,7 +41,7 @@ Size TaskLoops::work_of(const ir::Operation& operation) const {
 }
 
 bool TaskLoops::wants_threads(const Size& work) const {
-  return !in_parallel_ && frame_.machine.threads != 1 &&
+  return !in_parallel_ &&
          work.constant().value_or(parallel_work) >= parallel_work;
 }
 

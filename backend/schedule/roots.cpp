@@ -129,15 +129,26 @@ class Cluster {
     if (!member.op->types.empty() && extent_.constant() &&
         2 * least_tile(member) > std::max(estimate(extent_), 2.0))
       return false;
-    if (member.crosses) return estimate_bytes(member.op->types[0]) <= cache / 4;
+    // Passing over something on every tile is cheap if it stays in cache, or is dwarfed by what the tiles
+    // spare.
+    const auto bytes_read = [&](const Op& read, const Value& except) {
+      const Type& type = read->operands[0].type();
+      return std::min(estimate_bytes(type),
+                      static_cast<double>(byte_size(type.element)) * trips_of(*read, *member.op, except));
+    };
+    double spared = member.crosses || member.op->types.empty() ? 0 : estimate_bytes(member.op->types[0]);
+    for (const Op& read : reads_in(*member.op)) {
+      if (read->uses(member.index) && find(read->operands[0].op().get()) != nullptr)
+        spared = std::max(spared, bytes_read(read, {}));
+    }
+    if (member.crosses) return estimate_bytes(member.op->types[0]) <= std::max(cache / 4, spared / 32);
     if (!contains(member.op->body(), Kind::reduce)) return true;
-    // Every tile passes over what does not depend on the axis. A packed operand's panels cannot be cut.
+    // A packed operand's panels cannot be cut.
     const Dependents of_axis(member.op->body(), {member.index});
     return std::ranges::all_of(reads_in(*member.op), [&](const Op& read) {
       const auto is_linear = [&](const Size& size) { return size.coefficient_of(member.index).has_value(); };
       return std::ranges::all_of(read->sizes, is_linear) &&
-             (of_axis.include(*read) || std::min(estimate_bytes(read->operands[0].type()),
-                                                 4 * trips_of(*read, *member.op, member.index)) <= cache / 2);
+             (of_axis.include(*read) || bytes_read(read, member.index) <= std::max(cache / 2, spared / 16));
     });
   }
 
@@ -253,7 +264,7 @@ class Cluster {
         static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(std::max({wanted, least, 1.0}))));
     // A tile that divides the axis has no ragged end.
     const std::int64_t granule = tile >= 16 && (least > 16 || tile >= 256) ? 8 : 1;
-    for (std::int64_t even = tile; extent_.constant() && tile < extent_.offset() && even * 2 > tile;
+    for (std::int64_t even = tile; extent_.constant() && tile < extent_.offset() && even * 2 >= tile;
          even -= granule) {
       if (extent_.offset() % even == 0) return even;
     }
@@ -301,7 +312,8 @@ void form_roots(std::vector<Step>& steps, const loops::Machine& machine) {
     const Op& nest = step.operations[0];
     if (!is_lone_nest(step)) continue;
     const double work = estimate_work(*nest);
-    if (work >= 1024 || !is_constant(extents_of(nest->body()))) nests.emplace_back(nest->types.empty() ? 0 : estimate_bytes(nest->types[0]), nest);
+    if (work >= 1024 || !is_constant(extents_of(nest->body())))
+      nests.emplace_back(nest->types.empty() || nest->is_layout() ? 0 : estimate_bytes(nest->types[0]), nest);
   }
   std::ranges::stable_sort(nests, std::greater(), &std::pair<double, Op>::first);
   for (const auto& entry : nests) {

@@ -35,6 +35,12 @@ bool Buffer::is_dense() const {
   return true;
 }
 
+Buffer Buffer::reshaped(Sizes new_shape) const {
+  Buffer same = dense(pointer, std::move(new_shape));
+  same.offset = offset;
+  return same;
+}
+
 Buffer Buffer::at(const Sizes& prefix) const {
   Buffer part = *this;
   for (const Size& position : prefix) part = part.along(0, position, std::nullopt);

@@ -26,6 +26,8 @@ struct Buffer {
 
   static Buffer dense(Id pointer, Sizes shape);
   bool is_dense() const;
+  /// The same memory, which is dense, in another shape.
+  Buffer reshaped(Sizes new_shape) const;
   /// The elements whose leading indices are `prefix`.
   Buffer at(const Sizes& prefix) const;
   /// `count` positions of `axis`, `step` apart from `start` on; with no count, that axis is dropped.

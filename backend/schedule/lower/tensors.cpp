@@ -43,7 +43,8 @@ void TensorLowering::lower_region(const ir::Region& region, const std::vector<St
 void TensorLowering::lower_step(const Step& step) {
   if (step.root) return lower_root(*this, *step.root);
   const Op& op = step.operations[0];
-  const bool only_fills = op->kind == Kind::copy || (op->kind == Kind::map && op->weight == 1 && op->types.size() == 1);
+  const bool only_fills =
+      op->kind == Kind::copy || (op->kind == Kind::map && op->weight == 1 && op->types.size() == 1);
   if (only_fills && scope_->lifetimes.is_overwritten(Value(op))) {
     buffer_for(Value(op));
     return;
@@ -68,9 +69,7 @@ void TensorLowering::place(const ir::Region& region, const std::vector<Destinati
     if (!lifetimes.step_of(origin) || origin.op()->kind == Kind::data) continue;
     if (occupant && !lifetimes.may_overwrite(origin, occupant)) continue;
     if (buffer->is_dense() && !buffer->combine) {
-      Buffer reshaped = Buffer::dense(buffer->pointer, {});
-      reshaped.offset = buffer->offset;
-      scope_->placed.emplace(origin, origin == result ? *buffer : reshaped);
+      scope_->placed.emplace(origin, origin == result ? *buffer : buffer->reshaped({}));
     } else if (origin == result && origin.op()->kind == Kind::map && lifetimes.is_only_read(result)) {
       const auto is_used = [&](const Op& op) { return op->uses(result); };
       const bool is_alone =
@@ -115,8 +114,7 @@ Buffer TensorLowering::buffer_for(const Value& tensor) {
     const std::size_t last_step = std::max(scope_->lifetimes.last_use(tensor).value_or(0), scope_->step);
     buffer = allocate({tensor.element(), shape}, tensor.op()->location, last_step);
   } else if (buffer = placed->second; buffer.shape.empty()) {
-    buffer = Buffer::dense(buffer.pointer, shape);
-    buffer.offset = placed->second.offset;
+    buffer = buffer.reshaped(shape);
   }
   return frame.buffers[tensor] = buffer;
 }
@@ -233,31 +231,6 @@ void TensorLowering::lower_accumulate(const Op& op) {
   }
 }
 
-void TensorLowering::lower_control(const Op& op) {
-  std::vector<Destination> destinations(op->types.size());
-  for (const Value& result : ir::results_of(op)) {
-    if (result.is_scalar()) continue;
-    Destination& destination = destinations[result.position()];
-    destination.occupant = origins.predecessor(result);
-    if (!destination.occupant) {
-      destination.buffer = buffer_for(result);
-      continue;
-    }
-    const Buffer& reused = frame.buffers.at(destination.occupant);
-    destination.buffer = Buffer::dense(reused.pointer, frame.resolve(result.type().shape));
-    destination.buffer->offset = reused.offset;
-    frame.buffers[result] = *destination.buffer;
-    for (const ir::Region& region : op->kind == Kind::if_else ? std::span<const ir::Region>() : op->regions) {
-      destination.occupant = region.parameters[ir::indices_of(region).size() + result.position()];
-      frame.buffers[destination.occupant] = *destination.buffer;
-    }
-  }
-  lower_control_flow(frame, op, [&](const ir::Region& region) {
-    const bool is_condition = op->kind == Kind::while_loop && &region != &op->body();
-    lower_region(region, is_condition ? std::vector<Destination>{} : destinations);
-  });
-}
-
 void TensorLowering::lower_operation(const Op& op) {
   const Value result(op);
   switch (op->kind) {
@@ -271,9 +244,7 @@ void TensorLowering::lower_operation(const Op& op) {
     case Kind::barrier:
     case Kind::reshape: {
       if (result.is_scalar()) break;
-      const Buffer source = frame.buffers.at(op->operands[0]);
-      (frame.buffers[result] = Buffer::dense(source.pointer, frame.resolve(result.type().shape))).offset =
-          source.offset;
+      frame.buffers[result] = frame.buffers.at(op->operands[0]).reshaped(frame.resolve(result.type().shape));
       return;
     }
     case Kind::copy: return move(op->operands[0], buffer_for(result));

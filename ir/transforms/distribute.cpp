@@ -108,7 +108,14 @@ class Splitter : public Rewriter {
       double copies = 1;
       for (std::size_t k = 0; k < indices_.size(); ++k) {
         const Size& extent = extent_of(indices_[k]);
-        if (!dependents_[k].include(*op) && (!may_fault || builder.proves_non_negative(extent - 1))) continue;
+        // What can fault must not run if the nest would not have; its users then need the same indices.
+        const auto has_index = [&](const Op& source) {
+          return lifted_.contains(source.get()) &&
+                 std::ranges::count(lifted_.at(source.get()).indices, indices_[k]) > 0;
+        };
+        const bool is_needed = dependents_[k].include(*op) || std::ranges::any_of(slice, has_index) ||
+                               (may_fault && !builder.proves_non_negative(extent - 1));
+        if (!is_needed) continue;
         lifted->second.indices.push_back(indices_[k]);
         copies *= estimate(extent);
       }

@@ -1,0 +1,184 @@
+// Speed is guarded by what the compiler builds and allocates, never by the clock.
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <thread>
+
+#include "backend/cpu/compile.h"
+#include "driver/runnable.h"
+#include "ir/analysis.h"
+#include "runtime/kernel/kernel.h"
+#include "tests/unit/driver/native_support.h"
+
+namespace tdl::driver {
+namespace {
+
+using loops::Instruction;
+using loops::Opcode;
+
+const std::string haswell = "llvm -mtriple=x86_64-linux-gnu -mcpu=haswell";
+
+std::int64_t count(const loops::Block& block, Opcode opcode) {
+  std::int64_t total = 0;
+  loops::walk(block, [&](const Instruction& instruction) { total += instruction.opcode == opcode ? 1 : 0; });
+  return total;
+}
+
+bool scatters(const ir::Function& function) {
+  return ir::contains(prepare_native(function, loops::Machine()).body, ir::Kind::add_to);
+}
+
+/// The gradient of `expression`, in `x` and `w`.
+SizedProgram gradient(const std::string& name, const std::string& parameters, const std::string& expression) {
+  return {name,
+          {{"B", 4}, {"C", 24}, {"K", 32}, {"M", 37}, {"N", 41}},
+          "def f(" + parameters + ") { grad(|x, w| sum(sin(" + expression + ")), wrt=(0, 1))(x, w) }"};
+}
+
+const std::string image_and_filter = "x: f32[B, C, M, N], w: f32[K, C, 3, 3]";
+
+const SizedProgram gathered_gradients[] = {
+    gradient("product", "x: f32[M, K], w: f32[K, N]", "x @ w"),
+    gradient("batched_product", "x: f32[B, M, K], w: f32[K, N]", "x @ w"),
+    gradient("convolution", image_and_filter, "nn.conv2d(x, w, padding=1)"),
+    gradient("strided_convolution", image_and_filter, "nn.conv2d(x, w, stride=2, padding=1)"),
+    gradient("dilated_convolution", image_and_filter, "nn.conv2d(x, w, dilation=2)"),
+    gradient("grouped_convolution", "x: f32[B, 24, M, N], w: f32[32, 6, 3, 3]", "nn.conv2d(x, w, groups=4)"),
+    gradient("slice", "x: f32[M + 3, 2 * N], w: f32[M, N]", "x[1:M + 1, ::2] * w"),
+    gradient("transpose", "x: f32[M, N], w: f32[N, M]", "transpose(x) * w"),
+    gradient("broadcast", "x: f32[M], w: f32[N]", "x[:, none] * w"),
+};
+
+class NativeGradient : public testing::TestWithParam<SizedProgram> {};
+
+TEST_P(NativeGradient, HasNoScatter) {
+  EXPECT_FALSE(scatters(GetParam().fixed()));
+  EXPECT_FALSE(scatters(GetParam().symbolic()));
+}
+
+INSTANTIATE_TEST_SUITE_P(, NativeGradient, testing::ValuesIn(gathered_gradients),
+                         testing::PrintToStringParamName());
+
+TEST(NativeStructure, AnEmbeddingsGradientIsAScatter) {
+  EXPECT_TRUE(scatters(function_of("def f(x: f32[M, N], at: i64[K]) { grad(|x| sum(sin(x[at])))(x) }")));
+}
+
+TEST(NativeStructure, SoftmaxIsOnePassWithOneExp) {
+  const SizedProgram softmax{"", {{"M", 512}, {"N", 384}}, "def f(x: f32[M, N]) { nn.softmax(x) }"};
+  for (const ir::Function& function : {softmax.fixed(), softmax.symbolic()}) {
+    int exps = 0;
+    ir::walk(prepare_native(function, cpu::describe(parse_target(haswell))).body, [&](const ir::Op& op) {
+      exps += op->kind == ir::Kind::primitive && op->primitive() == ir::Primitive::exp ? 1 : 0;
+    });
+    EXPECT_EQ(exps, 1);
+    const loops::Kernel kernel = kernel_for(haswell, function);
+    EXPECT_EQ(count(kernel.body, Opcode::parallel), 1);
+    for (const loops::Type& type : uses_of(ir::Primitive::exp, kernel)) EXPECT_GE(type.lanes, 8);
+  }
+}
+
+/// The most lanes that any innermost loop gives to `multiply_add` in one trip.
+int largest_tile(const loops::Kernel& kernel) {
+  int largest = 0;
+  loops::walk(kernel.body, [&](const Instruction& loop) {
+    if (loop.opcode != Opcode::loop || count(loop.blocks[0], Opcode::loop) > 0) return;
+    int lanes = 0;
+    for (const Instruction& instruction : loop.blocks[0]) {
+      if (instruction.opcode != Opcode::multiply_add) continue;
+      if (const int own = kernel.types[instruction.result].lanes; own > 1) lanes += own;
+    }
+    largest = std::max(largest, lanes);
+  });
+  return largest;
+}
+
+TEST(NativeStructure, AProductsTileFitsTheRegisters) {
+  struct Cpu {
+    std::string target;
+    int lanes;
+    int registers;
+  };
+  const SizedProgram product{
+      "", {{"M", 500}, {"K", 512}, {"N", 512}}, "def f(a: f32[M, K], b: f32[K, N]) { a @ b }"};
+  for (const auto& [target, lanes, registers] :
+       {Cpu{haswell, 8, 16}, Cpu{"llvm -mtriple=x86_64-linux-gnu -mcpu=skylake-avx512", 16, 32},
+        Cpu{"llvm -mtriple=aarch64-linux-gnu", 4, 32}}) {
+    SCOPED_TRACE(target);
+    for (const ir::Function& function : {product.fixed(), product.symbolic()}) {
+      const loops::Kernel kernel = kernel_for(target, function);
+      const int sums = largest_tile(kernel) / lanes;
+      EXPECT_GE(sums, registers / 2);
+      EXPECT_LE(sums, registers - 3) << "the operands need registers too";
+      EXPECT_TRUE(
+          cpu::compile({&kernel, 1}, parse_target(target), cpu::Output::object).starts_with("\177ELF"));
+    }
+  }
+}
+
+Runnable on_one_thread(const ir::Function& function) {
+  return make_runnable(function, parse_target("llvm -threads=1"));
+}
+
+/// What each call adds to a pool that starts empty.
+std::vector<std::int64_t> pool_growth(const Runnable& runnable, const std::vector<Tensor>& arguments,
+                                      int calls) {
+  std::vector<std::int64_t> growth;
+  std::thread([&] {
+    for (int call = 0; call < calls; ++call) {
+      const std::int64_t before = tdl_pool_bytes();
+      runnable(arguments, {});
+      growth.push_back(tdl_pool_bytes() - before);
+    }
+  }).join();
+  return growth;
+}
+
+TEST(NativeMemory, AWarmCallAllocatesNothing) {
+  const SizedProgram recurrence{"", {{"L", 30}, {"B", 50}, {"D", 700}}, R"(
+    def f(w: f32[D], x: f32[L, B, D]) {
+        def loss(w) {
+            var h = zeros((B, D))
+            for t in 0..L { h = nn.softmax(x[t] + h * w) }
+            sum(h ** 2)
+        }
+        grad(loss)(w)
+    })"};
+  for (const ir::Function& function : {recurrence.fixed(), recurrence.symbolic()}) {
+    const auto growth = pool_growth(on_one_thread(function), random_arguments(function, recurrence.sizes), 3);
+    EXPECT_GT(growth[0], 0);
+    EXPECT_EQ(growth[1], 0);
+    EXPECT_EQ(growth[2], 0);
+  }
+}
+
+SizedProgram attention(std::int64_t length) {
+  return {
+      "",
+      {{"N", length}},
+      "def f(q: f32[2, N, 32], k: f32[2, N, 32], v: f32[2, N, 32]) { nn.attention(q, k, v, causal=true) }"};
+}
+
+// For four times the length, a square would be 16 times the memory. The pool rounds up by at most a quarter.
+constexpr std::int64_t short_length = 1024;
+constexpr std::int64_t long_length = 4 * short_length;
+constexpr std::int64_t most_growth = 5;
+
+TEST(NativeMemory, CausalAttentionIsLinearInAFixedLength) {
+  const auto bytes = [](std::int64_t length) {
+    const ir::Function function = attention(length).fixed();
+    return pool_growth(on_one_thread(function), random_arguments(function, {}), 1)[0];
+  };
+  EXPECT_LE(bytes(long_length), most_growth * bytes(short_length));
+}
+
+TEST(NativeMemory, CausalAttentionIsLinearInASymbolicLength) {
+  const ir::Function function = attention(0).symbolic();
+  const Runnable runnable = on_one_thread(function);
+  const auto bytes = [&](std::int64_t length) {
+    return pool_growth(runnable, random_arguments(function, {{"N", length}}), 1)[0];
+  };
+  EXPECT_LE(bytes(long_length), most_growth * bytes(short_length));
+}
+
+}  // namespace
+}  // namespace tdl::driver

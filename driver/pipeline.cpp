@@ -22,7 +22,6 @@ class Passes {
   }
 
   void run(std::string_view name, const std::function<ir::Function(const ir::Function&)>& pass) {
-    
     function_ = pass(function_);
     if (observe_) observe_(name, function_);
   }
@@ -56,7 +55,7 @@ ir::Function prepare_native(const ir::Function& function, const loops::Machine& 
                             const Observer& observe) {
   Passes passes(function, observe);
   const auto run_and_simplify = [&](std::string_view name, auto pass) {
- passes.run(name, pass);
+    passes.run(name, pass);
     passes.run("simplify", ir::simplify);
   };
   const auto run_and_sweep = [&](std::string_view name, auto pass) {
@@ -76,7 +75,8 @@ ir::Function prepare_native(const ir::Function& function, const loops::Machine& 
     run_and_simplify("gather", ir::gather_from_scatter);
   }
   passes.run("layouts", schedule::choose_layouts);
-  run_and_sweep("pack", [&](const ir::Function& nests) { return schedule::pack_contractions(nests, machine); });
+  run_and_sweep("pack",
+                [&](const ir::Function& nests) { return schedule::pack_contractions(nests, machine); });
   run_and_simplify("inline", schedule::inline_producers);
   passes.run("ownership", ir::insert_copies);
   return passes.result();

@@ -126,7 +126,8 @@ Values Builder::emit(Operation operation) {
     if (const Op earlier = find_equal(op, hash)) return results_of(earlier);
     // What has been overwritten can never be reused, and would only lengthen later searches.
     auto& available = scopes_.back().available;
-    if (const auto stale = available.find(hash); stale != available.end() && equivalent(*stale->second, *op)) available.erase(stale);
+    if (const auto stale = available.find(hash); stale != available.end() && equivalent(*stale->second, *op))
+      available.erase(stale);
     available.emplace(hash, op);
   }
   append(op);

@@ -12,20 +12,60 @@ namespace tdl::ir {
 /// fault: integers wrap, and an integer division by zero gives 0 (the front end checks before it).
 enum class Primitive : std::uint8_t {
   // Numbers. Division rounds down. A negative integer exponent gives the power truncated to an integer.
-  add, subtract, multiply, floor_divide, modulo, power, negate, abs, sign,
+  add,
+  subtract,
+  multiply,
+  floor_divide,
+  modulo,
+  power,
+  negate,
+  abs,
+  sign,
   // Any type. NaN propagates.
-  minimum, maximum,
+  minimum,
+  maximum,
   // Floats. `round` takes halves to even. `chain(c, p)` is 0 where c is 0, else c * p.
-  divide, chain, floor, ceil, round, sqrt, exp, expm1, log, log1p, log2, sin, cos, tan, asin, acos, atan,
-  atan2, sinh, cosh, tanh, asinh, acosh, atanh, erf,
+  divide,
+  chain,
+  floor,
+  ceil,
+  round,
+  sqrt,
+  exp,
+  expm1,
+  log,
+  log1p,
+  log2,
+  sin,
+  cos,
+  tan,
+  asin,
+  acos,
+  atan,
+  atan2,
+  sinh,
+  cosh,
+  tanh,
+  asinh,
+  acosh,
+  atanh,
+  erf,
   // Any type, giving a bool.
-  equal, not_equal, less, less_equal,
+  equal,
+  not_equal,
+  less,
+  less_equal,
   // Integers and bools; on bools they are `and`, `or`, `!=` and `not`.
-  bit_and, bit_or, bit_xor, bit_not,
+  bit_and,
+  bit_or,
+  bit_xor,
+  bit_not,
   // Integers. A count outside the type's width shifts everything out; signed types keep their sign.
-  shift_left, shift_right,
+  shift_left,
+  shift_right,
   // select(condition, if_true, if_false), and the conversion to the operation's result type.
-  select, cast,
+  select,
+  cast,
 };
 
 /// The enumerator's name, which is also the prelude's where the prelude has a function for it.
@@ -40,7 +80,12 @@ Scalar evaluate(Primitive primitive, std::span<const Scalar> operands, ElementTy
 
 std::int64_t floor_divide(std::int64_t dividend, std::int64_t divisor);
 
-enum class Reducer : std::uint8_t { sum, product, maximum, minimum };  // on bools, `any` and `all` are the last two
+enum class Reducer : std::uint8_t {
+  sum,
+  product,
+  maximum,
+  minimum
+};  // on bools, `any` and `all` are the last two
 
 Primitive combiner(Reducer reducer);
 Scalar identity(Reducer reducer, ElementType type);

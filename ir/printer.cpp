@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include "ir/analysis.h"
 #include "ir/printer/statements.h"
 #include "ir/rewriter.h"
 #include "ir/transforms/simplify.h"
@@ -31,7 +32,10 @@ class Tidier : public Rewriter {
   Tidier(Builder& target, const Region& body) : Rewriter(target) {
     walk(body, [&](const Op& op) {
       if (op->kind != Kind::read && op->kind != Kind::add_to && op->kind != Kind::update) return;
-      const Sizes& shape = op->operands[0].type().shape;
+      const Value& tensor = op->operands[0];
+      if (op->kind == Kind::read && tensor.op()->kind == Kind::map && would_drop_bound(tensor, op->sizes))
+        return;
+      const Sizes& shape = tensor.type().shape;
       for (std::size_t axis = 0; axis < shape.size(); ++axis) {
         const auto index = op->sizes[axis].variable();
         if (index && index->op()->kind == Kind::bound && index->op()->sizes[1] == shape[axis]) {

@@ -169,7 +169,7 @@ void Builder::loop(Id count, const LoopBody& body, std::string note) {
 
 void Builder::parallel(Id count, Id worthwhile, int threads, const LoopBody& body, std::string note) {
   if (threads == 1) return outline([&] { loop(count, body); }, std::move(note));
- kernel_.uses_threads = true;
+  kernel_.uses_threads = true;
   counted({.opcode = Opcode::parallel,
            .operands = {count, worthwhile},
            .number = threads,

@@ -11,7 +11,7 @@ namespace {
 using namespace ir;
 
 /// What is kept for every trip may take this much memory.
-constexpr double most_bytes = 256 << 20;
+constexpr double most_bytes = 512 << 20;
 
 const Operation* only_reduction(const Region& body) {
   const auto is_reduction = [](const Op& op) { return op->kind == Kind::reduce; };

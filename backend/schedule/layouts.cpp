@@ -31,7 +31,8 @@ std::optional<std::size_t> vector_axis(const Operation& nest, const Value& tenso
   const Sizes& shape = tensor.type().shape;
   Accesses accesses;
   find_accesses(nest.body(), tensor, 1, accesses);
-  // The copy must be paid for by the accesses. Of unknown sizes, only several for each trip can be expected to.
+  // The copy must be paid for by the accesses. Of unknown sizes, only several for each trip can be expected
+  // to.
   const double needed = is_constant(shape) ? estimate(shape) : 4 * estimate(extents_of(nest.body()));
   if (shape.size() < 2 || accesses.count < needed) return std::nullopt;
   const auto is_data = [&](const Size& size) {

@@ -59,7 +59,8 @@ static block* new_block(pool* self, size_t bytes) {
   pooled_bytes += fresh->bytes = (int64_t)bytes;
   /* Large pages spare the address translations of strided and scattered accesses. It is only advice. */
   const size_t skipped = -(uintptr_t)fresh % LARGE_PAGE;
-  if (bytes >= skipped + LARGE_PAGE) madvise((char*)fresh + skipped, (bytes - skipped) / LARGE_PAGE * LARGE_PAGE, MADV_HUGEPAGE);
+  if (bytes >= skipped + LARGE_PAGE)
+    madvise((char*)fresh + skipped, (bytes - skipped) / LARGE_PAGE * LARGE_PAGE, MADV_HUGEPAGE);
   return fresh;
 }
 

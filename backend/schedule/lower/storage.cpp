@@ -28,13 +28,16 @@ bool writes_every_row(const ir::Operation& loop, std::size_t position) {
   const Value& carried = body.parameters[position + 1];
   const ir::Operation& update = *body.results[position].op();
   if (update.kind != Kind::update || update.operands[0] != carried) return false;
-  const auto uses_either = [&](const Op& op) { return op->uses(carried) || op->uses(body.results[position]); };
+  const auto uses_either = [&](const Op& op) {
+    return op->uses(carried) || op->uses(body.results[position]);
+  };
   if (std::ranges::count_if(body.operations, uses_either) != 1) return false;
   const Size trip(body.parameters[0]);
   const Size& trips = ir::extent_of(body.parameters[0]);
   const Sizes& shape = carried.type().shape;
   const std::vector<ir::Slice> where = ir::slices(update);
-  return (shape[0] == trips || shape[0] == ir::maximum(trips, 0)) && !where[0].step && (where[0].start == trip || where[0].start == trips - 1 - trip) &&
+  return (shape[0] == trips || shape[0] == ir::maximum(trips, 0)) && !where[0].step &&
+         (where[0].start == trip || where[0].start == trips - 1 - trip) &&
          update.operands[1].type().shape == Sizes(shape.begin() + 1, shape.end());
 }
 
@@ -124,7 +127,8 @@ bool Lifetimes::is_overwritten(const Value& tensor) const {
     if (!op->uses(tensor)) return true;
     if (op->kind == Kind::copy) return is_overwritten(Value(op));
     const auto operand = std::ranges::find(op->operands, tensor);
-    return op->kind == Kind::for_loop && operand != op->operands.end() && writes_every_row(*op, operand - op->operands.begin());
+    return op->kind == Kind::for_loop && operand != op->operands.end() &&
+           writes_every_row(*op, operand - op->operands.begin());
   });
 }
 

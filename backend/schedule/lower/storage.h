@@ -30,8 +30,8 @@ class Lifetimes {
   /// Whether `origin` may be computed straight into the memory that `occupant` lives in.
   bool may_overwrite(const ir::Value& origin, const ir::Value& occupant) const;
   /// Whether a loop overwrites every element of `tensor` before anything reads one.
- bool is_overwritten(const ir::Value& tensor) const;
-/// Whether the region touches `tensor` only by `read`, so that it need not be dense.
+  bool is_overwritten(const ir::Value& tensor) const;
+  /// Whether the region touches `tensor` only by `read`, so that it need not be dense.
   bool is_only_read(const ir::Value& tensor) const;
 
  private:

@@ -41,8 +41,7 @@ Size TaskLoops::work_of(const ir::Operation& operation) const {
 }
 
 bool TaskLoops::wants_threads(const Size& work) const {
-  return !in_parallel_ &&
-         work.constant().value_or(parallel_work) >= parallel_work;
+  return !in_parallel_ && work.constant().value_or(parallel_work) >= parallel_work;
 }
 
 Size TaskLoops::defer(const Size& extent) { return Size(deferred_.emplace_back(ir::make_index(extent))); }

@@ -17,8 +17,9 @@ class TaskLoops {
 
   explicit TaskLoops(Frame& frame) : frame_(frame) {}
 
-  /// Whether loops that do this much work would be run on threads, here. The number of threads plays no part, so
- /// that it cannot change the order of a sum.
+  /// Whether loops that do this much work would be run on threads, here. The number of threads plays no part,
+  /// so
+  /// that it cannot change the order of a sum.
   bool wants_threads(const Size& work) const;
   bool is_in_parallel() const { return in_parallel_; }
   void emit(const Request& request, const Body& body);

@@ -39,11 +39,11 @@ def cells(row: Row, field: list[str]) -> list[str]:
 
 
 def heading(field: list[str]) -> str:
-    return f"{'ms (compile s)':16}" + "".join(f"{title:>15}" for title in titles(field))
+    return f"{'ms (compile s)':28}" + "".join(f"{title:>15}" for title in titles(field))
 
 
 def line(row: Row, field: list[str]) -> str:
-    return f"{row.name:16}" + "".join(f"{cell:>15}" for cell in cells(row, field))
+    return f"{row.name:28}" + "".join(f"{cell:>15}" for cell in cells(row, field))
 
 
 def summary(rows: list[Row]) -> str:

@@ -4,8 +4,11 @@ MetaSchedule's search is driven from here, in one process, so that a budget of s
 """
 
 import os
+import platform
+import sys
 import time
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -28,6 +31,13 @@ def vector_bits(target: Any) -> int:
     """TVM's own llvm_get_vector_width says 512 for AVX2."""
     features = codegen.llvm_get_cpu_features(target)
     return 512 if "avx512f" in features else 256 if "avx" in features else 128
+
+
+def skip_foreign_intrinsics() -> None:
+    """MetaSchedule would first parse every accelerator's tensor intrinsics, which outlasts a short search."""
+    for family in ["cuda", "rocm", "hexagon", "riscv_cpu", *["arm_cpu"] * (platform.machine() == "x86_64")]:
+        name = f"tvm.s_tir.tensor_intrin.{family}"
+        sys.modules.setdefault(name, ModuleType(name))
 
 
 def open_database(folder: Path) -> Any:
@@ -54,7 +64,8 @@ class Kernel:
         timed = [(float(r.run_secs[0]), r.trace) for r in records if r is not None]
         return min(timed, key=lambda pair: pair[0], default=(float("inf"), None))
 
-    def measure(self, schedules: list[Any], database: Any) -> list[float]:
+    def measure(self, schedules: list[Any], database: Any, deadline: float = float("inf")) -> list[float]:
+        """Times and records the schedules in order, and starts no second one after the deadline."""
         generator = np.random.default_rng(0)
         # Integers come out as 0, which is a valid index.
         arrays = [generator.random([int(n) for n in p.shape]).astype(str(p.dtype)) for p in self.parameters]
@@ -70,13 +81,15 @@ class Kernel:
             database.commit_tuning_record(
                 record(schedule.trace, workload, times[-1:], self.target, self.parameters)
             )
+            if time.perf_counter() > deadline:
+                break
         return times
 
     def schedule_by_hand(self) -> None:
         lanes = vector_bits(self.target) // tvm.DataType(self.parameters[-1].dtype).bits
         self.measure(list(tvm_schedules.candidates(self.module, lanes)), self.by_hand)
 
-    def take_turn(self) -> float:
+    def take_turn(self, seconds_left: float) -> float:
         """Returns the seconds that it searched."""
         if self.search is None:
             strategy = meta_schedule.search_strategy.EvolutionarySearch(
@@ -90,7 +103,8 @@ class Kernel:
         self.turns += 1
         start = time.perf_counter()
         if candidates := list(self.search.generate_measure_candidates() or []):
-            times = self.measure([c.sch for c in candidates], self.by_search)
+            times = self.measure([c.sch for c in candidates], self.by_search, start + seconds_left)
+            candidates = candidates[: len(times)]
             results = [meta_schedule.runner.RunnerResult([t], None) for t in times]
             self.search.notify_runner_results(candidates, results)
             self.cost_model.update(self.search, candidates, results)
@@ -99,9 +113,11 @@ class Kernel:
 
 def search(kernels: list[Kernel], ledger: Path, budget: float) -> None:
     """Spends what earlier runs have left of the budget, most of it on the slowest kernels."""
+    skip_foreign_intrinsics()
     spent = float(ledger.read_text()) if ledger.exists() else 0.0
     while spent < budget:
-        spent += max(kernels, key=lambda k: k.best()[0] * k.calls / (1 + k.turns)).take_turn()
+        neediest = max(kernels, key=lambda k: k.best()[0] * k.calls / (1 + k.turns))
+        spent += neediest.take_turn(budget - spent)
         ledger.write_text(str(spent))
 
 

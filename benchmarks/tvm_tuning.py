@@ -5,8 +5,10 @@ MetaSchedule's search is driven from here, in one process, so that a budget of s
 
 import os
 import platform
+import signal
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -20,6 +22,7 @@ from tvm.target import codegen
 
 TRIALS_A_TURN = 8
 SECONDS_A_TRIAL = 0.02
+MOST_SECONDS_A_TRIAL = 3
 
 
 def host_target() -> Any:
@@ -38,6 +41,21 @@ def skip_foreign_intrinsics() -> None:
     for family in ["cuda", "rocm", "hexagon", "riscv_cpu", *["arm_cpu"] * (platform.machine() == "x86_64")]:
         name = f"tvm.s_tir.tensor_intrin.{family}"
         sys.modules.setdefault(name, ModuleType(name))
+
+
+def is_quick(schedule: Any, target: Any, parameters: list[Any]) -> bool:
+    """Some candidates run for minutes, and only a process of its own can be stopped."""
+    if child := os.fork():
+        return os.waitpid(child, 0)[1] == 0
+    try:
+        signal.setitimer(signal.ITIMER_REAL, MOST_SECONDS_A_TRIAL)
+        main = tvm.tirx.build(schedule.mod, target).get_function("main")
+        tensors = [tvm.runtime.tensor(np.zeros([int(n) for n in p.shape], str(p.dtype))) for p in parameters]
+        # A new thread gets a new pool of workers; the inherited pool has lost its own.
+        ThreadPoolExecutor().submit(main, *tensors).result()
+        os._exit(0)
+    finally:
+        os._exit(1)
 
 
 def open_database(folder: Path) -> Any:
@@ -102,7 +120,8 @@ class Kernel:
             self.search.pre_tuning(10**6, TRIALS_A_TURN, database=self.by_search, cost_model=self.cost_model)
         self.turns += 1
         start = time.perf_counter()
-        if candidates := list(self.search.generate_measure_candidates() or []):
+        proposed = self.search.generate_measure_candidates() or []
+        if candidates := [c for c in proposed if is_quick(c.sch, self.target, self.parameters)]:
             times = self.measure([c.sch for c in candidates], self.by_search, start + seconds_left)
             candidates = candidates[: len(times)]
             results = [meta_schedule.runner.RunnerResult([t], None) for t in times]

@@ -230,7 +230,9 @@ class Cluster {
         if (index != member.index && (member.crosses || !read->uses(index)))
           reuse *= estimate(extent_of(index));
       }
-      least = std::max(least, enough_reuse / reuse);
+      // A few rows are better kept on one thread through all the nests than shared out anew for each.
+      const bool is_thin = !member.crosses && estimate(extent_of(member.index)) * reuse <= 32;
+      least = std::max(least, (is_thin ? 8 : enough_reuse) / reuse);
     }
     return least;
   }

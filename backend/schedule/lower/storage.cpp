@@ -132,6 +132,32 @@ bool Lifetimes::is_overwritten(const Value& tensor) const {
   });
 }
 
+bool Lifetimes::may_fill_early(const Op& update) const {
+  const Value& tensor = update->operands[0];
+  const Value& elements = update->operands[1];
+  if (elements.op()->kind != Kind::map || !step_of(elements) || step_of(tensor)) return false;
+  const auto is_known_at_start = [&](const Value& value) { return value == elements || !step_of(value); };
+  const auto touches_tensor = [&](const Op& op) {
+    return std::ranges::any_of(op->free_values, [&](const Value& value) {
+      return !value.is_scalar() && origins_.of(value) == origins_.of(tensor);
+    });
+  };
+  bool only_read = true;
+  for_each_use(
+      region_, [&](const Value& value) { return value == elements; },
+      [&](const ir::Operation* use) {
+        only_read &= use == update.get() || (use != nullptr && use->kind == Kind::read);
+      });
+  // A check before the update may be what keeps the slice inside the tensor.
+  const auto may_fail = [](const Op& op) { return op->kind == Kind::check; };
+  bool has_known_shape = true;
+  for (const Size& size : elements.type().shape)
+    size.for_each_value([&](const Value& value) { has_known_shape &= !step_of(value); });
+  return only_read && has_known_shape && std::ranges::all_of(update->free_values, is_known_at_start) &&
+         std::ranges::count_if(region_.operations, touches_tensor) == 1 &&
+         std::ranges::none_of(region_.operations, may_fail);
+}
+
 bool Lifetimes::is_only_read(const Value& tensor) const {
   bool only_read = true;
   for_each_use(

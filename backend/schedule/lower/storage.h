@@ -31,6 +31,8 @@ class Lifetimes {
   bool may_overwrite(const ir::Value& origin, const ir::Value& occupant) const;
   /// Whether a loop overwrites every element of `tensor` before anything reads one.
   bool is_overwritten(const ir::Value& tensor) const;
+  /// Whether the new elements of `update` may be computed straight into their slice, ahead of it.
+  bool may_fill_early(const ir::Op& update) const;
   /// Whether the region touches `tensor` only by `read`, so that it need not be dense.
   bool is_only_read(const ir::Value& tensor) const;
 

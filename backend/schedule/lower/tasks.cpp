@@ -11,6 +11,8 @@ namespace {
 constexpr std::int64_t parallel_work = 200'000;
 /// With fewer tasks than this, the threads are better used inside each.
 constexpr std::int64_t few_tasks = 4;
+/// But work shorter than this is better not interrupted to deal it out again.
+constexpr std::int64_t long_work = 16'000'000;
 constexpr std::int64_t many_tasks = 512;
 constexpr double largest_work = 1e12;
 
@@ -76,7 +78,8 @@ void TaskLoops::emit(const Request& request, const Body& body) {
   }
   loops::Builder& code = frame_.code;
   if (wants_threads(work) &&
-      tasks.constant().value_or(few_tasks) >= (request.has_inner_tasks ? few_tasks : 2)) {
+      tasks.constant().value_or(few_tasks) >=
+          (request.has_inner_tasks && work.constant().value_or(long_work) >= long_work ? few_tasks : 2)) {
     const Id worthwhile = frame_.is_non_negative(work - parallel_work, frame_.rows[0]);
     in_parallel_ = true;
     code.parallel(

@@ -61,6 +61,12 @@ void TensorLowering::lower_step(const Step& step) {
 
 void TensorLowering::place(const ir::Region& region, const std::vector<Destination>& destinations) {
   const Lifetimes& lifetimes = scope_->lifetimes;
+  for (const Op& op : region.operations) {
+    if (op->kind != Kind::update || !lifetimes.may_fill_early(op)) continue;
+    const Buffer slice = slice_of(*op);
+    if (slice.is_dense() && scope_->placed.emplace(op->operands[1], slice).second)
+      filled_early_.insert(op.get());
+  }
   for (std::size_t k = 0; k < destinations.size(); ++k) {
     const auto& [buffer, occupant] = destinations[k];
     const Value& result = region.results[k];
@@ -77,6 +83,18 @@ void TensorLowering::place(const ir::Region& region, const std::vector<Destinati
       if (!buffer->combine || is_alone) scope_->placed.emplace(origin, *buffer);
     }
   }
+}
+
+Buffer TensorLowering::slice_of(const ir::Operation& update) const {
+  Buffer slice = frame.buffers.at(update.operands[0]);
+  const Sizes counts = frame.resolve(update.operands[1].type().shape);
+  std::size_t axis = 0;
+  for (const auto& [start, step] : ir::slices(update)) {
+    slice = slice.along(axis, frame.resolve(start), step ? std::optional(counts[axis]) : std::nullopt,
+                        frame.resolve(step.value_or(1)));
+    if (step) ++axis;
+  }
+  return slice;
 }
 
 Buffer TensorLowering::allocate(const ir::Type& type, const Location& location, std::size_t last_step) {
@@ -154,7 +172,8 @@ void TensorLowering::move_results(const ir::Region& region, const std::vector<De
     Buffer source = frame.buffers.at(result);
     if (source.starts_at(*destinations[k].buffer)) continue;
     const auto is_overwritten = [&](const Destination& other) {
-      return other.occupant && other.buffer->starts_at(source);
+      return other.occupant && other.buffer->pointer == source.pointer &&
+             !frame.buffers.at(region.results[&other - destinations.data()]).starts_at(*other.buffer);
     };
     if (std::ranges::any_of(destinations, is_overwritten)) {
       source = scratch({result.element(), source.shape}, result.op()->location);
@@ -254,15 +273,9 @@ void TensorLowering::lower_operation(const Op& op) {
       return;
     }
     case Kind::update: {
-      Buffer slice = frame.buffers[result] = frame.buffers.at(op->operands[0]);
-      const Sizes counts = frame.resolve(op->operands[1].type().shape);
-      std::size_t axis = 0;
-      for (const auto& [start, step] : ir::slices(*op)) {
-        slice = slice.along(axis, frame.resolve(start), step ? std::optional(counts[axis]) : std::nullopt,
-                            frame.resolve(step.value_or(1)));
-        if (step) ++axis;
-      }
-      return move(op->operands[1], slice);
+      frame.buffers[result] = frame.buffers.at(op->operands[0]);
+      if (filled_early_.erase(op.get()) > 0) return;
+      return move(op->operands[1], slice_of(*op));
     }
     case Kind::map: {
       std::vector<Buffer> destinations;

@@ -1,4 +1,6 @@
 #pragma once
+#include <unordered_set>
+
 #include "backend/schedule/lower/storage.h"
 #include "backend/schedule/lower/tasks.h"
 
@@ -43,6 +45,7 @@ class TensorLowering {
   };
 
   void place(const ir::Region& region, const std::vector<Destination>& destinations);
+  Buffer slice_of(const ir::Operation& update) const;
   void move_results(const ir::Region& region, const std::vector<Destination>& destinations);
   void move(const Value& value, const Buffer& destination);
   void copy(const Buffer& source, const Buffer& destination);
@@ -53,6 +56,7 @@ class TensorLowering {
   void lower_control(const Op& op);
 
   bool times_kernels_;
+  std::unordered_set<const ir::Operation*> filled_early_;  // updates whose elements are made in place
   Scope* scope_ = nullptr;
   std::int64_t stack_bytes_ = 0;
 };

@@ -74,8 +74,10 @@ std::optional<Value> copied_tensor(const Region& body) {
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
     if (shape[axis] == 1 && !has_bound(read->sizes[axis])) continue;
     if (index == indices.end() || extent_of(*index) != shape[axis] ||
-        read->sizes[axis].variable() != *index++)
+        read->sizes[axis].variable() != *index) {
       return std::nullopt;
+    }
+    ++index;
   }
   return index == indices.end() ? std::optional(read->operands[0]) : std::nullopt;
 }

@@ -87,7 +87,8 @@ def chart(rows: list[Row], peers: list[str]) -> str:
     for position, peer in enumerate(peers):
         parts += [marker(22 + 130 * position, 50, peer), text(34 + 130 * position, 50, TITLES[peer])]
     parts.append(text(width - 16, top - 14, "fastest peer", "end"))
-    for ratio in (2.0**power for power in range(lowest, highest + 1)):
+    tick_step = math.ceil((highest - lowest) / 10)
+    for ratio in (2.0**power for power in range(lowest, highest + 1) if power % tick_step == 0):
         parts.append(
             f'<path d="M{place(ratio):.1f} {top}V{bottom}" stroke="{"#222" if ratio == 1 else "#ddd"}"/>'
         )

@@ -37,6 +37,16 @@ class Terminal {
     ASSERT_EQ(write(master_, keys.data(), keys.size()), std::ssize(keys));
   }
 
+  /// libedit notices a signal only inside its read, which starts a moment after the prompt shows.
+  void wait_until_reading() const {
+    for (int tries = 0; tries < 30'000; ++tries) {
+      std::string status;
+      std::getline(std::ifstream("/proc/" + std::to_string(process_) + "/stat"), status);
+      if (status.find(") S ") != std::string::npos) return;
+      usleep(1000);
+    }
+  }
+
   /// Waits until `text` appears after what has been seen so far.
   ::testing::AssertionResult shows(const std::string& text) {
     constexpr int patience_ms = 30'000;
@@ -138,6 +148,7 @@ TEST_F(Repl, CtrlCKeepsEveryBinding) {
     Terminal terminal(script("exec tdl repl --target " + target));
     EXPECT_TRUE(terminal.answers("var x = f32([1, 2]); x\r", "[1.0, 2.0]"));
     EXPECT_TRUE(terminal.answers("(unfinished\r", "...>"));
+    terminal.wait_until_reading();
     terminal.type("\003");
     EXPECT_TRUE(terminal.answers("x[0] = 9; print(6 * 7); while x[1] > 0 { x[1] = sqrt(x[1] + 1) }\r", "42"));
     if (target == "interp") {

@@ -7,7 +7,8 @@
 namespace tdl::ir {
 namespace {
 
-constexpr std::int64_t typical_size = 256;
+constexpr std::int64_t typical_size = 256;  // of an integer from data
+
 constexpr double typical_trips = 32;  // of a loop whose length comes from data
 
 }  // namespace
@@ -16,7 +17,8 @@ double estimate(const Size& size) {
   bool from_data = false;
   const std::int64_t guess = size.evaluate([&](const Value& value) {
     if (is_index(value)) return static_cast<std::int64_t>(estimate(extent_of(value))) / 2;
-    from_data = from_data || value.op()->kind != Kind::size_variable;
+    if (value.op()->kind == Kind::size_variable) return value.op()->sizes[1].offset();
+    from_data = true;
     return typical_size;
   });
   return std::max(static_cast<double>(guess), from_data ? typical_trips : 1);
@@ -34,6 +36,26 @@ double estimate_bytes(const Type& type) {
 
 bool is_constant(const Sizes& sizes) {
   return std::ranges::all_of(sizes, [](const Size& size) { return size.constant().has_value(); });
+}
+
+bool is_known_outside(const Size& size, const Operation& operation, const Values& indices) {
+  bool known = true;
+  size.for_each_value([&](const Value& value) {
+    known = known && (operation.uses(value) || std::ranges::count(indices, value) > 0);
+  });
+  return known;
+}
+
+bool is_known_outside(const Sizes& sizes, const Operation& operation, const Values& indices) {
+  return std::ranges::all_of(sizes,
+                             [&](const Size& size) { return is_known_outside(size, operation, indices); });
+}
+
+bool is_computed_inside(const Size& size, const Operation& operation) {
+  bool found = false;
+  size.for_each_value(
+      [&](const Value& value) { found = found || (!is_index(value) && !operation.uses(value)); });
+  return found;
 }
 
 double estimate_work(const Operation& operation) {
@@ -92,10 +114,7 @@ Sizes range_limits(const Operation& reduction) {
     return {};
   }
   const auto is_limit = [&](const Size& size) {
-    bool is_outer = is_free_of_data(size);
-    size.for_each_value(
-        [&](const Value& value) { is_outer = is_outer && (is_index(value) || reduction.uses(value)); });
-    return is_outer &&
+    return is_free_of_data(size) && !is_computed_inside(size, reduction) &&
            std::abs(size.coefficient_of(body.parameters[0]).value_or(0).constant().value_or(0)) == 1;
   };
   return std::ranges::all_of(limits, is_limit) ? limits : Sizes{};

@@ -11,6 +11,12 @@ double estimate(const Sizes& sizes);
 double estimate_bytes(const Type& type);
 bool is_constant(const Sizes& sizes);
 
+/// Whether the sizes are known before `operation` runs, once `indices` are given.
+bool is_known_outside(const Size& size, const Operation& operation, const Values& indices = {});
+bool is_known_outside(const Sizes& sizes, const Operation& operation, const Values& indices = {});
+/// Whether `size` holds a value that `operation` computes, and not only indices and outer values.
+bool is_computed_inside(const Size& size, const Operation& operation);
+
 /// About how many additions one evaluation costs.
 double estimate_work(const Operation& operation);
 double estimate_work(const Region& region);

@@ -84,8 +84,8 @@ Value make_parameter(Type type, const std::string& name) {
   return make_region_parameter(Kind::parameter, {}, std::move(type), name);
 }
 
-Value make_size_variable(const std::string& name, std::int64_t least) {
-  return make_region_parameter(Kind::size_variable, {least}, {ElementType::i64}, name);
+Value make_size_variable(const std::string& name, std::int64_t least, std::int64_t typical) {
+  return make_region_parameter(Kind::size_variable, {least, typical}, {ElementType::i64}, name);
 }
 
 Value make_index(Size extent, const std::string& name) {

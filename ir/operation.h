@@ -43,7 +43,7 @@ std::string to_string(const Type& type);
 enum class Kind : std::uint8_t {
   // Parameters of regions.
   parameter,
-  size_variable,  // an i64 parameter of the function that is at least sizes[0], a constant
+  size_variable,  // an i64 parameter of the function: at least sizes[0], and guessed to be sizes[1]
   index,          // a loop's index, in 0..sizes[0]
 
   // Floating values.
@@ -151,7 +151,8 @@ struct Operation {
 Op finish(Operation operation);
 
 Value make_parameter(Type type, const std::string& name = "");
-Value make_size_variable(const std::string& name, std::int64_t least = 0);
+/// `typical` weighs choices, and never affects a result.
+Value make_size_variable(const std::string& name, std::int64_t least = 0, std::int64_t typical = 256);
 Value make_index(Size extent, const std::string& name = "");
 Values make_indices(const Sizes& extents);
 Value make_accumulator(Type type, const std::string& name = "");

@@ -94,15 +94,8 @@ class LoopSplitter : public Rewriter {
     return type;
   }
 
-  bool is_invariant(const Sizes& sizes) const {
-    bool invariant = true;
-    for (const Size& size : sizes)
-      size.for_each_value([&](const Value& value) { invariant = invariant && loop_.uses(value); });
-    return invariant;
-  }
-
   bool can_be_kept(const Type& type) const {
-    return is_invariant(type.shape) && estimate_bytes(for_each_trip(type)) <= most_bytes;
+    return is_known_outside(type.shape, loop_) && estimate_bytes(for_each_trip(type)) <= most_bytes;
   }
 
   bool can_go_before(const Operation& map) const {
@@ -137,7 +130,8 @@ class LoopSplitter : public Rewriter {
       });
       return !is_local(value) || (!value.is_scalar() && !is_overwritten && can_be_kept(value.type()));
     };
-    return is_invariant(extents_of(body)) && is_invariant(extents_of(reduction->body())) &&
+    return is_known_outside(extents_of(body), loop_) &&
+           is_known_outside(extents_of(reduction->body()), loop_) &&
            std::ranges::all_of(
                addition.free_values,
                [&](const Value& v) { return v == addition.operands[1] || is_same_each_trip(v); }) &&

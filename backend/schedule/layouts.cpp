@@ -35,12 +35,6 @@ std::optional<std::size_t> vector_axis(const Operation& nest, const Value& tenso
   // to.
   const double needed = is_constant(shape) ? estimate(shape) : 4 * estimate(extents_of(nest.body()));
   if (shape.size() < 2 || accesses.count < needed) return std::nullopt;
-  const auto is_data = [&](const Size& size) {
-    bool found = false;
-    size.for_each_value(
-        [&](const Value& value) { found = found || (!is_index(value) && !nest.uses(value)); });
-    return found;
-  };
   for (std::size_t axis = shape.size() - 1; axis-- > 0;) {
     const auto index = accesses.operations[0]->sizes[axis].variable();
     if (!index || std::ranges::count(nest.body().parameters, *index) == 0 || estimate(shape[axis]) < 8)
@@ -49,7 +43,8 @@ std::optional<std::size_t> vector_axis(const Operation& nest, const Value& tenso
     const auto is_uniform_elsewhere = [&](const Op& access) {
       Sizes others = access->sizes;
       others.erase(others.begin() + static_cast<std::ptrdiff_t>(axis));
-      return access->sizes[axis].variable() == index && is_data(others.back()) && !of_index.include(others);
+      return access->sizes[axis].variable() == index && is_computed_inside(others.back(), nest) &&
+             !of_index.include(others);
     };
     if (std::ranges::all_of(accesses.operations, is_uniform_elsewhere)) return axis;
   }

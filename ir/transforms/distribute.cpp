@@ -43,10 +43,8 @@ bool has_affine_addition(const Operation& nest) {
   bool found = false;
   walk(nest.body(), [&](const Op& op) {
     if (op->kind != Kind::add_to) return;
-    bool is_affine = true;
-    for (const Size& size : op->sizes)
-      size.for_each_value([&](const Value& v) { is_affine &= is_index(v) || nest.uses(v); });
-    found = found || is_affine;
+    found = found ||
+            std::ranges::none_of(op->sizes, [&](const Size& size) { return is_computed_inside(size, nest); });
   });
   return found;
 }
@@ -70,7 +68,7 @@ class Splitter : public Rewriter {
            (inner.kind == Kind::map || (inner.kind == Kind::reduce && inner.reducer() == nest_.reducer())) &&
            std::ranges::all_of(body_.results,
                                [&](const Value& result) { return result.op().get() == &inner; }) &&
-           is_rectangular(extents_of(inner.body()));
+           is_known_outside(extents_of(inner.body()), nest_);
   }
 
   Values flatten() {
@@ -120,7 +118,8 @@ class Splitter : public Rewriter {
         copies *= estimate(extent);
       }
       for (const Type& type : op->types) {
-        if (!is_rectangular(type.shape) || copies * estimate_bytes(type) > 64 * own_bytes) return false;
+        if (!is_known_outside(type.shape, nest_) || copies * estimate_bytes(type) > 64 * own_bytes)
+          return false;
       }
     }
     return true;
@@ -147,13 +146,6 @@ class Splitter : public Rewriter {
     Values indices;
     Values results;
   };
-
-  bool is_rectangular(const Sizes& sizes) const {
-    bool outer = true;
-    for (const Size& size : sizes)
-      size.for_each_value([&](const Value& value) { outer = outer && nest_.uses(value); });
-    return outer;
-  }
 
   /// What `user` needs of the body, as far back as the lifted operations.
   std::vector<Op> light_slice(const Operation& user) const {

@@ -41,16 +41,9 @@ struct Site {
   }
 };
 
-bool is_made_of_outer_values(const Size& size, const Operation& nest, const Values& indices = {}) {
-  bool outer = true;
-  size.for_each_value(
-      [&](const Value& value) { outer &= nest.uses(value) || std::ranges::count(indices, value) > 0; });
-  return outer;
-}
-
 void find_sites(const Operation& nest, const Region& region, Site way, std::vector<Site>& sites) {
   for (const Value& index : indices_of(region)) {
-    if (!is_made_of_outer_values(extent_of(index), nest)) return;
+    if (!is_known_outside(extent_of(index), nest)) return;
     way.indices.push_back(index);
   }
   way.path.push_back({&region, nullptr});
@@ -88,7 +81,7 @@ std::optional<double> term_work(const Site& site) {
 bool solve(const Operation& nest, Site& site) {
   const Operation& addition = site.addition();
   const Sizes& shape = addition.operands[0].type().shape;
-  const auto is_data = [&](const Size& size) { return !is_made_of_outer_values(size, nest, site.indices); };
+  const auto is_data = [&](const Size& size) { return !is_known_outside(size, nest, site.indices); };
   const auto depends = [&](const Size& size, const Value& index) {
     return is_data(size) ? Dependents(nest.body(), {index}).include(size) : size.depends_on(index);
   };
@@ -205,9 +198,7 @@ class Gatherer : public Rewriter {
   }
 
   static bool is_affine(const Site& site, const Operation& nest) {
-    return std::ranges::all_of(site.addition().sizes, [&](const Size& size) {
-      return is_made_of_outer_values(size, nest, site.indices);
-    });
+    return is_known_outside(site.addition().sizes, nest, site.indices);
   }
 
   /// A map costs the whole tensor, which is free only if the site, or filling the tensor, costs as much.

@@ -261,10 +261,8 @@ Values independent_indices(const ir::Operation& accumulate) {
   Values independent;
   for (const Value& index : ir::indices_of(body)) {
     const auto names_index = [&](const Size& position) {
-      bool of_outer_values = true;
-      position.for_each_value(
-          [&](const Value& value) { of_outer_values &= value == index || accumulate.uses(value); });
-      return of_outer_values && position.coefficient_of(index).value_or(0).constant().value_or(0) != 0;
+      return ir::is_known_outside(position, accumulate, {index}) &&
+             position.coefficient_of(index).value_or(0).constant().value_or(0) != 0;
     };
     const auto is_separated = [&](const auto& entry) {
       const std::vector<Op>& sites = entry.second;

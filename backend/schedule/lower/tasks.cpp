@@ -26,9 +26,9 @@ Size work_in(const ir::Operation& operation, const ir::Operation& outermost) {
     Size trip = 1;
     for (const Op& op : region.operations) trip = trip + work_in(*op, outermost);
     for (const Size& extent : ir::extents_of(region)) {
-      bool is_known = true;
-      extent.for_each_value([&](const Value& value) { is_known = is_known && outermost.uses(value); });
-      trip = trip * (is_known ? extent : Size(static_cast<std::int64_t>(ir::estimate(extent))));
+      trip = trip * (ir::is_known_outside(extent, outermost)
+                         ? extent
+                         : Size(static_cast<std::int64_t>(ir::estimate(extent))));
     }
     work = work + trip;
   }

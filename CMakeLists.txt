@@ -18,4 +18,8 @@ add_subdirectory(backend)
 
 add_subdirectory(driver)
 add_subdirectory(cli)
-add_subdirectory(tests)
+if(BUILD_TESTING)
+  add_subdirectory(tests)
+endif()
+
+include(cmake/install.cmake)

@@ -13,6 +13,7 @@
 #include "driver/compile.h"
 #include "driver/programs.h"
 #include "driver/runnable.h"
+#include "driver/targets.h"
 #include "runtime/effects.h"
 #include "runtime/file_system.h"
 #include "runtime/files.h"
@@ -20,6 +21,8 @@
 
 namespace tdl::cli {
 namespace {
+
+constexpr const char* any_target = "llvm (the default), cuda or interp; see `tdl targets`";
 
 /// An Error from `parse` is a mistake in the call.
 template <typename Parse>
@@ -131,6 +134,13 @@ int bench(const Invocation& call) {
   return exit_status::success;
 }
 
+int targets(const Invocation& call) {
+  runtime::standard_output().write(call.operands.empty()
+                                       ? driver::describe_targets()
+                                       : parse_option(call.operands[0], driver::canonical_target) + "\n");
+  return exit_status::success;
+}
+
 int repl(const Invocation& call) {
   return run_repl(parse_option(call.one("target", "interp"), driver::runnable_target),
                   call.operands.empty() ? "" : call.operands[0]);
@@ -151,7 +161,7 @@ const std::vector<Command>& commands() {
       {"repl",
        {"[FILE]"},
        false,
-       {{"target", "T", "interp (the default), or llvm for native code"}},
+       {{"target", "T", "interp (the default), llvm or cuda; see `tdl targets`"}},
        "Start the REPL, as `tdl` alone does",
        "FILE is loaded first. Type :help at the prompt for its commands.",
        "tdl repl model.tdl --target llvm\n  echo 'grad(sin)(0.0)' | tdl",
@@ -160,7 +170,7 @@ const std::vector<Command>& commands() {
        {"FILE", "[FUNC]"},
        true,
        {{"output,o", "OUT", "write the result to a data file instead of printing it"},
-        {"target", "T", "llvm (the default), or interp for the reference interpreter"}},
+        {"target", "T", any_target}},
        "Run a function",
        "FUNC is `main` by default. A VALUE is a TDL literal, or else a data file:\n"
        ".npy, .npz, .safetensors, .csv, .tsv or IDX.",
@@ -195,7 +205,7 @@ const std::vector<Command>& commands() {
        {"FILE"},
        false,
        {{"output,o", "OUT", "libNAME.so or libNAME.a (default: FILE's name, as a .so)"},
-        {"target", "T", "llvm, with any of -mcpu= -mattr= -mtriple= -threads="},
+        {"target", "T", "llvm (the default) or cuda, with options; see `tdl targets`"},
         {"size", "N=128", "fix a size variable; may be repeated", true},
         {"emit", "STAGE", "print ir, loops, llvm or asm instead, or write it to OUT"}},
        "Build a C library of every `export def`",
@@ -207,12 +217,20 @@ const std::vector<Command>& commands() {
       {"bench",
        {"FILE", "FUNC"},
        true,
-       {{"profile", nullptr, "also time each kernel"}, {"target", "T", "llvm (the default), or interp"}},
+       {{"profile", nullptr, "also time each kernel"}, {"target", "T", any_target}},
        "Time a function",
        "NAME may be a size variable. Floats that are not given are random; integers must be\n"
        "given. Effects are not performed.",
        "tdl bench model.tdl predict B=128 --profile",
        bench},
+      {"targets",
+       {"[TARGET]"},
+       false,
+       {},
+       "List the targets and describe this machine",
+       "Given a TARGET in any spelling, it checks it and prints its canonical form.",
+       "tdl targets\n  tdl targets nvidia/nvidia-h100",
+       targets},
   };
   return all;
 }

@@ -14,7 +14,7 @@ function(tdl_component name)
   target_link_libraries(tdl_${name} PUBLIC ${arg_USES})
 
   file(GLOB tests CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tests/unit/${name}/*.cpp)
-  if(tests)
+  if(tests AND BUILD_TESTING)
     add_executable(${name}_test ${tests})
     target_compile_options(${name}_test PRIVATE ${TDL_COMPILE_OPTIONS} -O0)
     target_link_libraries(${name}_test PRIVATE tdl_${name} ${arg_TESTS_USE} GTest::gtest_main)

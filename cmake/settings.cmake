@@ -25,5 +25,9 @@ if(EXISTS ${LLVM_TOOLS_BINARY_DIR}/ld.lld)
 endif()
 
 find_package(fmt REQUIRED)
-find_package(GTest REQUIRED)
-enable_testing()
+
+option(BUILD_TESTING "Build the tests, which need GoogleTest" ON)
+if(BUILD_TESTING)
+  find_package(GTest REQUIRED)
+  enable_testing()
+endif()

@@ -83,7 +83,8 @@ Target library_target(const std::string& text) {
   Target target = parse_target(text);
   if (target.kind == Target::Kind::interp)
     throw Error("the interpreter makes no library; use --target llvm, or `tdl run`");
-  cpu::describe(target);
+  cpu::check(target);
+  if (target.kind == Target::Kind::cuda) throw Error("this build has no GPU back end");
   return target;
 }
 

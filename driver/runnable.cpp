@@ -9,9 +9,9 @@ namespace tdl::driver {
 
 Target runnable_target(const std::string& text) {
   Target target = parse_target(text);
-  if (!target.triple.empty())
-    throw Error("-mtriple is for `tdl compile`; code that runs here is built for this machine");
-  if (!target.cpu.empty() || !target.features.empty()) cpu::describe(target);
+  cpu::check(target);
+  if (cpu::is_foreign(target)) cpu::require_this_machine(target);
+  if (target.kind == Target::Kind::cuda) throw Error("this build has no GPU back end");
   return target;
 }
 

@@ -17,6 +17,7 @@
 
 #include "backend/codegen/emit.h"
 #include "backend/cpu/optimise.h"
+#include "base/text.h"
 
 namespace tdl::cpu {
 namespace {
@@ -32,7 +33,7 @@ void register_architectures() {
   LLVMInitializeAArch64AsmPrinter();
 }
 
-bool is_this_machine(const Target& target) { return target.triple.empty() && target.cpu.empty(); }
+bool is_this_machine(const Target& target) { return target.triple.empty() && target.cpus.empty(); }
 
 [[noreturn]] void refuse_unknown(std::string_view what, llvm::StringRef name, const auto& known) {
   const auto nearest =
@@ -42,8 +43,8 @@ bool is_this_machine(const Target& target) { return target.triple.empty() && tar
 }
 
 void check_names(const llvm::MCSubtargetInfo& generic, const Target& target) {
-  if (!target.cpu.empty() && !generic.isCPUStringValid(target.cpu)) {
-    refuse_unknown("CPU", target.cpu, generic.getAllProcessorDescriptions());
+  for (const std::string& cpu : target.cpus) {
+    if (!generic.isCPUStringValid(cpu)) refuse_unknown("CPU", cpu, generic.getAllProcessorDescriptions());
   }
   llvm::SmallVector<llvm::StringRef> features;
   llvm::StringRef(target.features).split(features, ',', -1, false);
@@ -56,22 +57,24 @@ void check_names(const llvm::MCSubtargetInfo& generic, const Target& target) {
   }
 }
 
-std::unique_ptr<llvm::TargetMachine> make_machine(const Target& target) {
+/// For the first of the target's CPUs.
+std::unique_ptr<llvm::TargetMachine> make_first_machine(const Target& target) {
   static std::once_flag registered;
   std::call_once(registered, register_architectures);
   const llvm::Triple triple(
       llvm::Triple::normalize(target.triple.empty() ? llvm::sys::getProcessTriple() : target.triple));
   std::string problem;
   const llvm::Target* architecture = llvm::TargetRegistry::lookupTarget(triple.str(), problem);
-  if (architecture == nullptr || !triple.isArch64Bit() || !triple.isLittleEndian()) {
-    throw Error(
-        fmt::format("cannot compile for `{}`: the architecture must be x86_64 or aarch64", target.triple));
+  if (architecture == nullptr || !triple.isArch64Bit() || !triple.isLittleEndian() ||
+      !triple.isOSBinFormatELF()) {
+    throw Error(fmt::format("cannot compile for `{}`: the platform must be Linux on x86_64 or aarch64",
+                            target.triple));
   }
   check_names(
       *std::unique_ptr<llvm::MCSubtargetInfo>(architecture->createMCSubtargetInfo(triple.str(), "", "")),
       target);
 
-  std::string cpu = !target.cpu.empty() ? target.cpu : triple.isX86() ? "x86-64" : "generic";
+  std::string cpu = !target.cpus.empty() ? target.cpus[0] : triple.isX86() ? "x86-64" : "generic";
   llvm::SubtargetFeatures features;
   if (is_this_machine(target)) {
     cpu = llvm::sys::getHostCPUName();
@@ -86,9 +89,35 @@ std::unique_ptr<llvm::TargetMachine> make_machine(const Target& target) {
   for (const std::string& feature : requested.getFeatures()) features.AddFeature(feature);
   llvm::TargetOptions options;
   options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
-  return std::unique_ptr<llvm::TargetMachine>(
+  std::unique_ptr<llvm::TargetMachine> machine(
       architecture->createTargetMachine(triple.str(), cpu, features.getString(), options, llvm::Reloc::PIC_,
                                         llvm::CodeModel::Small, llvm::CodeGenOptLevel::Less));
+  const char* baseline = triple.isX86() ? "+64bit,+sse2" : "+fp-armv8";
+  if (!machine->getMCSubtargetInfo()->checkFeatures(baseline))
+    throw Error(fmt::format("cannot compile for `{}`: the CPU must have {}", to_string(target), baseline));
+  return machine;
+}
+
+/// The first that the target needs and this machine lacks, or nothing.
+std::string_view missing_feature(const Target& target) {
+  const llvm::StringMap<bool> present = llvm::sys::getHostCPUFeatures();
+  for (const Feature& feature : required_features(target)) {
+    const auto found = present.find(feature.name);
+    if (found != present.end() && !found->second) return feature.name;
+  }
+  return {};
+}
+
+/// Of several CPUs, the best that this machine can run, or else the least.
+Target choose_cpu(const Target& target) {
+  if (target.cpus.size() <= 1) return target;
+  const std::vector<Target> choices = variants(target);
+  return *std::find_if(choices.begin(), choices.end() - 1,
+                       [](const Target& choice) { return missing_feature(choice).empty(); });
+}
+
+std::unique_ptr<llvm::TargetMachine> make_machine(const Target& target) {
+  return make_first_machine(choose_cpu(target));
 }
 
 bool has(const llvm::TargetMachine& machine, llvm::StringRef x86_feature) {
@@ -113,18 +142,54 @@ loops::Machine describe(const Target& target) {
   return description;
 }
 
+void check(const Target& target) {
+  if (!is_this_machine(target) || !target.features.empty()) make_machine(target);
+}
+
+bool is_foreign(const Target& target) {
+  if (target.triple.empty()) return false;
+  const llvm::Triple triple(llvm::Triple::normalize(target.triple));
+  return triple.getArch() != llvm::Triple(llvm::sys::getProcessTriple()).getArch();
+}
+
 void require_this_machine(const Target& target) {
-  if (target.cpu.empty() && target.features.empty()) return;
-  const auto machine = make_machine(target);
-  // Vector and bit-manipulation extensions are all that generated code could use.
-  for (const auto& feature : llvm::sys::getHostCPUFeatures()) {
-    const llvm::StringRef name = feature.first();
-    const bool matters = name.starts_with("avx") || name.starts_with("fma") || name.starts_with("sse") ||
-                         name.starts_with("bmi") || name.starts_with("sve");
-    if (matters && !feature.second && machine->getMCSubtargetInfo()->checkFeatures(("+" + name).str())) {
-      throw Error(fmt::format("this machine cannot run code for that target: it lacks {}", name.str()));
-    }
+  check(target);
+  if (is_foreign(target)) {
+    throw Error(fmt::format("this machine cannot run code for -mtriple={}", target.triple), {},
+                {{Note::Kind::help, "`tdl compile` builds a library for another machine"}});
   }
+  if (target.cpus.empty() && target.features.empty()) return;
+  if (const std::string_view name = missing_feature(choose_cpu(target)); !name.empty())
+    throw Error(fmt::format("this machine cannot run code for that target: it lacks {}", name));
+}
+
+std::vector<Feature> required_features(const Target& target) {
+  const auto machine = make_machine(target);
+  std::vector<Feature> required;
+  for (const Feature& feature : machine->getTargetTriple().isX86() ? x86_features() : aarch64_features()) {
+    if (machine->getMCSubtargetInfo()->checkFeatures(fmt::format("+{}", feature.name)))
+      required.push_back(feature);
+  }
+  return required;
+}
+
+std::vector<Target> variants(const Target& target) {
+  std::vector<Target> all(std::max<std::size_t>(target.cpus.size(), 1), cpu_target(target));
+  for (std::size_t k = 0; k < target.cpus.size(); ++k) all[k].cpus = {target.cpus[k]};
+  std::ranges::stable_sort(all, std::greater(), [](const Target& one) {
+    return std::pair(describe(one).vector_bytes, required_features(one).size());
+  });
+  return all;
+}
+
+std::string describe_this_machine() {
+  const loops::Machine machine = describe({});
+  std::vector<std::string> names;
+  for (const Feature& feature : required_features({})) names.emplace_back(feature.name);
+  return fmt::format(
+      "  CPU       llvm -mtriple={} -mcpu={}\n  features  {}\n  vectors   {} registers of {} bits\n",
+      llvm::sys::getProcessTriple(), llvm::sys::getHostCPUName().str(), join(names, " "),
+      machine.vector_registers, machine.vector_bytes * 8);
 }
 
 std::string compile(std::span<const loops::Kernel> kernels, const Target& target, Output output) {

@@ -2,15 +2,28 @@
 #include <cstdint>
 #include <span>
 #include <string>
+#include <vector>
 
+#include "backend/cpu/features.h"
 #include "backend/loops/kernel.h"
 #include "backend/loops/machine.h"
 #include "backend/target/target.h"
 
 namespace tdl::cpu {
 
-/// Throws an Error if LLVM does not know the target's triple, CPU or features.
+// Where a target has several CPUs, these functions take the best that this machine can run.
+
+/// Throws an Error if LLVM does not know the target's triple, CPUs or features.
+void check(const Target& target);
+
 loops::Machine describe(const Target& target);
+std::vector<Feature> required_features(const Target& target);
+
+/// An `llvm` target for each of the CPUs, the most capable first.
+std::vector<Target> variants(const Target& target);
+
+/// Whether it is for another architecture than this machine's.
+bool is_foreign(const Target& target);
 
 /// Throws an Error if code for `target` could use instructions that this machine lacks.
 void require_this_machine(const Target& target);
@@ -20,6 +33,9 @@ enum class Output : std::uint8_t { llvm, assembly, object };
 /// One position-independent module, in which each kernel is a hidden symbol. It needs libm and the
 /// functions of runtime/kernel/kernel.h.
 std::string compile(std::span<const loops::Kernel> kernels, const Target& target, Output output);
+
+/// Lines for `tdl targets`.
+std::string describe_this_machine();
 
 std::string llvm_version();
 

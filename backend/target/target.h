@@ -1,26 +1,46 @@
 #pragma once
 #include <cstdint>
 #include <string>
+#include <vector>
 
 namespace tdl {
 
 /// Where a program runs.
 struct Target {
-  enum class Kind : std::uint8_t { interp, llvm };
+  enum class Kind : std::uint8_t { interp, llvm, cuda };
+  struct Gpu {
+    int architecture = 0;  // 90 for sm_90; 0 leaves it to the back end
+    bool tf32 = false;     // whether f32 products may use tensor cores
+
+    bool operator==(const Gpu&) const = default;
+  };
+
   Kind kind = Kind::llvm;
-  std::string triple;    // empty for this machine's
-  std::string cpu;       // empty for this machine's, or with a triple for its generic one
-  std::string features;  // `+avx2,-fma`
-  int threads = 0;       // 0 for OpenMP's default
+
+  // The CPU, which for `cuda` is the host.
+  std::string triple;             // empty for this machine's
+  std::vector<std::string> cpus;  // none for this machine's, or with a triple for its generic one
+  std::string features;           // `+avx2,-fma`
+  int threads = 0;                // 0 for OpenMP's default
+
+  Gpu gpu;
+  bool falls_back_to_cpu = false;  // for `cuda`: without a GPU, the program runs on the host
 
   bool operator==(const Target&) const = default;
 };
 
-/// Reads `interp`, or `llvm` with options: `llvm -mcpu=x86-64-v3 -threads=1`. Throws an Error that names the
-/// nearest valid word. Whether LLVM knows the CPU is for the back end to say.
+/// Reads any spelling: a kind or a tag with options (`llvm -mcpu=x86-64-v3`), the same as JSON, or a JSON map
+/// from device to target. Throws an Error that names the nearest valid word. Whether LLVM knows the CPU is
+/// for the back end to say.
 Target parse_target(const std::string& text);
 
 /// The one spelling of `target`, which parses back to it.
 std::string to_string(const Target& target);
+
+/// The `llvm` target for the CPU of `target`.
+Target cpu_target(const Target& target);
+
+/// The kinds, with their options, and the tags.
+std::string list_targets();
 
 }  // namespace tdl

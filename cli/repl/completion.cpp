@@ -70,7 +70,7 @@ Completions complete(const std::string& line, const frontend::Session& session,
   }
   const std::string word = line.substr(start);
   const std::string before = trimmed(line.substr(0, start));
-  if (before == ":target") return among(word, {"interp", "llvm"});
+  if (before == ":target") return among(word, {"cuda", "interp", "llvm"});
   if (before == "import" || before == "from") return among(word, module_names());
   if (before.starts_with("from ") && before.find(" import") != std::string::npos) {
     return among(word, member_names(trimmed(before.substr(5, before.find(" import") - 5))));

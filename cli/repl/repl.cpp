@@ -89,7 +89,7 @@ class Repl {
         {":grad", "FUNC [A,B]", "the source of a gradient, by all parameters or those named", &Repl::grad},
         {":ir", "FUNC|EXPR", "the loops that it comes to, inlined and differentiated", &Repl::show_ir},
         {":time", "EXPR", "run it and say how long that took", &Repl::time},
-        {":target", "[llvm|interp]", "run later input as native code or on the interpreter", &Repl::target},
+        {":target", "[TARGET]", "run later input on llvm, cuda or interp", &Repl::target},
         {":quit", "", "leave, as Ctrl-D does", &Repl::quit},
     };
     return all;

@@ -5,6 +5,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "backend/schedule/panels.h"
 #include "ir/analysis.h"
 #include "ir/prover.h"
 
@@ -63,6 +64,17 @@ double trips_of(const Operation& read, const Operation& nest, const Value& excep
     if (is_index(value) && !nest.uses(value) && value != except) trips *= estimate(extent_of(value));
   }
   return trips;
+}
+
+/// Whether a reduction fills register tiles for many results, each with terms enough to dwarf its stores and
+/// few enough to stay in cache. Cutting it would only multiply the stores.
+bool is_best_whole(const Member& member) {
+  const double results = estimate(member.op->types[0].shape);
+  const double terms = estimate(extents_of(member.reduction().body()));
+  return results >= 512 && terms >= 1024 && terms <= 8192 &&
+         std::ranges::all_of(reads_in(*member.op), [&](const Op& read) {
+           return trips_of(*read, *member.op, {}) * 12 <= results * terms;
+         });
 }
 
 class Cluster {
@@ -137,11 +149,15 @@ class Cluster {
                       static_cast<double>(byte_size(type.element)) * trips_of(*read, *member.op, except));
     };
     double spared = member.crosses || member.op->types.empty() ? 0 : estimate_bytes(member.op->types[0]);
+    const bool resists = member.crosses && is_best_whole(member);
     for (const Op& read : reads_in(*member.op)) {
-      if (read->uses(member.index) && find(read->operands[0].op().get()) != nullptr)
+      const Op& source = read->operands[0].op();
+      const bool is_mere_packing = resists && source->is_layout() && !uses_any({{source}}, members_);
+      if (read->uses(member.index) && find(source.get()) != nullptr && !is_mere_packing)
         spared = std::max(spared, bytes_read(read, {}));
     }
-    if (member.crosses) return estimate_bytes(member.op->types[0]) <= std::max(cache / 4, spared / 32);
+    if (member.crosses)
+      return estimate_bytes(member.op->types[0]) <= std::max(resists ? 0 : cache / 4, spared / 32);
     if (!contains(member.op->body(), Kind::reduce)) return true;
     // A packed operand's panels cannot be cut.
     const Dependents of_axis(member.op->body(), {member.index});
@@ -287,7 +303,7 @@ bool is_worth_splitting(const Member& member) {
   const bool is_long = estimate(extents) >= long_reduction;
   if (estimate(member.op->types[0].shape) < 8)
     return is_long || !is_constant(extents) || estimate_work(*member.op) > 1e5;
-  return is_long && std::ranges::any_of(reads_in(*member.op), [&](const Op& read) {
+  return is_long && !is_best_whole(member) && std::ranges::any_of(reads_in(*member.op), [&](const Op& read) {
            return read->uses(member.index) && !read->sizes.back().depends_on(member.index);
          });
 }
@@ -307,7 +323,19 @@ std::vector<Member> seeds_of(const Op& nest) {
   return seeds;
 }
 
-void form_roots(std::vector<Step>& steps, const loops::Machine& machine) {
+/// The root runs where its last member stood, which is after all that the other needs.
+void form_panel_roots(std::vector<Step>& steps, const Region& region, const loops::Machine& machine) {
+  for (std::size_t k = 0; k < steps.size(); ++k) {
+    const auto root =
+        steps[k].root ? std::nullopt : root_over_panels(steps[k].operations[0], steps, region, machine);
+    if (!root) continue;
+    const Op& layout = root->members[0].op;
+    steps[k] = {{layout, root->members[1].op}, root};
+    k -= std::erase_if(steps, [&](const Step& step) { return !step.root && step.operations[0] == layout; });
+  }
+}
+
+void form_roots(std::vector<Step>& steps, const Region& region, const loops::Machine& machine) {
   // The largest results, which gain most from staying in cache, choose their axes first.
   std::vector<std::pair<double, Op>> nests;
   for (const Step& step : steps) {
@@ -334,6 +362,7 @@ void form_roots(std::vector<Step>& steps, const loops::Machine& machine) {
       break;
     }
   }
+  form_panel_roots(steps, region, machine);
 }
 
 }  // namespace
@@ -350,7 +379,7 @@ std::vector<Step> plan_steps(const Region& region, const loops::Machine& machine
   std::vector<Step> movable;
   std::vector<Step> updates;  // each waits until its result is needed, so that it parts no nests
   const auto flush = [&] {
-    form_roots(movable, machine);
+    form_roots(movable, region, machine);
     for (std::vector<Step>* pending : {&movable, &updates}) {
       steps.insert(steps.end(), pending->begin(), pending->end());
       pending->clear();

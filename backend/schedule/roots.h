@@ -15,6 +15,8 @@ struct Root {
     ir::Value index;  // that runs along the axis
     /// Whether it reduces over the axis, so that each tile gives only a partial result.
     bool crosses = false;
+    /// The positions of the axis that one step of the index covers. It divides the tile.
+    std::int64_t granule = 1;
 
     /// The axis of its results that the index makes.
     std::size_t axis() const;

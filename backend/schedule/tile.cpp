@@ -20,7 +20,7 @@ class Restrictor : public Rewriter {
       if (source == root_.members.end()) return clone(op);
       Sizes index = (*this)(op->sizes);
       const auto position = index.begin() + static_cast<std::ptrdiff_t>(source->axis());
-      *position = *position - tile_.start;
+      *position = *position - floor_divide(tile_.start, source->granule);
       if (!tile_.length) index.erase(position);
       return {builder.read((*this)(op->operands[0]), std::move(index))};
     }
@@ -35,8 +35,11 @@ class Restrictor : public Rewriter {
         arguments.push_back(indices.emplace_back(renew({index})[0]));
         continue;
       }
-      if (tile_.length) indices.push_back(make_index(*tile_.length, index.name()));
-      arguments.push_back((tile_.length ? tile_.start + Size(indices.back()) : tile_.start).value());
+      const std::int64_t granule = std::ranges::find(root_.members, index, &Root::Member::index)->granule;
+      const Size start = floor_divide(tile_.start, granule);
+      if (tile_.length)
+        indices.push_back(make_index(floor_divide(*tile_.length + granule - 1, granule), index.name()));
+      arguments.push_back((tile_.length ? start + Size(indices.back()) : start).value());
     }
     builder.open(indices);
     Operation restricted{.kind = op->kind, .attribute = op->attribute};

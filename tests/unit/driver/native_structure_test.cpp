@@ -151,6 +151,15 @@ TEST(NativeMemory, AWarmCallAllocatesNothing) {
   }
 }
 
+TEST(NativeMemory, ALargeOperandIsNeverPackedWhole) {
+  constexpr std::int64_t weight_bytes = 4001L * 600 * 4;
+  const SizedProgram product{"", {{"M", 300}}, "def f(x: f32[M, 600], w: f32[600, 4001]) { x @ w }"};
+  for (const ir::Function& function : {product.fixed(), product.symbolic()}) {
+    const auto growth = pool_growth(on_one_thread(function), random_arguments(function, product.sizes), 1);
+    EXPECT_LT(growth[0], weight_bytes / 4);
+  }
+}
+
 SizedProgram attention(std::int64_t length) {
   return {
       "",

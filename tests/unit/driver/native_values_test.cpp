@@ -61,6 +61,8 @@ const SizedProgram programs[] = {
     {"wide_product_with_epilogue",
      {{"M", 15}, {"K", 67}, {"N", 1031}},
      "def f(a: f32[M, K], b: f32[K, N], c: f32[N]) { nn.relu(a @ b + c) }"},
+    {"product_packed_by_panels", {{"M", 12}}, R"(
+      def f(a: f64[M, 333], b: f64[333, 611], c: f64[611]) { a @ sin(b) + c })"},
     {"skinny_products", {{"M", 301}, {"K", 203}}, R"(
       def f(a: f32[M, K], u: f32[M], v: f32[K], thin: f32[K, 3]) { (a @ v, u @ a, a @ thin) })"},
     {"batched_product",

@@ -36,6 +36,9 @@ struct Dependences {
     const Values results = results_of(op);
     switch (op->kind) {
       case Kind::stop_gradient: return;
+      case Kind::effect:
+        if (is_effect(*op, Effect::Kind::all_reduce)) link(op->operands, results);
+        return;
       case Kind::add_to: return link(op->operands[1], op->operands[0]);
       case Kind::primitive:
         for (std::size_t k = 0; k < op->operands.size(); ++k) {

@@ -25,16 +25,31 @@ bool holds(const ir::Region& region, bool (*test)(const ir::Operation&)) {
 
 class InnermostExpander : public ir::Rewriter {
  public:
-  using Rewriter::Rewriter;
+  InnermostExpander(ir::Builder& target, int& labels) : Rewriter(target), labels_(labels) {}
 
   ir::Values rewrite(const ir::Op& op) override {
+    if (is_inside_ && is_effect(*op, Effect::Kind::all_reduce)) return labelled(*op);
     if (!is_derivative(*op) || holds(op->body(), is_derivative)) return clone(op);
+    is_inside_ = true;
     const ir::Region body = clone_region(op->body());
+    is_inside_ = false;
     const ir::Values operands = (*this)(op->operands);
     if (op->kind == Kind::jvp)
       return forward_mode(builder, prepare(builder, body, body.results.size()), operands);
     return reverse_mode(builder, prepare(builder, body, operands.size() - body.parameters.size()), operands);
   }
+
+ private:
+  /// Which sums a derivative adds or repeats depends on the code around each, so two that stand in different
+  /// branches must not be paired.
+  ir::Values labelled(const ir::Operation& all_reduce) {
+    Effect effect{Effect::Kind::all_reduce, std::vector<Structure>(all_reduce.operands.size())};
+    effect.arguments.push_back({Structure::Kind::text, std::to_string(++labels_)});
+    return builder.effect(std::move(effect), (*this)(all_reduce.operands));
+  }
+
+  int& labels_;
+  bool is_inside_ = false;
 };
 
 class MarkerRemover : public ir::Rewriter {
@@ -54,8 +69,9 @@ ir::Function differentiate(const ir::Function& function) {
   if (!holds(function.body, is_derivative) && !holds(function.body, is_marker)) return function;
   ir::Builder builder;
   ir::Function current = function;
+  int labels = 0;
   while (holds(current.body, is_derivative)) {
-    current = ir::remove_dead_code(InnermostExpander(builder).run(ir::simplify(current)));
+    current = ir::remove_dead_code(InnermostExpander(builder, labels).run(ir::simplify(current)));
   }
   if (holds(current.body, is_marker)) current = MarkerRemover(builder).run(current);
   return ir::simplify(current);

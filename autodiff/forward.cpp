@@ -75,6 +75,10 @@ class Pushforward {
     primal_.visit(op);
     if (op->kind == Kind::map) return push_map(op);
     if (op->kind == Kind::custom) return push_custom(op);
+    if (op->kind == Kind::effect) {
+      const Values sums = results_of(op);
+      return set_each(sums, sums, builder_.all_reduce(tangents_for(op->operands, sums)));
+    }
     if (op->kind == Kind::reduce) return set(Value(op), reduce_tangent(op));
     if (op->kind == Kind::primitive) return set(Value(op), primitive_tangent(op));
 

@@ -17,7 +17,9 @@ bool is_guard(const ir::Operation& op) {
 Values Primal::rewrite(const ir::Op& op) {
   if (auto entry = recalled_.extract(op.get())) return {entry.mapped()};
   if (op->kind == Kind::add_to && muted.contains(op->operands[0])) return {};
-  if (repeats_ && (op->kind == Kind::effect || (op->kind == Kind::check && !is_guard(*op)))) return {};
+  // An `all_reduce` is repeated for its results, by every process alike.
+  const bool is_output = op->kind == Kind::effect && op->types.empty();
+  if (repeats_ && (is_output || (op->kind == Kind::check && !is_guard(*op)))) return {};
   return clone(op);
 }
 

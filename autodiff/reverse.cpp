@@ -155,8 +155,20 @@ class Sweep {
         });
       case Kind::custom: return pull_back_custom(op, seeds);
       case Kind::checkpoint: return pull_back_checkpoint(*op, seeds);
+      case Kind::effect: return pull_back_all_reduce(*op, seeds);
       default: throw InternalError("an operation has no adjoint");
     }
+  }
+
+  void pull_back_all_reduce(const ir::Operation& all_reduce, const Values& seeds) {
+    Values operands;
+    Values sent;
+    for (std::size_t k = 0; k < seeds.size(); ++k) {
+      if (!seeds[k]) continue;
+      operands.push_back(all_reduce.operands[k]);
+      sent.push_back(seeds[k]);
+    }
+    cotangents_.add(operands, builder_.all_reduce(sent));
   }
 
   void pull_back_map(const Op& map, const Values& seeds) {

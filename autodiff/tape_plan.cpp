@@ -17,7 +17,7 @@ using ir::Values;
 bool is_costly(const Op& op) {
   if (op->kind == Kind::primitive) return is_transcendental(op->primitive());
   if (op->kind != Kind::map && op->kind != Kind::if_else)
-    return !op->regions.empty() || op->kind == Kind::update;
+    return !op->regions.empty() || op->kind == Kind::update || op->kind == Kind::effect;
   return std::ranges::any_of(op->regions, [](const ir::Region& region) {
     return std::ranges::any_of(region.operations, is_costly);
   });

@@ -17,6 +17,8 @@ struct Effect {
     progress_begin,  // the number of trips
     progress_step,   // none; ends a trip
     progress_end,    // none
+    join,            // none; gives this process's rank and the job's size. Then only rank 0 has output
+    all_reduce,      // leaves, then any label that all ranks must share; gives each leaf's sum over ranks
   };
   Kind kind = Kind::print;
   std::vector<Structure> arguments;
@@ -24,8 +26,8 @@ struct Effect {
   bool operator==(const Effect&) const = default;
 };
 
-/// Performs an effect. The leaves are only valid during the call. An Error without a location that it
-/// throws is reported at the effect.
+/// Performs an effect. The leaves are its arguments', then one for each result, which it fills in. They are
+/// only valid during the call. An Error without a location that it throws is reported at the effect.
 using EffectHandler = std::function<void(const Effect&, std::span<const Tensor> leaves)>;
 
 }  // namespace tdl

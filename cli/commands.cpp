@@ -79,6 +79,7 @@ int run(const Invocation& call) {
   const std::atomic<bool>& interrupted = catch_interrupts(Interrupts::first);
   const Tree result = runnable(leaves, {runtime::make_effect_handler(), &interrupted});
   if (interrupted) throw Interrupted();
+  if (runtime::job().rank != 0) return exit_status::success;
   if (output.empty()) {
     print_result(result);
   } else {
@@ -220,7 +221,7 @@ const std::vector<Command>& commands() {
        {{"profile", nullptr, "also time each kernel"}, {"target", "T", any_target}},
        "Time a function",
        "NAME may be a size variable. Floats that are not given are random; integers must be\n"
-       "given. Effects are not performed.",
+       "given. Nothing is printed, plotted or saved.",
        "tdl bench model.tdl predict B=128 --profile",
        bench},
       {"targets",

@@ -1,8 +1,11 @@
 #include "cli/failure.h"
 
+#include <fmt/core.h>
+
 #include <new>
 
 #include "base/host.h"
+#include "runtime/dist/handler.h"
 #include "runtime/terminal.h"
 
 namespace tdl::cli {
@@ -10,7 +13,11 @@ namespace {
 
 int report(const Error& error, int status) {
   const runtime::Output output = runtime::standard_error();
-  for (const Diagnostic& diagnostic : error.diagnostics) output.write(render(diagnostic, output.has_colour));
+  std::string text;
+  for (const Diagnostic& diagnostic : error.diagnostics) text += render(diagnostic, output.has_colour);
+  if (const runtime::Job job = runtime::job(); job.size > 1)
+    text += fmt::format("note: this happened on rank {} of {}\n", job.rank, job.size);
+  output.write(text);
   return status;
 }
 

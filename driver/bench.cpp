@@ -14,6 +14,7 @@
 #include "driver/pipeline.h"
 #include "driver/runnable.h"
 #include "ir/analysis.h"
+#include "runtime/dist/handler.h"
 #include "runtime/kernel/kernel.h"
 
 namespace tdl::driver {
@@ -119,7 +120,7 @@ std::string benchmark(const frontend::Program& program, const std::string& name,
                       const std::vector<frontend::Argument>& arguments, const Target& target, bool profile) {
   frontend::Call call = program.call(name, arguments, frontend::Missing::keep);
   fill_missing(call);
-  const Host host{[](const Effect&, std::span<const Tensor>) {}};
+  const Host host{runtime::with_dist({})};
   if (target.kind == Target::Kind::interp) {
     if (profile) throw Error("--profile times native kernels, and the interpreter has none");
     const Runnable runnable = make_runnable(call.function, target);

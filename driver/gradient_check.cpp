@@ -14,6 +14,7 @@
 #include "ir/transforms/ownership.h"
 #include "ir/transforms/simplify.h"
 #include "ir/verifier.h"
+#include "runtime/dist/handler.h"
 
 namespace tdl::driver {
 namespace {
@@ -62,7 +63,7 @@ class GradientCheck {
       : function_(function),
         objective_(scalar_objective(function)),
         evaluator_(runnable(objective_)),
-        host_{[](const Effect&, std::span<const Tensor>) {}, host.interrupt} {
+        host_{runtime::with_dist({}), host.interrupt} {
     for (const Value& parameter : function.body.parameters) {
       if (parameter.op()->kind == ir::Kind::size_variable) names_.push_back(parameter.name());
     }

@@ -204,6 +204,7 @@ const Module& Modules::import(const Module& importer, const std::string& name, c
   // A file that has a library module's name may still import that module.
   const bool means_library = importer.is_library || (path == importer.file->path && library(name) != nullptr);
   if (means_library || access(path.c_str(), F_OK) != 0) {
+    imports_dist_ = imports_dist_ || name == "dist";
     if (const Module* module = library(name)) return *module;
     const std::string_view habit = name_habit(name);
     throw Error(

@@ -60,6 +60,9 @@ class Modules {
   /// The user's modules, each after those that it imports.
   const std::vector<const Module*>& user_modules() const { return user_modules_; }
 
+  /// Whether some file imports the library's `dist`, which makes every function part of a job.
+  bool imports_dist() const { return imports_dist_; }
+
   const Options options;
 
  private:
@@ -72,6 +75,7 @@ class Modules {
   std::map<std::string, const Module*> files_;
   std::map<std::string, Tree> data_;
   std::vector<std::string> importing_;
+  bool imports_dist_ = false;
 };
 
 }  // namespace tdl::frontend

@@ -33,6 +33,7 @@ std::vector<Type> result_types(const Operation& operation) {
     case Kind::read: return {{operands[0].element()}};
     case Kind::stack: return {with_leading_axes(operands[0].type(), {std::ssize(operands)})};
     case Kind::reshape: return operation.types;
+    case Kind::effect: return effect_results(operation);
     case Kind::copy:
     case Kind::update:
     case Kind::stop_gradient:
@@ -224,8 +225,13 @@ void Builder::check(const Value& condition, Message message, const Values& integ
   emit({.kind = Kind::check, .operands = std::move(operands), .attribute = std::move(message)});
 }
 
-void Builder::effect(Effect effect, Values leaves) {
-  emit({.kind = Kind::effect, .operands = std::move(leaves), .attribute = std::move(effect)});
+Values Builder::effect(Effect effect, Values leaves) {
+  return emit({.kind = Kind::effect, .operands = std::move(leaves), .attribute = std::move(effect)});
+}
+
+Values Builder::all_reduce(Values leaves) {
+  Effect sum{Effect::Kind::all_reduce, std::vector<Structure>(leaves.size())};
+  return leaves.empty() ? leaves : effect(std::move(sum), std::move(leaves));
 }
 
 Value Builder::wrap(Kind kind, const Value& value) { return emit(nest(kind, {value}))[0]; }

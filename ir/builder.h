@@ -56,7 +56,9 @@ class Builder {
   Value update(const Value& tensor, const std::vector<Slice>& where, const Value& elements);
   void add_to(const Value& accumulator, Sizes index, const Value& scalar);
   void check(const Value& condition, Message message, const Values& integers = {});
-  void effect(Effect effect, Values leaves);
+  Values effect(Effect effect, Values leaves);
+  /// The effect that sums each of `leaves` over the job's processes; none if there are no leaves.
+  Values all_reduce(Values leaves);
   /// A `copy`, `stop_gradient` or `barrier`.
   Value wrap(Kind kind, const Value& value);
 

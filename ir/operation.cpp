@@ -136,6 +136,18 @@ std::vector<Slice> slices(const Operation& update) {
   return where;
 }
 
+bool is_effect(const Operation& operation, Effect::Kind kind) {
+  return operation.kind == Kind::effect && std::get<Effect>(operation.attribute).kind == kind;
+}
+
+std::vector<Type> effect_results(const Operation& effect) {
+  if (is_effect(effect, Effect::Kind::join)) return {{ElementType::i64}, {ElementType::i64}};
+  std::vector<Type> types;
+  if (!is_effect(effect, Effect::Kind::all_reduce)) return types;
+  for (const Value& operand : effect.operands) types.push_back(operand.type());
+  return types;
+}
+
 bool is_primitive(const Value& value, Primitive primitive) {
   return value.op()->kind == Kind::primitive && value.op()->primitive() == primitive;
 }

@@ -73,7 +73,7 @@ enum class Kind : std::uint8_t {
   if_else,     // regions[0] if operands[0], else regions[1]
 
   check,   // attribute Message: fails unless operands[0]; the other operands are the message's integers
-  effect,  // attribute Effect, on the operands
+  effect,  // attribute Effect, on the operands; a `join` and an `all_reduce` have results
 
   // What autodiff/ removes. Integer and bool values may be among the x and y, and get zeros.
   vjp,         // regions[0](x...) yields y...; operands: x..., then the cotangents of the first y;
@@ -165,6 +165,9 @@ Values indices_of(const Region& region);
 Sizes extents_of(const Region& region);
 Sizes as_sizes(const Values& values);
 std::vector<Slice> slices(const Operation& update);
+bool is_effect(const Operation& operation, Effect::Kind kind);
+/// The types of what an `effect` gives.
+std::vector<Type> effect_results(const Operation& effect);
 bool is_primitive(const Value& value, Primitive primitive);
 /// The operands that `operation` overwrites.
 std::span<const Value> consumed_operands(const Operation& operation);

@@ -78,9 +78,18 @@ class ProgramPrinter {
 
   Texts definitions() {
     Texts texts = structs_.declarations();
+    bool imports_dist = false;
+    walk(function_.body, [&](const Op& op) { imports_dist |= is_effect(*op, Effect::Kind::join); });
+    if (imports_dist) {
+      texts.insert(texts.begin(), "import dist");
+      names_.claim("dist");
+    }
+    const auto is_needed = [&](const Text& name) {
+      return is_reserved(name) || (imports_dist && name == "dist");
+    };
     Texts given_names;
     for (const Parameter& parameter : function_.parameters) given_names.push_back(parameter.name);
-    if (std::ranges::none_of(given_names, is_reserved)) {
+    if (std::ranges::none_of(given_names, is_needed)) {
       for (const Text& name : given_names) names_.claim(name);
       texts.push_back(comment() + definition(function_.name, given_names));
       return texts;

@@ -204,7 +204,7 @@ class Verifier {
           leaves += argument.leaf_count();
         }
         require_counts(op, leaves, 0);
-        return {};
+        return effect_results(op);
       }
       default: require(false, "a region is missing"); return {};
     }

@@ -39,6 +39,7 @@ class Performer {
       case Effect::Kind::progress_begin: return progress_.begin(leaves[0].get(0).as_integer());
       case Effect::Kind::progress_step: return progress_.step();
       case Effect::Kind::progress_end: return progress_.end();
+      default: throw InternalError("an effect of `dist` is no output");
     }
   }
 
@@ -84,7 +85,7 @@ class Performer {
 
 }  // namespace
 
-EffectHandler make_effect_handler(Output output, Output status) {
+EffectHandler make_output_handler(Output output, Output status) {
   return [performer = std::make_shared<Performer>(std::move(output), std::move(status))](
              const Effect& effect, std::span<const Tensor> leaves) { performer->perform(effect, leaves); };
 }

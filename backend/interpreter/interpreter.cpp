@@ -240,13 +240,25 @@ class Machine {
           const auto& message = std::get<ir::Message>(op->attribute);
           throw Error(message.format(integers(std::span(operands).subspan(1))), op->location);
         };
-      case Kind::effect:
-        return [=, this] {
-          located(op->location,
-                  [&] { host_.perform(std::get<Effect>(op->attribute), tensors(op->operands, operands)); });
-        };
+      case Kind::effect: return effect_step(op, operands, results, block);
       default: throw InternalError("the interpreter was given a function that is not yet differentiated");
     }
+  }
+
+  Step effect_step(const ir::Op& op, const Slots& operands, const Slots& results, Block& block) {
+    std::vector<Slots> shapes;
+    for (const ir::Type& type : op->types) shapes.push_back(frame_.slots(type.shape, block));
+    return [=, this] {
+      std::vector<Tensor> leaves = tensors(op->operands, operands);
+      for (std::size_t k = 0; k < results.size(); ++k) {
+        leaves.push_back(results[k]->tensor =
+                             allocate(op->types[k].element, integers(shapes[k]), op->location));
+      }
+      located(op->location, [&] { host_.perform(std::get<Effect>(op->attribute), leaves); });
+      for (std::size_t k = 0; k < results.size(); ++k) {
+        if (shapes[k].empty()) results[k]->cell = to_cell(results[k]->tensor.get(0));
+      }
+    };
   }
 
   Step map_step(const ir::Op& op, const Slots& results, Block& block) {

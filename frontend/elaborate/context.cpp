@@ -46,6 +46,10 @@ bool escapes(const Value& value, std::size_t depth) {
 Context::Context(Modules& all, const Module& module) : modules(all), outermost(module) {
   for (const Module* user : all.user_modules())
     step_limit += limits::steps_per_byte * user->file->text.size();
+  join = ir::finish({.kind = ir::Kind::effect,
+                     .types = {{ElementType::i64}, {ElementType::i64}},
+                     .attribute = Effect{Effect::Kind::join},
+                     .names = {"rank", "ranks"}});
   builder.open();
 }
 
@@ -147,13 +151,17 @@ void Context::check_element_count(const ir::Sizes& shape) const {
     fail(fmt::format("the shape {} is past the limit of 2^56 elements", shape_text(shape)));
 }
 
-void Context::perform(Effect effect, ir::Values leaves, std::string_view name) {
+void Context::begin_effect(std::string_view name) {
   if (!forbids_effects.empty()) {
     fail(fmt::format("`{}` is an effect, and effects are not allowed in {}", name, forbids_effects),
          help("a `for` loop runs in order, and may have effects"));
   }
   if (is_accumulating) throw NeedsOrder{};
   ++effect_count;
+}
+
+void Context::perform(Effect effect, ir::Values leaves, std::string_view name) {
+  begin_effect(name);
   builder.effect(std::move(effect), std::move(leaves));
 }
 
@@ -182,6 +190,7 @@ ir::Region Context::finish(ir::Values parameters, ir::Values results) {
   ir::Region region = builder.close(std::move(results));
   region.parameters = std::move(parameters);
   region.operations.insert(region.operations.begin(), preamble.begin(), preamble.end());
+  if (modules.imports_dist()) region.operations.insert(region.operations.begin(), join);
   std::vector<ir::Op> data;
   for (const ir::Value& value : ir::free_values(region)) {
     ensure(value.op()->kind == ir::Kind::data, "a value escaped from its region");

@@ -82,6 +82,8 @@ struct Context {
   /// Top-level constants, empty while being evaluated, and their operations, which open the function.
   std::map<const Global*, std::optional<Value>> constants;
   std::vector<ir::Op> preamble;
+  /// The effect that gives the rank and size. It runs first, so that those may be used anywhere.
+  ir::Op join;
   /// The results of functions for all sizes, where that was needed; empty for a generic one.
   std::map<const syntax::Syntax*, std::optional<Value>> general_results;
   /// Name hints from the library, which give way to the user's.
@@ -120,6 +122,8 @@ struct Context {
   void check_rank(std::size_t rank) const;
   /// Fails if the constant sizes in `shape` alone are too many elements to count.
   void check_element_count(const ir::Sizes& shape) const;
+  /// Fails unless an effect, which the user knows as `name`, may stand here.
+  void begin_effect(std::string_view name);
   void perform(Effect effect, ir::Values leaves, std::string_view name);
 
   /// Gives `value`'s leaves a hint for printing.

@@ -1,4 +1,4 @@
-// The built-ins that touch the world: `assert`, `print`, `save`, `plot` and `load`.
+// The built-ins that touch the world: `assert`, `print`, `save`, `plot`, `load` and those of `dist`.
 #include <algorithm>
 
 #include "frontend/elaborate/builtins.h"
@@ -102,11 +102,31 @@ Value load(Context& context, Arguments& arguments) {
   return stored_value(context, context.modules.data(path->text, *context.builder.location.file));
 }
 
+/// `_rank_and_size()`.
+Value rank_and_size(Context& context, Arguments&) {
+  return tuple_of_sizes(ir::as_sizes(results_of(context.join)));
+}
+
+/// `_all_reduce(name, tree)`, for the function that the user knows as `name`.
+Value all_reduce(Context& context, Arguments& arguments) {
+  const std::string& name = arguments.positional[0].as<Text>()->text;
+  const Value tree = settle(context, arguments.positional[1]);
+  require(context, tree.numeric() != nullptr || tree.aggregate() != nullptr,
+          fmt::format("the argument of `{}` must be a tensor, tuple or struct", name), tree);
+  context.begin_effect(name);
+  return with_leaves(tree, context.builder.all_reduce(ir_leaves(tree)));
+}
+
 }  // namespace
 
 std::span<const BuiltinFunction> effect_builtins() {
-  static constexpr auto table = std::to_array<BuiltinFunction>(
-      {{"_assert", assertion}, {"_print", print}, {"_save", save}, {"_plot", plot}, {"_load", load}});
+  static constexpr auto table = std::to_array<BuiltinFunction>({{"_assert", assertion},
+                                                                {"_print", print},
+                                                                {"_save", save},
+                                                                {"_plot", plot},
+                                                                {"_load", load},
+                                                                {"_rank_and_size", rank_and_size},
+                                                                {"_all_reduce", all_reduce}});
   return table;
 }
 

@@ -23,9 +23,8 @@ Text conditional(const Text& condition, const Texts& if_true, const Texts& if_fa
 Text block_text(const Texts& lines) { return lines.size() == 1 ? lines[0] : tall_braces(lines); }
 
 bool steps_progress(const Region& body) {
-  return std::ranges::any_of(body.operations, [](const Op& op) {
-    return op->kind == Kind::effect && std::get<Effect>(op->attribute).kind == Effect::Kind::progress_step;
-  });
+  return std::ranges::any_of(body.operations,
+                             [](const Op& op) { return is_effect(*op, Effect::Kind::progress_step); });
 }
 
 Texts slice_of(const Texts& texts, std::size_t begin, std::size_t end) {
@@ -228,7 +227,12 @@ void StatementPrinter::print(const Op& op, Block& block) {
     case Kind::for_loop:
     case Kind::while_loop: return print_loop(*op, variables_for(op, block), block);
     case Kind::check:
-    case Kind::effect: return print_effect(*op, block);
+    case Kind::effect:
+      if (op->types.empty()) return print_effect(*op, block);
+      // The program's `import dist` is all that a `join` needs.
+      if (op->operands.empty() && !block.usage.is_used(Value(op, 0)) && !block.usage.is_used(Value(op, 1)))
+        return;
+      break;
     case Kind::map:
       if (op->types.empty()) return print_loop(*op, {}, block);
       break;
@@ -273,6 +277,9 @@ Expression StatementPrinter::value_of(const Op& op, Block& block) {
     case Kind::reshape: return call("reshape", {typed(op->operands)[0], tuple(texts(op->types[0].shape))});
     case Kind::copy:
     case Kind::barrier: return expression(op->operands[0]);
+    case Kind::effect:
+      if (is_effect(*op, Effect::Kind::join)) return {tuple({"i64(dist.rank())", "i64(dist.size())"})};
+      return call("dist.all_reduce", {tuple_unless_single(typed(op->operands))});
     case Kind::stop_gradient: return call("stop_gradient", typed(op->operands));
     case Kind::map:
     case Kind::reduce: return nest_expression(*op);

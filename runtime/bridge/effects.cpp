@@ -39,7 +39,7 @@ struct Decoder {
 int tdl_effect_perform(void** handler, int kind, const tdl_node* nodes, void* const* leaves,
                        const int64_t* sizes, char* error, size_t error_size) {
   try {
-    if (*handler == nullptr) *handler = new tdl::EffectHandler(tdl::runtime::make_effect_handler());
+    if (*handler == nullptr) *handler = new tdl::EffectHandler(tdl::runtime::make_output_handler());
     tdl::runtime::Decoder decoder{nodes, leaves, sizes};
     const tdl::Effect effect{static_cast<tdl::Effect::Kind>(kind), decoder.next().children};
     (*static_cast<tdl::EffectHandler*>(*handler))(effect, decoder.leaves);

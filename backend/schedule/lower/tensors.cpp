@@ -184,20 +184,32 @@ void TensorLowering::move_results(const ir::Region& region, const std::vector<De
   for (const auto& [source, destination] : copies) copy(source, destination);
 }
 
-void TensorLowering::perform(loops::EffectSite site, const Values& leaves) {
+void TensorLowering::perform(loops::EffectSite site, const Values& leaves, const Values& results) {
   std::vector<loops::EffectSite>& sites = frame.code.kernel().effects;
   loops::Instruction effect{.opcode = Opcode::effect, .number = std::ssize(sites)};
   std::vector<Id> sizes;
-  for (const Value& leaf : leaves) {
-    const Buffer buffer = leaf.is_scalar() ? scratch(leaf.type(), site.location) : frame.buffers.at(leaf);
-    if (leaf.is_scalar()) move(leaf, buffer);
+  const auto pass = [&](const Value& leaf, const Buffer& buffer) {
     effect.operands.push_back(frame.address(buffer));
     for (const Size& size : buffer.shape) sizes.push_back(frame.evaluate(size));
     site.leaves.push_back({leaf.element(), leaf.type().rank()});
+  };
+  for (const Value& leaf : leaves) {
+    const Buffer buffer = leaf.is_scalar() ? scratch(leaf.type(), site.location) : frame.buffers.at(leaf);
+    if (leaf.is_scalar()) move(leaf, buffer);
+    pass(leaf, buffer);
+  }
+  std::vector<Buffer> filled;
+  for (const Value& result : results) {
+    pass(result, filled.emplace_back(result.is_scalar() ? scratch(result.type(), site.location)
+                                                        : buffer_for(result)));
   }
   effect.operands.insert(effect.operands.end(), sizes.begin(), sizes.end());
   sites.push_back(std::move(site));
   frame.code.emit(std::move(effect));
+  for (const Value& result : results) {
+    if (result.is_scalar())
+      frame.rows[0].scalars[result] = frame.read(filled[result.position()], {}, frame.rows[0]);
+  }
 }
 
 void TensorLowering::lower_map(const Op& op, const std::vector<Buffer>& destinations) {
@@ -290,7 +302,8 @@ void TensorLowering::lower_operation(const Op& op) {
     case Kind::while_loop:
     case Kind::if_else: return lower_control(op);
     case Kind::effect:
-      return perform({.effect = std::get<Effect>(op->attribute), .location = op->location}, op->operands);
+      return perform({.effect = std::get<Effect>(op->attribute), .location = op->location}, op->operands,
+                     ir::results_of(op));
     default: break;
   }
   lower_scalar_code(frame, {&op, 1});

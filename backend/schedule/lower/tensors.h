@@ -24,7 +24,7 @@ class TensorLowering {
   void lower_region(const ir::Region& region, const std::vector<Destination>& destinations = {});
   void lower_map(const Op& op, const std::vector<Buffer>& destinations);
   /// Hands values to the host.
-  void perform(loops::EffectSite site, const Values& leaves);
+  void perform(loops::EffectSite site, const Values& leaves, const Values& results = {});
 
   /// Memory for a tensor of the innermost region, which lasts as long as the tensor is needed.
   Buffer buffer_for(const Value& tensor);

@@ -109,9 +109,11 @@ int gradcheck(const Invocation& call) {
 int compile(const Invocation& call) {
   const std::string& source = call.operands[0];
   const driver::CompileOptions options{parse_option(call.one("target", "llvm"), driver::library_target),
-                                       sizes_of(call)};
+                                       sizes_of(call), call.one("depfile")};
   const std::string output = call.one("output");
   if (call.options.contains("emit")) {
+    if (call.options.contains("depfile"))
+      throw UsageError("--depfile is for a library, so it cannot go with --emit");
     const driver::Stage stage = parse_option(call.one("emit"), driver::parse_stage);
     const std::string text = driver::emit_stage(source, options, stage);
     if (output.empty()) {
@@ -120,6 +122,8 @@ int compile(const Invocation& call) {
       runtime::save_bytes(output, text);
     }
   } else {
+    if (source == "-" && output.empty())
+      throw UsageError("a library compiled from standard input needs a name: give -o libNAME.so");
     driver::build_library(
         source, options,
         parse_option(output.empty() ? library::default_path(source) : output, library::destination));
@@ -208,10 +212,11 @@ const std::vector<Command>& commands() {
        {{"output,o", "OUT", "libNAME.so or libNAME.a (default: FILE's name, as a .so)"},
         {"target", "T", "llvm (the default) or cuda, with options; see `tdl targets`"},
         {"size", "N=128", "fix a size variable; may be repeated", true},
+        {"depfile", "PATH", "list the files that were read, as a rule for Make"},
         {"emit", "STAGE", "print ir, loops, llvm or asm instead, or write it to OUT"}},
        "Build a C library of every `export def`",
        "NAME.h is written beside the library. The code is for this machine's CPU unless\n"
-       "the target names another. It is linked by `cc`, or by $CC.",
+       "the target names another. It is linked by `cc`, or by $CC. A FILE of - is standard input.",
        "tdl compile model.tdl -o libmodel.so --size B=128\n"
        "  tdl compile model.tdl -o libmodel.a --target 'llvm -mcpu=x86-64-v3 -threads=1'",
        compile},

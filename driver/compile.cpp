@@ -3,15 +3,20 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cstdio>
 
 #include "backend/cpu/compile.h"
+#include "backend/library/shapes.h"
 #include "backend/schedule/lower.h"
 #include "base/spelling.h"
 #include "base/text.h"
+#include "driver/dependencies.h"
 #include "driver/pipeline.h"
 #include "driver/programs.h"
+#include "frontend/limits.h"
 #include "ir/printer.h"
 #include "ir/transforms/specialise.h"
+#include "runtime/file_system.h"
 
 namespace tdl::driver {
 namespace {
@@ -31,8 +36,31 @@ void check_sizes_exist(const std::vector<ir::Function>& functions, const Compile
   }
 }
 
-std::vector<ir::Function> elaborate_exports(const std::string& path, const CompileOptions& options) {
-  const frontend::Program program = open_program(path);
+/// It stops once the text is too long for a source file.
+std::string read_standard_input() {
+  std::string text;
+  for (int byte = 0; text.size() <= frontend::limits::source_bytes && (byte = std::getchar()) != EOF;)
+    text += static_cast<char>(byte);
+  return text;
+}
+
+struct Source {
+  std::vector<ir::Function> exports;
+  std::vector<std::string> files;  // all that was read
+};
+
+Source read_exports(const std::string& path, const CompileOptions& options) {
+  std::vector<std::string> loaded;
+  frontend::Options settings = frontend_options();
+  settings.load = [&loaded, load = settings.load](const std::string& file) {
+    loaded.push_back(file);
+    return load(file);
+  };
+  const bool is_piped = path == "-";
+  const frontend::Program program =
+      is_piped ? frontend::Program::from_text("<stdin>", read_standard_input(), settings)
+               : frontend::Program::from_file(path, settings);
+  program.check();
   std::vector<ir::Function> functions;
   for (const frontend::Description& definition : program.definitions()) {
     if (definition.is_exported) functions.push_back(program.elaborate(definition.name));
@@ -43,7 +71,10 @@ std::vector<ir::Function> elaborate_exports(const std::string& path, const Compi
   }
   check_sizes_exist(functions, options);
   for (ir::Function& function : functions) function = ir::specialise(function, options.sizes);
-  return functions;
+  std::vector<std::string> files = program.files();
+  if (is_piped) files.erase(files.begin());
+  files.insert(files.end(), loaded.begin(), loaded.end());
+  return {functions, files};
 }
 
 /// `--emit ir` shows the function as the last pass finds it, because copies have no spelling in TDL.
@@ -55,16 +86,49 @@ std::string print_optimised(const ir::Function& function, const loops::Machine& 
   return ir::print(optimised);
 }
 
-library::Exports lower_exports(const std::vector<ir::Function>& functions, const Target& target,
-                               const std::string& prefix) {
+struct Lowered {
+  std::vector<ir::Function> functions;
+  std::vector<loops::Kernel> kernels;
+};
+
+Lowered lower_for_cpu(const std::vector<ir::Function>& functions, const Target& target,
+                      const std::string& prefix, const std::string& variant = "") {
   const loops::Machine machine = cpu::describe(target);
-  library::Exports exports;
+  Lowered lowered;
   for (const ir::Function& function : functions) {
-    exports.functions.push_back(prepare_native(function, machine));
-    exports.kernels.push_back(schedule::lower(exports.functions.back(), machine,
-                                              {.symbol = library::kernel_symbol(prefix, function.name)}));
+    lowered.functions.push_back(prepare_native(function, machine));
+    lowered.kernels.push_back(
+        schedule::lower(lowered.functions.back(), machine,
+                        {.symbol = library::kernel_symbol(prefix, variant, function.name)}));
   }
-  return exports;
+  return lowered;
+}
+
+void add_cpu_code(library::Exports& exports, const std::vector<ir::Function>& functions, const Target& target,
+                  const std::string& prefix) {
+  for (const Target& variant : cpu::variants(target)) {
+    Lowered lowered = lower_for_cpu(functions, variant, prefix,
+                                    exports.cpus.empty() ? "" : std::to_string(exports.cpus.size()));
+    exports.objects.push_back(cpu::compile(lowered.kernels, variant, cpu::Output::object));
+    exports.cpus.push_back(
+        {cpu::cpu_name(variant), cpu::required_features(variant), std::move(lowered.kernels)});
+    if (exports.functions.empty()) exports.functions = std::move(lowered.functions);
+  }
+}
+
+/// What must run on any CPU: the kernels that work out shapes.
+void add_baseline_code(library::Exports& exports, const Target& target, const std::string& prefix) {
+  const Target baseline = cpu::baseline(target);
+  std::vector<loops::Kernel> kernels;
+  for (const ir::Function& function : exports.functions) {
+    std::optional<loops::Kernel>& kernel = exports.shapes.emplace_back();
+    if (const std::optional<ir::Function> shapes = library::shape_function(function)) {
+      kernel = schedule::lower(*shapes, cpu::describe(baseline),
+                               {.symbol = library::kernel_symbol(prefix, "shapes", function.name)});
+      kernels.push_back(*kernel);
+    }
+  }
+  if (!kernels.empty()) exports.objects.push_back(cpu::compile(kernels, baseline, cpu::Output::object));
 }
 
 }  // namespace
@@ -89,14 +153,14 @@ Target library_target(const std::string& text) {
 }
 
 std::string emit_stage(const std::string& source_path, const CompileOptions& options, Stage stage) {
-  const std::vector<ir::Function> functions = elaborate_exports(source_path, options);
+  const std::vector<ir::Function> functions = read_exports(source_path, options).exports;
   std::vector<std::string> texts;
   if (stage == Stage::ir) {
     for (const ir::Function& function : functions)
       texts.push_back(print_optimised(function, cpu::describe(options.target)));
     return join(texts, "\n");
   }
-  const library::Exports exports = lower_exports(functions, options.target, "lib");
+  const Lowered exports = lower_for_cpu(functions, options.target, "lib");
   if (stage != Stage::loops) {
     return cpu::compile(exports.kernels, options.target,
                         stage == Stage::llvm ? cpu::Output::llvm : cpu::Output::assembly);
@@ -107,9 +171,20 @@ std::string emit_stage(const std::string& source_path, const CompileOptions& opt
 
 void build_library(const std::string& source_path, const CompileOptions& options,
                    const library::Destination& destination) {
-  const library::Exports exports =
-      lower_exports(elaborate_exports(source_path, options), options.target, destination.prefix);
-  library::build(exports, cpu::compile(exports.kernels, options.target, cpu::Output::object), destination);
+  if (!options.dependency_file.empty()) {
+    runtime::naming_file("write", options.dependency_file,
+                         [&] { runtime::check_can_replace(options.dependency_file); });
+  }
+  const Source source = read_exports(source_path, options);
+  library::Exports exports{to_string(options.target), cpu::foreign_architecture(options.target)};
+  add_cpu_code(exports, source.exports, options.target, destination.prefix);
+  const library::Interface interface =
+      library::describe_interface(exports.functions, destination.prefix, !exports.cuda.empty());
+  add_baseline_code(exports, options.target, destination.prefix);
+  const std::string rule =
+      options.dependency_file.empty() ? "" : dependency_rule(destination.path, source.files);
+  library::build(interface, exports, destination);
+  if (!rule.empty()) runtime::save_bytes(options.dependency_file, rule);
 }
 
 }  // namespace tdl::driver

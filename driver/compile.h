@@ -12,6 +12,7 @@ namespace tdl::driver {
 struct CompileOptions {
   Target target;
   std::map<std::string, std::int64_t> sizes;  // the size variables to fix
+  std::string dependency_file;                // if not empty, where to list the files that were read
 };
 
 enum class Stage : std::uint8_t { ir, loops, llvm, assembly };
@@ -19,6 +20,8 @@ enum class Stage : std::uint8_t { ir, loops, llvm, assembly };
 /// These throw an Error that names the valid choices.
 Stage parse_stage(const std::string& name);
 Target library_target(const std::string& text);
+
+// A `source_path` of `-` is standard input.
 
 std::string emit_stage(const std::string& source_path, const CompileOptions& options, Stage stage);
 

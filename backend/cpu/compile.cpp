@@ -1,13 +1,16 @@
 #include "backend/cpu/compile.h"
 
 #include <fmt/core.h>
+#include <llvm/ADT/StringExtras.h>
 #include <llvm/Config/llvm-config.h>
+#include <llvm/IR/Constants.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
 #include <llvm/IR/Verifier.h>
 #include <llvm/MC/MCSubtargetInfo.h>
 #include <llvm/MC/TargetRegistry.h>
 #include <llvm/Support/TargetSelect.h>
+#include <llvm/Support/xxhash.h>
 #include <llvm/Target/TargetMachine.h>
 #include <llvm/TargetParser/Host.h>
 #include <unistd.h>
@@ -101,7 +104,7 @@ std::unique_ptr<llvm::TargetMachine> make_first_machine(const Target& target) {
 /// The first that the target needs and this machine lacks, or nothing.
 std::string_view missing_feature(const Target& target) {
   const llvm::StringMap<bool> present = llvm::sys::getHostCPUFeatures();
-  for (const Feature& feature : required_features(target)) {
+  for (const CpuFeature& feature : required_features(target)) {
     const auto found = present.find(feature.name);
     if (found != present.end() && !found->second) return feature.name;
   }
@@ -118,6 +121,22 @@ Target choose_cpu(const Target& target) {
 
 std::unique_ptr<llvm::TargetMachine> make_machine(const Target& target) {
   return make_first_machine(choose_cpu(target));
+}
+
+/// Names them by their content, so that the linker keeps one copy for all the CPUs of a library.
+void share_large_constants(llvm::Module& module) {
+  constexpr std::size_t least_bytes = 4096;
+  for (llvm::GlobalVariable& global : module.globals()) {
+    if (!global.isConstant() || !global.hasPrivateLinkage()) continue;
+    const auto* data = llvm::dyn_cast<llvm::ConstantDataArray>(global.getInitializer());
+    if (data == nullptr || data->getRawDataValues().size() < least_bytes) continue;
+    const llvm::XXH128_hash_t hash =
+        llvm::xxh3_128bits(llvm::arrayRefFromStringRef(data->getRawDataValues()));
+    global.setName(fmt::format("tdl_data_{:016x}{:016x}", hash.high64, hash.low64));
+    global.setLinkage(llvm::GlobalValue::LinkOnceODRLinkage);
+    global.setVisibility(llvm::GlobalValue::HiddenVisibility);
+    global.setComdat(module.getOrInsertComdat(global.getName()));
+  }
 }
 
 bool has(const llvm::TargetMachine& machine, llvm::StringRef x86_feature) {
@@ -146,11 +165,19 @@ void check(const Target& target) {
   if (!is_this_machine(target) || !target.features.empty()) make_machine(target);
 }
 
-bool is_foreign(const Target& target) {
-  if (target.triple.empty()) return false;
-  const llvm::Triple triple(llvm::Triple::normalize(target.triple));
-  return triple.getArch() != llvm::Triple(llvm::sys::getProcessTriple()).getArch();
+std::string foreign_architecture(const Target& target) {
+  const llvm::Triple::ArchType own = llvm::Triple(llvm::sys::getProcessTriple()).getArch();
+  const llvm::Triple::ArchType wanted = llvm::Triple(llvm::Triple::normalize(target.triple)).getArch();
+  return target.triple.empty() || wanted == own ? "" : wanted == llvm::Triple::x86_64 ? "x86_64" : "aarch64";
 }
+
+bool is_foreign(const Target& target) { return !foreign_architecture(target).empty(); }
+
+Target baseline(const Target& target) {
+  return {.triple = target.triple.empty() ? llvm::sys::getProcessTriple() : target.triple};
+}
+
+std::string cpu_name(const Target& target) { return make_machine(target)->getTargetCPU().str(); }
 
 void require_this_machine(const Target& target) {
   check(target);
@@ -163,10 +190,10 @@ void require_this_machine(const Target& target) {
     throw Error(fmt::format("this machine cannot run code for that target: it lacks {}", name));
 }
 
-std::vector<Feature> required_features(const Target& target) {
+std::vector<CpuFeature> required_features(const Target& target) {
   const auto machine = make_machine(target);
-  std::vector<Feature> required;
-  for (const Feature& feature : machine->getTargetTriple().isX86() ? x86_features() : aarch64_features()) {
+  std::vector<CpuFeature> required;
+  for (const CpuFeature& feature : machine->getTargetTriple().isX86() ? x86_features() : aarch64_features()) {
     if (machine->getMCSubtargetInfo()->checkFeatures(fmt::format("+{}", feature.name)))
       required.push_back(feature);
   }
@@ -185,7 +212,9 @@ std::vector<Target> variants(const Target& target) {
 std::string describe_this_machine() {
   const loops::Machine machine = describe({});
   std::vector<std::string> names;
-  for (const Feature& feature : required_features({})) names.emplace_back(feature.name);
+  for (const CpuFeature& feature : required_features({})) {
+    if (names.empty() || names.back() != feature.name) names.emplace_back(feature.name);
+  }
   return fmt::format(
       "  CPU       llvm -mtriple={} -mcpu={}\n  features  {}\n  vectors   {} registers of {} bits\n",
       llvm::sys::getProcessTriple(), llvm::sys::getHostCPUName().str(), join(names, " "),
@@ -210,6 +239,7 @@ std::string compile(std::span<const loops::Kernel> kernels, const Target& target
   llvm::raw_svector_ostream stream(bytes);
   if (llvm::verifyModule(module, &stream)) throw InternalError("invalid LLVM code: " + bytes.str().str());
   optimise(module, *machine);
+  share_large_constants(module);
   if (output == Output::llvm) {
     module.print(stream, nullptr);
   } else {

@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "backend/cpu/features.h"
 #include "backend/loops/kernel.h"
 #include "backend/loops/machine.h"
+#include "backend/target/features.h"
 #include "backend/target/target.h"
 
 namespace tdl::cpu {
@@ -17,12 +17,18 @@ namespace tdl::cpu {
 void check(const Target& target);
 
 loops::Machine describe(const Target& target);
-std::vector<Feature> required_features(const Target& target);
+std::vector<CpuFeature> required_features(const Target& target);
 
 /// An `llvm` target for each of the CPUs, the most capable first.
 std::vector<Target> variants(const Target& target);
 
-/// Whether it is for another architecture than this machine's.
+/// The target whose code runs on every CPU of the same architecture.
+Target baseline(const Target& target);
+
+std::string cpu_name(const Target& target);
+
+/// `aarch64` or `x86_64`, or nothing if the architecture is this machine's.
+std::string foreign_architecture(const Target& target);
 bool is_foreign(const Target& target);
 
 /// Throws an Error if code for `target` could use instructions that this machine lacks.

@@ -1,4 +1,4 @@
-tdl_component(library USES tdl_loops tdl_runtime)
+tdl_component(library USES tdl_loops tdl_runtime tdl_target)
 
 # The part of the runtime that performs effects, as one object for the libraries that print, save or plot.
 add_custom_command(
@@ -24,8 +24,21 @@ foreach(name fmt zip z csv stdc++)
 endforeach()
 list(JOIN effect_libraries " " effect_libraries)
 
-file(GLOB embedded_sources ${PROJECT_SOURCE_DIR}/runtime/kernel/* ${PROJECT_SOURCE_DIR}/runtime/bridge/*.h)
+# The runtime's C is every folder of it that holds a C file, and the bridge's headers.
+file(GLOB c_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/runtime/*/*.c)
+list(TRANSFORM c_files REPLACE "[^/]+$" "*.[ch]")
+file(GLOB embedded_sources CONFIGURE_DEPENDS ${c_files} ${PROJECT_SOURCE_DIR}/runtime/bridge/*.h)
+list(REMOVE_DUPLICATES embedded_sources)
+set(entries "")
+foreach(source IN LISTS embedded_sources)
+  file(RELATIVE_PATH path ${PROJECT_SOURCE_DIR} ${source})
+  string(MAKE_C_IDENTIFIER ${path} name)
+  string(APPEND entries " X(${name}, \"${path}\")")
+endforeach()
+file(CONFIGURE OUTPUT embedded_sources.h CONTENT "#define TDL_EMBEDDED_SOURCES(X)${entries}\n")
+
 set_source_files_properties(embedded.cpp PROPERTIES
   COMPILE_DEFINITIONS "TDL_EFFECT_LIBRARIES=\"${effect_libraries}\""
-  COMPILE_OPTIONS "-Wa,-I${PROJECT_SOURCE_DIR}/runtime;-Wa,-I${CMAKE_CURRENT_BINARY_DIR}"
+  INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR}
+  COMPILE_OPTIONS "-Wa,-I${PROJECT_SOURCE_DIR};-Wa,-I${CMAKE_CURRENT_BINARY_DIR}"
   OBJECT_DEPENDS "${embedded_sources};${CMAKE_CURRENT_BINARY_DIR}/effects.o")

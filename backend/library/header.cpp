@@ -39,16 +39,40 @@ std::string shapes_of(const CFunction& function) {
   return text;
 }
 
-std::string declare_function(const CFunction& function, const std::string& documentation) {
-  const std::string comment = trimmed(trimmed(documentation) + "\n\n" + shapes_of(function));
-  std::string text = fmt::format("int {}({}", function.name, function.parameters.empty() ? "void" : "");
-  for (std::size_t k = 0; k < function.parameters.size(); ++k) {
-    const std::string declaration = function.parameters[k].type + " " + function.parameters[k].name;
-    const bool fits = text.size() - (text.rfind('\n') + 1) + declaration.size() + 4 <= line_width;
-    if (k > 0) text += fits ? ", " : ",\n" + std::string(text.find('(') + 1, ' ');
-    text += declaration;
+std::string declare(const std::string& comment, const std::string& start,
+                    const std::vector<std::string>& parameters) {
+  std::string text = start + (parameters.empty() ? "(void" : "(");
+  for (std::size_t k = 0; k < parameters.size(); ++k) {
+    const bool fits = text.size() - (text.rfind('\n') + 1) + parameters[k].size() + 4 <= line_width;
+    if (k > 0) text += fits ? ", " : ",\n" + std::string(start.size() + 1, ' ');
+    text += trimmed(parameters[k]);
   }
   return (comment.empty() ? "" : c_comment(comment)) + text + ");\n\n";
+}
+
+std::string declare_function(const CFunction& function, const std::string& documentation) {
+  std::vector<std::string> parameters;
+  for (const CParameter& parameter : function.parameters)
+    parameters.push_back(parameter.type + " " + parameter.name);
+  std::string text = declare(trimmed(trimmed(documentation) + "\n\n" + shapes_of(function)),
+                             "int " + function.name, parameters);
+  if (function.cuda_name.empty()) return text;
+  parameters.insert(parameters.begin(), "void* " + function.stream_name);
+  return text + declare("The same on a CUDA stream: tensors and all results are in the device's memory.",
+                        "int " + function.cuda_name, parameters);
+}
+
+std::string declare_shapes(const CFunction& function) {
+  std::vector<std::string> parameters;
+  for (const CParameter& parameter : function.parameters) {
+    if (parameter.decides_shapes) parameters.push_back(parameter.type + " " + parameter.name);
+  }
+  parameters.push_back("int64_t* " + function.sizes_name);
+  std::size_t axes = 0;
+  for (const CLeaf& leaf : std::span(function.leaves).subspan(function.first_result))
+    axes += leaf.value.type().rank();
+  return declare(fmt::format("Writes the sizes of {}'s results end to end: {} in all.", function.name, axes),
+                 "int " + function.shapes_name, parameters);
 }
 
 }  // namespace
@@ -63,9 +87,12 @@ std::string write_header(const Interface& interface, const std::vector<ir::Funct
   for (const CStruct& structure : interface.structs) text += declare_struct(structure);
   for (std::size_t k = 0; k < functions.size(); ++k)
     text += declare_function(interface.functions[k], functions[k].documentation);
-  return text + c_comment("Why the last call that failed on this thread did so, with its source position.") +
-         fmt::format("const char* {}_last_error(void);\n\n#ifdef __cplusplus\n}}\n#endif\n\n#endif\n",
-                     interface.prefix);
+  for (const CFunction& function : interface.functions) text += declare_shapes(function);
+  for (const CHelper& helper : interface.helpers) {
+    text += declare(std::string(helper.documentation), fmt::format("{} {}", helper.result, helper.name),
+                    split(helper.parameters, ","));
+  }
+  return text + "#ifdef __cplusplus\n}\n#endif\n\n#endif\n";
 }
 
 }  // namespace tdl::library

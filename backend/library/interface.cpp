@@ -7,14 +7,14 @@
 #include <optional>
 
 #include "backend/library/c_text.h"
+#include "backend/library/helpers.h"
+#include "backend/library/shapes.h"
 #include "base/text.h"
 
 namespace tdl::library {
 namespace {
 
 using Kind = Structure::Kind;
-
-std::optional<std::string> size_text(const CFunction& function, const ir::Size& size);
 
 /// How an integer follows from the scalar parameters, if it does.
 std::optional<std::string> value_text(const CFunction& function, const ir::Value& value) {
@@ -44,21 +44,20 @@ std::optional<std::string> value_text(const CFunction& function, const ir::Value
                      join(operands, ", "));
 }
 
-std::optional<std::string> size_text(const CFunction& function, const ir::Size& size) {
-  bool is_known = true;
-  const std::string text = to_string(size, [&](const ir::Value& value) {
-    const std::optional<std::string> name = value_text(function, value);
-    is_known = is_known && name;
-    return name.value_or("");
-  });
-  return is_known ? std::optional(text) : std::nullopt;
+void refuse_cuda_namesake(const ir::Function& function, const std::vector<ir::Function>& all) {
+  for (const ir::Function& other : all) {
+    if (other.name + "_cuda" != function.name) continue;
+    throw Error(fmt::format("an export cannot be named `{}`: for a GPU, that is `{}` with device pointers",
+                            function.name, other.name),
+                function.location);
+  }
 }
 
 class InterfaceBuilder {
  public:
-  InterfaceBuilder(const std::vector<ir::Function>& functions, const std::string& prefix)
-      : interface_{prefix} {
-    globals_.claim(prefix + "_last_error");
+  InterfaceBuilder(const std::vector<ir::Function>& functions, const std::string& prefix, bool has_cuda)
+      : interface_{.prefix = prefix, .helpers = helpers_of(prefix, has_cuda)} {
+    for (const CHelper& helper : interface_.helpers) globals_.claim(helper.name);
     for (const ir::Function& function : functions) {
       if (function.name == "last_error" || function.name.starts_with("tdl_")) {
         throw Error(
@@ -66,7 +65,10 @@ class InterfaceBuilder {
                         function.name, prefix, prefix),
             function.location);
       }
-      interface_.functions.push_back({globals_.claim(prefix + "_" + function.name)});
+      if (has_cuda && function.name.ends_with("_cuda")) refuse_cuda_namesake(function, functions);
+      const std::string name = prefix + "_" + function.name;
+      interface_.functions.push_back({globals_.claim(name), has_cuda ? globals_.claim(name + "_cuda") : "",
+                                      globals_.claim(prefix + "_tdl_shapes_" + function.name)});
     }
     for (std::size_t k = 0; k < functions.size(); ++k) describe(functions[k], interface_.functions[k]);
   }
@@ -92,6 +94,8 @@ class InterfaceBuilder {
     is_result_ = true;
     result_count_ = 0;
     add_parameters(function.result, "");
+    described.stream_name = locals_.claim("stream");
+    described.sizes_name = locals_.claim("shapes");
 
     for (const CLeaf& leaf : described.leaves) {
       if (std::ranges::all_of(leaf.value.type().shape,
@@ -103,6 +107,11 @@ class InterfaceBuilder {
               function.name, leaf.label),
           function.location,
           {{Note::Kind::help, "return a tensor of the largest size, and the count beside it"}});
+    }
+    const ir::Values shaping = shaping_parameters(function);
+    for (CLeaf& leaf : std::span(described.leaves).first(described.first_result)) {
+      leaf.decides_shapes = std::ranges::count(shaping, leaf.value) > 0;
+      described.parameters[leaf.parameter].decides_shapes |= leaf.decides_shapes;
     }
   }
 
@@ -188,8 +197,29 @@ class InterfaceBuilder {
 
 }  // namespace
 
-Interface describe_interface(const std::vector<ir::Function>& functions, const std::string& prefix) {
-  return InterfaceBuilder(functions, prefix).result();
+Interface describe_interface(const std::vector<ir::Function>& functions, const std::string& prefix,
+                             bool has_cuda) {
+  return InterfaceBuilder(functions, prefix, has_cuda).result();
+}
+
+std::vector<std::string> public_names(const Interface& interface) {
+  std::vector<std::string> names;
+  for (const CHelper& helper : interface.helpers) names.push_back(helper.name);
+  for (const CFunction& function : interface.functions) {
+    names.insert(names.end(), {function.name, function.shapes_name});
+    if (!function.cuda_name.empty()) names.push_back(function.cuda_name);
+  }
+  return names;
+}
+
+std::optional<std::string> size_text(const CFunction& function, const ir::Size& size) {
+  bool is_known = true;
+  const std::string text = to_string(size, [&](const ir::Value& value) {
+    const std::optional<std::string> name = value_text(function, value);
+    is_known = is_known && name;
+    return name.value_or("");
+  });
+  return is_known ? std::optional(text) : std::nullopt;
 }
 
 std::string type_text(const CFunction& function, const CLeaf& leaf) {

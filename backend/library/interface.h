@@ -1,6 +1,7 @@
 // How the exports look from C: their signatures and the structs in them.
 #pragma once
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -13,6 +14,7 @@ struct CParameter {
   Kind kind;
   std::string type;
   std::string name;
+  bool decides_shapes = false;
 };
 
 /// A size variable, or a leaf of a parameter or of the result.
@@ -21,13 +23,18 @@ struct CLeaf {
   std::size_t parameter;  // its place among the C parameters
   std::string member;     // `->layer.weight`, if that is a struct
   std::string label;      // `p->layer.weight`
+  bool decides_shapes = false;
 };
 
 struct CFunction {
   std::string name;
+  std::string cuda_name;    // empty unless the library is for a GPU
+  std::string shapes_name;  // takes the parameters that decide shapes
   std::vector<CParameter> parameters;
   std::vector<CLeaf> leaves;  // in the order of the kernel's arguments
   std::size_t first_result = 0;
+  std::string stream_name;  // for the parameters that those two functions add
+  std::string sizes_name;
 };
 
 struct CStruct {
@@ -35,14 +42,31 @@ struct CStruct {
   std::vector<std::string> members;  // their declarations
 };
 
+/// A function of every library, such as `NAME_last_error`.
+struct CHelper {
+  std::string name;
+  std::string_view result;
+  std::string_view parameters;
+  std::string_view documentation;
+  std::string_view body;  // in the terms of runtime/bridge/entry.h
+};
+
 struct Interface {
   std::string prefix;
   std::vector<CStruct> structs;  // each after those that it embeds
   std::vector<CFunction> functions;
+  std::vector<CHelper> helpers;
 };
 
 /// Throws an Error if an export's name is reserved, or a result's shape depends on a tensor's elements.
-Interface describe_interface(const std::vector<ir::Function>& functions, const std::string& prefix);
+Interface describe_interface(const std::vector<ir::Function>& functions, const std::string& prefix,
+                             bool has_cuda);
+
+/// All the functions that the header declares.
+std::vector<std::string> public_names(const Interface& interface);
+
+/// How a size follows from the C parameters, if it does.
+std::optional<std::string> size_text(const CFunction& function, const ir::Size& size);
 
 /// `f32[B, n + 1]`, in the names of the C parameters.
 std::string type_text(const CFunction& function, const CLeaf& leaf);

@@ -1,10 +1,9 @@
 // Wraps compiled kernels as a C library with a header.
 #pragma once
 #include <string>
-#include <vector>
 
-#include "backend/loops/kernel.h"
-#include "ir/function.h"
+#include "backend/library/exports.h"
+#include "backend/library/interface.h"
 
 namespace tdl::library {
 
@@ -20,15 +19,11 @@ Destination destination(const std::string& path);
 /// `libNAME.so` in the working directory, for `NAME.tdl`.
 std::string default_path(const std::string& source_path);
 
-/// Each kernel was lowered from the function beside it.
-struct Exports {
-  std::vector<ir::Function> functions;
-  std::vector<loops::Kernel> kernels;
-};
+/// `variant` tells apart the kernels of one function.
+std::string kernel_symbol(const std::string& prefix, const std::string& variant,
+                          const std::string& function_name);
 
-std::string kernel_symbol(const std::string& prefix, const std::string& function_name);
-
-/// Links `object`, which holds the kernels, by running `cc`. Old files are replaced only on success.
-void build(const Exports& exports, const std::string& object, const Destination& destination);
+/// Links the library by running `cc`, and writes its header. Old files are replaced only on success.
+void build(const Interface& interface, const Exports& exports, const Destination& destination);
 
 }  // namespace tdl::library

@@ -16,7 +16,7 @@
 
 namespace tdl::library {
 
-void run_tool(const char* variable, const char* otherwise, const std::vector<std::string>& arguments,
+void run_tool(const char* variable, const std::string& otherwise, const std::vector<std::string>& arguments,
               const std::string& log_path) {
   const char* setting = std::getenv(variable);
   std::vector<std::string> words = split(setting == nullptr ? "" : setting, " \t");
@@ -36,9 +36,12 @@ void run_tool(const char* variable, const char* otherwise, const std::vector<std
   const int failure = posix_spawnp(&process, pointers[0], &actions, nullptr, pointers.data(), environ);
   posix_spawn_file_actions_destroy(&actions);
   if (failure != 0) {
-    throw Error(
-        fmt::format("cannot run `{}` to build the library: {}", tool, std::strerror(failure)), {},
-        {{Note::Kind::help, fmt::format("install gcc and binutils, or name another tool in {}", variable)}});
+    throw Error(fmt::format("cannot run `{}` to build the library: {}", tool, std::strerror(failure)), {},
+                {{Note::Kind::help, fmt::format("install {}, or name another tool in {}",
+                                                otherwise == "cc"   ? "gcc"
+                                                : otherwise == "ar" ? "binutils"
+                                                                    : otherwise,
+                                                variable)}});
   }
 
   int status = 0;

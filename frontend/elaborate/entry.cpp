@@ -221,8 +221,9 @@ bool follows_from_parameters(const ir::Value& value) {
   const ir::Operation& op = *value.op();
   if (op.kind == ir::Kind::size_variable) return true;
   if (op.kind == ir::Kind::parameter) return is_integer(value.element());
-  return ir::is_primitive(value, ir::Primitive::cast) && op.operands[0].op()->kind == ir::Kind::parameter &&
-         follows_from_parameters(op.operands[0]);
+  bool follows = op.kind == ir::Kind::primitive && !is_float(value.element());
+  for (const ir::Value& operand : op.free_values) follows = follows && follows_from_parameters(operand);
+  return follows;
 }
 
 /// The caller of an export allocates its results.

@@ -1,12 +1,74 @@
-/* What the generated entry points of an emitted library are written in. One C file of each library includes
- * it. */
+/* What an emitted library does around its kernels: it checks the arguments, picks the code for this CPU, and
+ * words the faults. The generated C file includes this, and describes its exports in these tables. */
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
 
-#include "effects.h"
-#include "kernel.h"
+#include "runtime/bridge/effects.h"
+#include "runtime/bridge/processor.h"
+#include "runtime/bridge/sizes.h"
+#include "runtime/kernel/kernel.h"
+
+enum { TDL_UNSUPPORTED_CPU = 5 };
+
+enum tdl_role { TDL_SIZE, TDL_SHAPING_SCALAR, TDL_SCALAR, TDL_INPUT, TDL_RESULT };
+
+/* A size variable, or a leaf of a parameter or of the result. */
+typedef struct tdl_leaf {
+  const char* label;
+  const char* type;
+  int role;
+  int element_size;
+  int rank;
+  int64_t least; /* of a size variable */
+} tdl_leaf;
+
+/* Two positions among the arguments that the kernel cannot be given one buffer for. */
+typedef struct tdl_conflict {
+  int32_t parameter;
+  int32_t result;
+} tdl_conflict;
+
+typedef struct tdl_code {
+  tdl_kernel* kernel;
+  const char* const* faults; /* the message of each site, with %lld for each integer */
+  const tdl_conflict* conflicts;
+  int conflict_count;
+  int (*perform)(tdl_call* call, int32_t effect, void* const* leaves, const int64_t* sizes);
+  void (*finish)(void* handler);
+} tdl_code;
+
+typedef struct tdl_export {
+  const char* where; /* how its messages start */
+  const tdl_leaf* leaves;
+  int count;
+  int first_result;
+  int axes; /* of all leaves */
+  int parameter_axes;
+  int (*measure)(void* const* arguments, int64_t* shapes);
+  void (*infer)(void* const* arguments, const int64_t* shapes);
+  const tdl_code* const* codes; /* one for each CPU of the library */
+  const tdl_code* cuda;
+} tdl_export;
+
+typedef struct tdl_cpu {
+  const char* name;
+  const tdl_feature* needs;
+} tdl_cpu;
+
+/* The `context` of a call with effect sites. */
+typedef struct tdl_context {
+  void* handler;
+  void* const* results;
+  /* Set if the results are not in the host's memory. */
+  int (*upload)(tdl_call* call, void* result, const void* elements, int64_t bytes);
+} tdl_context;
+
+/* The generated file defines these. The CPUs come most capable first, and end with a null name. */
+static const tdl_cpu* tdl_cpus(void);
+static const char* tdl_target(void);
 
 static _Thread_local char tdl_error[2048];
 
@@ -18,69 +80,174 @@ __attribute__((cold)) static int tdl_fail(int status, const char* format, ...) {
   return status;
 }
 
-/* `formats` has the message of each fault site, with %lld for each integer. */
-__attribute__((cold)) static inline int tdl_report(int status, const tdl_call* call,
-                                                   const char* const* formats) {
+__attribute__((cold)) static int tdl_refuse_null(const tdl_export* function, const char* label) {
+  return tdl_fail(TDL_FAULT, "%s%s is null", function->where, label);
+}
+
+__attribute__((cold)) static int tdl_refuse_size(const tdl_export* function, const tdl_leaf* leaf,
+                                                 int64_t bytes) {
+  return tdl_fail(TDL_FAULT,
+                  bytes == TDL_OVERFLOW ? "%sthe size of %s, which is %s, overflows"
+                                        : "%s%s, which is %s, has a negative size",
+                  function->where, leaf->label, leaf->type);
+}
+
+__attribute__((cold)) static int tdl_report(int status, const tdl_call* call, const tdl_code* code) {
   if (status == TDL_EFFECT_FAILED) return status; /* which has left its message */
   long long n[8];
   for (int k = 0; k < 8; ++k) n[k] = call->integers[k];
-  return tdl_fail(status, formats[call->site], n[0], n[1], n[2], n[3], n[4], n[5], n[6], n[7]);
+  return tdl_fail(status, code->faults[call->site], n[0], n[1], n[2], n[3], n[4], n[5], n[6], n[7]);
 }
 
-/* Arithmetic on sizes, as ir/size.h defines it, but noting an overflow. */
-static inline int64_t tdl_add(bool* overflow, int64_t a, int64_t b) {
-  *overflow |= __builtin_add_overflow(a, b, &a);
-  return a;
+/* The position of the first CPU whose code can run here, or -1. */
+static int tdl_choose_cpu(void) {
+  static atomic_int choice = -2;
+  int chosen = atomic_load_explicit(&choice, memory_order_relaxed);
+  if (chosen != -2) return chosen;
+  const tdl_cpu* cpus = tdl_cpus();
+  for (chosen = 0; cpus[chosen].name != NULL && tdl_missing_feature(cpus[chosen].needs) != NULL;) ++chosen;
+  if (cpus[chosen].name == NULL) chosen = -1;
+  atomic_store_explicit(&choice, chosen, memory_order_relaxed);
+  return chosen;
 }
 
-static inline int64_t tdl_multiply(bool* overflow, int64_t a, int64_t b) {
-  *overflow |= __builtin_mul_overflow(a, b, &a);
-  return a;
+__attribute__((cold)) static int tdl_refuse_cpu(const tdl_export* function) {
+  const tdl_cpu* least = tdl_cpus();
+  while (least[1].name != NULL) ++least;
+  return tdl_fail(
+      TDL_UNSUPPORTED_CPU,
+      "%sthis CPU lacks %s, which code for %s needs; compile the library again with an older CPU in "
+      "-mcpu (its target is `%s`)",
+      function->where, tdl_missing_feature(least->needs), least->name, tdl_target());
 }
 
-static inline int64_t tdl_floor_divide(bool* overflow, int64_t a, int64_t b) {
-  if (b == 0 || b == -1) return tdl_multiply(overflow, a, b);
-  return a / b - (a % b != 0 && (a < 0) != (b < 0));
-}
-
-static inline int64_t tdl_minimum(int64_t a, int64_t b) { return a < b ? a : b; }
-static inline int64_t tdl_maximum(int64_t a, int64_t b) { return a < b ? b : a; }
-
-/* The bytes of a tensor, or -1 if a size is negative. No address space holds more than 2^56. */
-static inline int64_t tdl_bytes(bool* overflow, int64_t element_size, int rank, const int64_t* shape) {
-  bool is_empty = false;
-  for (int axis = 0; axis < rank; ++axis) {
-    if (shape[axis] < 0) return -1;
-    is_empty |= shape[axis] == 0;
+/* Checks the size variables and the scalars, up to those of role `last`. */
+static inline int tdl_check_scalars(const tdl_export* function, void* const* arguments, int last) {
+  for (int k = 0; k < function->first_result; ++k) {
+    const tdl_leaf* leaf = &function->leaves[k];
+    if (leaf->role > last) continue;
+    if (arguments[k] == NULL) return tdl_refuse_null(function, leaf->label);
+    if (leaf->role != TDL_SIZE || *(const int64_t*)arguments[k] >= leaf->least) continue;
+    return tdl_fail(TDL_FAULT,
+                    leaf->least == 0 ? "%sthe size %s is %lld, which is negative"
+                                     : "%sthe size %s is %lld, but must be at least %lld",
+                    function->where, leaf->label, (long long)*(const int64_t*)arguments[k],
+                    (long long)leaf->least);
   }
-  int64_t bytes = is_empty ? 0 : element_size;
-  for (int axis = 0; axis < rank; ++axis) bytes = tdl_multiply(overflow, bytes, shape[axis]);
-  *overflow |= bytes >> 56 != 0;
-  return bytes;
+  return TDL_OK;
 }
 
-/* Points `*argument` at a copy of its bytes, which lasts until tdl_unwind. */
-static inline bool tdl_copy_argument(void** argument, int64_t bytes) {
-  if (bytes == 0) return true;
-  void* copy = tdl_allocate(bytes, 1);
-  if (copy != NULL) *argument = memcpy(copy, *argument, (size_t)bytes);
-  return copy != NULL;
+/* Checks `given`, and fills in the kernel's `arguments` and their `bytes`. Scalars are copied, so that a
+ * result may overwrite one that a struct points to. A result with a negative size is left to the kernel,
+ * which says where in the program that arose. */
+static inline int tdl_prepare(const tdl_export* function, void* const* given, void** arguments,
+                              int64_t* bytes, int64_t* scalars) {
+  int64_t shapes[function->axes + 1];
+  int status = tdl_check_scalars(function, given, TDL_SCALAR);
+  if (status == TDL_OK) status = function->measure(given, shapes);
+  if (status != TDL_OK) return status;
+  const int64_t* shape = shapes;
+  for (int k = 0; k < function->count; shape += function->leaves[k++].rank) {
+    const tdl_leaf* leaf = &function->leaves[k];
+    arguments[k] = given[k];
+    bytes[k] = tdl_bytes(leaf->element_size, leaf->rank, shape);
+    if (leaf->role <= TDL_SCALAR) {
+      arguments[k] = leaf->element_size == 8   ? memcpy(&scalars[k], given[k], 8)
+                     : leaf->element_size == 4 ? memcpy(&scalars[k], given[k], 4)
+                                               : memcpy(&scalars[k], given[k], 1);
+    } else if (bytes[k] < 0) {
+      if (bytes[k] == TDL_OVERFLOW || leaf->role == TDL_INPUT)
+        return tdl_refuse_size(function, leaf, bytes[k]);
+      bytes[k] = 0;
+    } else if (bytes[k] > 0 && given[k] == NULL) {
+      return tdl_refuse_null(function, leaf->label);
+    }
+  }
+  return TDL_OK;
 }
 
-/* The `context` of a call with effect sites. */
-typedef struct tdl_context {
-  void* handler;
-  void* const* results;
-} tdl_context;
+static inline int tdl_invoke(const tdl_code* code, void* const* arguments, int first_result) {
+  tdl_context context = {.results = arguments + first_result};
+  tdl_call call = {.perform = code->perform, .context = &context};
+  const int status = tdl_run(code->kernel, &call, arguments);
+  if (code->finish != NULL) code->finish(context.handler);
+  return status == TDL_OK ? TDL_OK : tdl_report(status, &call, code);
+}
+
+/* The copies last until tdl_unwind. */
+static int tdl_copy_conflicts(const tdl_export* function, const tdl_code* code, void** arguments,
+                              const int64_t* bytes) {
+  for (int k = 0; k < code->conflict_count; ++k) {
+    const int parameter = code->conflicts[k].parameter;
+    if (arguments[parameter] != arguments[code->conflicts[k].result] || bytes[parameter] == 0) continue;
+    void* copy = tdl_allocate(bytes[parameter], 1);
+    if (copy == NULL) {
+      return tdl_fail(TDL_OUT_OF_MEMORY, "%sout of memory for a copy of %s", function->where,
+                      function->leaves[parameter].label);
+    }
+    arguments[parameter] = memcpy(copy, arguments[parameter], (size_t)bytes[parameter]);
+  }
+  return TDL_OK;
+}
+
+static inline int tdl_call_cpu(const tdl_export* function, void* const* given) {
+  const int cpu = tdl_choose_cpu();
+  if (cpu < 0) return tdl_refuse_cpu(function);
+  void* arguments[function->count + 1];
+  int64_t bytes[function->count + 1], scalars[function->count + 1];
+  int status = tdl_prepare(function, given, arguments, bytes, scalars);
+  if (status != TDL_OK) return status;
+  const tdl_code* code = function->codes[cpu];
+  if (code->conflict_count == 0) return tdl_invoke(code, arguments, function->first_result);
+  const uint64_t mark = tdl_mark();
+  status = tdl_copy_conflicts(function, code, arguments, bytes);
+  if (status == TDL_OK) status = tdl_invoke(code, arguments, function->first_result);
+  tdl_unwind(mark);
+  return status;
+}
+
+/* Writes the sizes of all leaves end to end, less the first `skipped`. */
+static int tdl_shapes(const tdl_export* function, void* const* arguments, int skipped, int64_t* wanted) {
+  int64_t shapes[function->axes + 1];
+  int status = tdl_check_scalars(function, arguments, TDL_SHAPING_SCALAR);
+  if (status == TDL_OK) status = function->measure(arguments, shapes);
+  if (status != TDL_OK) return status;
+  const int64_t* shape = shapes;
+  for (const tdl_leaf* leaf = function->leaves; leaf < function->leaves + function->count;
+       shape += leaf++->rank) {
+    const int64_t bytes = tdl_bytes(leaf->element_size, leaf->rank, shape);
+    if (bytes < 0) return tdl_refuse_size(function, leaf, bytes);
+  }
+  if (wanted == NULL && skipped < function->axes) return tdl_refuse_null(function, "shapes");
+  for (int axis = skipped; axis < function->axes; ++axis) *wanted++ = shapes[axis];
+  return TDL_OK;
+}
+
+static int tdl_infer(const tdl_export* function, void* const* arguments, const int64_t* shapes) {
+  for (int k = 0; k < function->first_result; ++k) {
+    if (function->leaves[k].role <= TDL_SHAPING_SCALAR && arguments[k] == NULL)
+      return tdl_refuse_null(function, function->leaves[k].label);
+  }
+  if (shapes == NULL && function->parameter_axes > 0) return tdl_refuse_null(function, "shapes");
+  function->infer(arguments, shapes);
+  return TDL_OK;
+}
+
+/* For the helpers that take an export by its number. */
+static int tdl_check_number(const tdl_export* const* all, int count, int32_t number, void* const* arguments) {
+  if (number < 0 || number >= count)
+    return tdl_fail(TDL_FAULT, "error: there is no function %d: the library has %d", (int)number, count);
+  return arguments == NULL && all[number]->count > 0 ? tdl_refuse_null(all[number], "arguments") : TDL_OK;
+}
 
 /* For a result whose shape the kernel works out. */
-static inline int tdl_deliver(void* result, const void* elements, int64_t element_size, int rank,
-                              const int64_t* shape, const char* null_message) {
-  bool overflow = false;
-  const int64_t bytes = tdl_bytes(&overflow, element_size, rank, shape);
+static inline int tdl_deliver(tdl_call* call, int position, const void* elements, int64_t element_size,
+                              int rank, const int64_t* shape) {
+  const tdl_context* context = call->context;
+  const int64_t bytes = tdl_bytes(element_size, rank, shape);
   if (bytes <= 0) return 0;
-  if (result == NULL) return tdl_fail(1, "%s", null_message);
-  memmove(result, elements, (size_t)bytes);
+  if (context->upload != NULL) return context->upload(call, context->results[position], elements, bytes);
+  memmove(context->results[position], elements, (size_t)bytes);
   return 0;
 }
 

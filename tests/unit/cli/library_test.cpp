@@ -41,7 +41,9 @@ TEST_F(Library, AnExportMayPrintSaveAndPlot) {
 
 TEST_F(Library, ShowsOnlyItsInterfaceAndNeedsOnlyTheCLibraries) {
   write("m.tdl", twice);
-  EXPECT_EQ(output_of("tdl compile m.tdl; nm -D --defined-only -j libm.so"), "m_last_error\nm_twice\n");
+  EXPECT_EQ(output_of("tdl compile m.tdl; nm -D --defined-only -j libm.so"),
+            "m_last_error\nm_tdl_call\nm_tdl_cpu\nm_tdl_describe\nm_tdl_infer\nm_tdl_shapes\nm_tdl_shapes_"
+            "twice\nm_twice\n");
   const std::string other_needs = "readelf -d libm.so | grep NEEDED | grep -vE 'lib[cm].so.6|ld-linux";
   EXPECT_EQ(run(other_needs + "|libgomp'").output, "");
   EXPECT_EQ(run("tdl compile m.tdl --target 'llvm -threads=1'; " + other_needs + "'").output, "");

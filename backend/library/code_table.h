@@ -1,0 +1,21 @@
+#pragma once
+#include <string>
+
+#include "backend/loops/kernel.h"
+#include "ir/function.h"
+
+namespace tdl::library {
+
+/// `file:line:column: error: `.
+std::string position_of(const Location& location);
+
+/// The name of the `tdl_code` that `write_code_table` defines.
+std::string code_name(const loops::Kernel& kernel);
+
+/// The C that tells runtime/bridge/entry.h of a kernel of `function`: its faults, conflicts and effects.
+std::string write_code_table(const loops::Kernel& kernel, const ir::Function& function);
+
+/// Whether it prints, saves, plots or shows progress.
+bool has_effects(const loops::Kernel& kernel);
+
+}  // namespace tdl::library

@@ -1,0 +1,29 @@
+#pragma once
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "backend/loops/kernel.h"
+#include "backend/target/features.h"
+#include "ir/function.h"
+
+namespace tdl::library {
+
+/// All that goes into a library. Each list of kernels has one for each function.
+struct Exports {
+  struct Cpu {
+    std::string name;
+    std::vector<CpuFeature> needs;
+    std::vector<loops::Kernel> kernels;
+  };
+
+  std::string target;        // as it prints
+  std::string architecture;  // `aarch64`, or empty for this machine's
+  std::vector<ir::Function> functions;
+  std::vector<Cpu> cpus;            // the most capable first; none if there is only code for a GPU
+  std::vector<loops::Kernel> cuda;  // which run on the host, and launch the GPU's
+  std::vector<std::optional<loops::Kernel>> shapes;  // of `shape_function`, where there is one
+  std::vector<std::string> objects;                  // the machine code of all those kernels
+};
+
+}  // namespace tdl::library

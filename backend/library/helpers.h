@@ -1,0 +1,12 @@
+#pragma once
+#include <string>
+#include <vector>
+
+#include "backend/library/interface.h"
+
+namespace tdl::library {
+
+/// The functions that a library has whatever it exports.
+std::vector<CHelper> helpers_of(const std::string& prefix, bool has_cuda);
+
+}  // namespace tdl::library

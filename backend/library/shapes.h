@@ -1,0 +1,25 @@
+// The C that works out an export's shapes from its sizes, and the reverse.
+#pragma once
+#include <optional>
+#include <string>
+
+#include "ir/function.h"
+
+namespace tdl::library {
+
+/// Computes the integers in a function's result shapes that are not its parameters, as `i64(n)` is for an
+/// `n: i32`, from the scalars that they depend on. Nothing, if there are none.
+std::optional<ir::Function> shape_function(const ir::Function& function);
+
+/// The statements of a `measure` of runtime/bridge/entry.h. `code` names the `tdl_code` of the shape
+/// function.
+std::string write_measure(const ir::Function& function, const std::string& code);
+
+/// The statements of an `infer`, which gives each negative size variable its value from the parameters'
+/// shapes.
+std::string write_infer(const ir::Function& function);
+
+/// The size variables and scalar parameters that any shape depends on.
+ir::Values shaping_parameters(const ir::Function& function);
+
+}  // namespace tdl::library

@@ -1,0 +1,85 @@
+#include "backend/library/workshop.h"
+
+#include <elf.h>
+#include <fmt/core.h>
+#include <sys/stat.h>
+
+#include <cstddef>
+
+#include "backend/library/embedded.h"
+#include "backend/library/process.h"
+#include "base/diagnostic.h"
+
+namespace tdl::library {
+namespace {
+
+using Words = Workshop::Words;
+
+Words operator+(Words left, const Words& right) {
+  left.insert(left.end(), right.begin(), right.end());
+  return left;
+}
+
+/// Empty unless it is an ELF file, which the output of link-time optimisation need not be.
+std::string machine_of(const std::string& object) {
+  const runtime::MappedFile file = runtime::map_file(object);
+  if (file.size < sizeof(Elf64_Ehdr) || !file.text().starts_with(ELFMAG)) return "";
+  return std::string(file.text().substr(offsetof(Elf64_Ehdr, e_machine), sizeof(Elf64_Half)));
+}
+
+}  // namespace
+
+Workshop::Workshop(const std::string& architecture, const Words& objects) : architecture_(architecture) {
+  for (const embedded::File& file : embedded::sources()) add_file(std::string(file.path), file.text);
+  for (const std::string& object : objects) add_object(object);
+}
+
+std::string Workshop::add_file(const std::string& name, std::string_view bytes) const {
+  for (std::size_t end = name.find('/'); end != std::string::npos; end = name.find('/', end + 1))
+    mkdir((folder_ / name.substr(0, end)).c_str(), S_IRWXU);  // a failure shows when the file is written
+  const std::string path = folder_ / name;
+  runtime::naming_file("write", path, [&] { runtime::write_file(path, {bytes}); });
+  return path;
+}
+
+std::string Workshop::next_object() const { return fmt::format("{}.o", objects_.size()); }
+
+void Workshop::add_object(std::string_view bytes) { objects_.push_back(add_file(next_object(), bytes)); }
+
+void Workshop::compile(const std::string& name, const Words& flags) {
+  objects_.push_back(folder_ / next_object());
+  cc(Words{"-c", "-std=c11", "-O2", "-g0", "-fPIC", "-fvisibility=hidden", "-I", folder_.path(),
+           folder_ / name, "-o", objects_.back()} +
+     flags);
+  // An archive would take a mixture without complaint.
+  if (const std::string machine = machine_of(objects_.back());
+      !machine.empty() && machine != machine_of(objects_[0])) {
+    throw Error("the C compiler builds for another architecture than the target's", {},
+                {{Note::Kind::help, fmt::format("set CC to a compiler for {}, or unset it",
+                                                architecture_.empty() ? "this machine" : architecture_)}});
+  }
+}
+
+runtime::MappedFile Workshop::archive() const {
+  run_tool("AR", "ar", Words{"rcsD", folder_ / "library"} + objects_, folder_ / "log");
+  return runtime::map_file(folder_ / "library");
+}
+
+/// The library stays loaded after `dlclose`, because threads that have run it still hold its memory pools.
+runtime::MappedFile Workshop::link(const std::string& soname, const Words& exported,
+                                   const Words& libraries) const {
+  std::string script = "{ global:";
+  for (const std::string& name : exported) script += fmt::format(" \"{}\";", name);
+  cc(Words{"-shared", "-s", "-o", folder_ / "library",
+           "-Wl,-z,nodelete,-z,defs,-z,noexecstack,--as-needed,--gc-sections", "-Xlinker",
+           "-soname=" + soname, "-Xlinker",
+           "--version-script=" + add_file("exports", script + " local: *; };\n")} +
+     objects_ + libraries);
+  return runtime::map_file(folder_ / "library");
+}
+
+void Workshop::cc(const Words& arguments) const {
+  run_tool("CC", architecture_.empty() ? "cc" : architecture_ + "-linux-gnu-gcc", arguments, folder_ / "log");
+}
+
+}  // namespace tdl::library

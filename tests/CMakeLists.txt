@@ -16,3 +16,6 @@ target_link_libraries(library_reference PRIVATE tdl_frontend)
 set_target_properties(library_reference PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 add_test(NAME library_reference WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
          COMMAND bash -o pipefail -c "'$<TARGET_FILE:library_reference>' | diff docs/library.md -")
+
+add_subdirectory(simulator)
+add_subdirectory(gpu)

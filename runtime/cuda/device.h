@@ -14,6 +14,7 @@ extern "C" {
 #endif
 
 struct tdl_call;
+typedef int tdl_cuda_host_code(struct tdl_call* call, void* const* arguments);
 
 /* A status beside those of enum tdl_status. tdl_cuda_error says what the driver refused. */
 enum { TDL_DEVICE_FAILED = 16 };
@@ -21,10 +22,22 @@ enum { TDL_DEVICE_FAILED = 16 };
 /* The reason for this thread's last TDL_DEVICE_FAILED. */
 const char* tdl_cuda_error(void);
 
+typedef struct tdl_cuda_properties {
+  char name[256];
+  int architecture; /* 90 for sm_90 */
+  int multiprocessors;
+} tdl_cuda_properties;
+
+/* Describes the device that work on `stream` goes to: the stream's own; for a default stream, that of the
+ * thread's current context, or else the first. Work always runs in the device's primary context. Fails if
+ * there is no driver or no usable device, which is cheap to ask again. */
+int tdl_cuda_describe(void* stream, tdl_cuda_properties* properties);
+
 enum tdl_cuda_role {
   TDL_CUDA_SCALAR, /* stays on the host */
   TDL_CUDA_INPUT,
-  TDL_CUDA_RESULT
+  TDL_CUDA_RESULT,
+  TDL_CUDA_COPIED_INPUT /* gets memory of its own even on the device, since a result would overwrite it */
 };
 
 typedef struct tdl_cuda_argument {
@@ -39,8 +52,14 @@ typedef struct tdl_cuda_argument {
  * With `on_host`, the pointers are the host's: each input and result gets device memory of its own, and the
  * call returns once the results are back. Otherwise they are the device's, only one that is not aligned to 16
  * bytes is copied, and the call need not wait. A fault on the device comes before any later failure. */
-int tdl_cuda_run(int (*kernel)(struct tdl_call*, void* const*), struct tdl_call* call,
-                 const tdl_cuda_argument* arguments, int64_t count, void* stream, int on_host);
+int tdl_cuda_run(tdl_cuda_host_code* kernel, struct tdl_call* call, const tdl_cuda_argument* arguments,
+                 int64_t count, void* stream, int on_host);
+
+/* Waits for the stream, and collects the faults of the calls on it that did not wait. On TDL_FAULT, `call`
+ * has the earliest one's site and integers, and `kernel` says whose site that is. Until a fault is collected,
+ * here or by a later call of the same kernel that waits, that kernel's calls on the stream compute nothing.
+ */
+int tdl_cuda_synchronize(void* stream, struct tdl_call* call, tdl_cuda_host_code** kernel);
 
 /* Frees the modules and constants that were loaded for the text at this address. */
 void tdl_cuda_unload(const char* ptx);
@@ -65,6 +84,9 @@ int tdl_cuda_copy(struct tdl_call* call, void* destination, const void* source, 
 
 /* Waits for the stream, even for no bytes, and returns TDL_FAULT if a kernel has faulted. */
 int tdl_cuda_download(struct tdl_call* call, void* host, const void* device, int64_t bytes);
+
+/* Waits until `host` has been read. */
+int tdl_cuda_upload(struct tdl_call* call, void* device, const void* host, int64_t bytes);
 
 enum { TDL_CUDA_MOST_WORDS = 480 };
 

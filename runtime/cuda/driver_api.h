@@ -1,0 +1,101 @@
+/* The part of NVIDIA's driver API that TDL calls, so that building needs no toolkit. Where there is one,
+ * tests/gpu/driver_api_check.cpp compares these lists with its cuda.h. */
+#ifndef TDL_CUDA_DRIVER_API_H
+#define TDL_CUDA_DRIVER_API_H
+#include <stddef.h>
+
+typedef int CUresult;
+typedef int CUdevice;
+typedef unsigned long long CUdeviceptr;
+typedef struct CUctx_st* CUcontext;
+typedef struct CUmod_st* CUmodule;
+typedef struct CUfunc_st* CUfunction;
+typedef struct CUstream_st* CUstream;
+typedef struct CUevent_st* CUevent;
+typedef struct CUmemPoolHandle_st* CUmemoryPool;
+
+typedef struct CUmemPoolProps {
+  int allocType;
+  int handleTypes;
+  struct {
+    int type;
+    int id;
+  } location;
+  void* win32SecurityAttributes;
+  unsigned char reserved[64];
+} CUmemPoolProps;
+
+#define TDL_CUDA_CONSTANTS(X)                           \
+  X(CUDA_SUCCESS, 0)                                    \
+  X(CUDA_ERROR_INVALID_VALUE, 1)                        \
+  X(CUDA_ERROR_OUT_OF_MEMORY, 2)                        \
+  X(CUDA_ERROR_NOT_INITIALIZED, 3)                      \
+  X(CUDA_ERROR_NO_DEVICE, 100)                          \
+  X(CUDA_ERROR_INVALID_DEVICE, 101)                     \
+  X(CUDA_ERROR_INVALID_CONTEXT, 201)                    \
+  X(CUDA_ERROR_INVALID_PTX, 218)                        \
+  X(CUDA_ERROR_INVALID_HANDLE, 400)                     \
+  X(CUDA_ERROR_NOT_FOUND, 500)                          \
+  X(CUDA_ERROR_NOT_READY, 600)                          \
+  X(CUDA_ERROR_ILLEGAL_ADDRESS, 700)                    \
+  X(CUDA_ERROR_MISALIGNED_ADDRESS, 716)                 \
+  X(CUDA_ERROR_LAUNCH_FAILED, 719)                      \
+  X(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16)       \
+  X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)   \
+  X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)   \
+  X(CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, 115)    \
+  X(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8) \
+  X(CU_JIT_ERROR_LOG_BUFFER, 5)                         \
+  X(CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, 6)              \
+  X(CU_MEM_ALLOCATION_TYPE_PINNED, 1)                   \
+  X(CU_MEM_LOCATION_TYPE_DEVICE, 1)                     \
+  X(CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, 4)               \
+  X(CU_MEMPOOL_ATTR_USED_MEM_CURRENT, 7)                \
+  X(CU_MEMPOOL_ATTR_USED_MEM_HIGH, 8)                   \
+  X(CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, 9)             \
+  X(CU_STREAM_NON_BLOCKING, 1)
+
+#define TDL_CUDA_ENUMERATOR(name, value) name = (value),
+enum { TDL_CUDA_CONSTANTS(TDL_CUDA_ENUMERATOR) };
+
+/* Each returns a CUresult. The names are the library's symbols, which cuda.h hides behind macros. */
+#define TDL_CUDA_FUNCTIONS(X)                                                                         \
+  X(cuInit, unsigned)                                                                                 \
+  X(cuGetErrorName, CUresult, const char**)                                                           \
+  X(cuGetErrorString, CUresult, const char**)                                                         \
+  X(cuDeviceGet, CUdevice*, int)                                                                      \
+  X(cuDeviceGetName, char*, int, CUdevice)                                                            \
+  X(cuDeviceGetAttribute, int*, int, CUdevice)                                                        \
+  X(cuDevicePrimaryCtxRetain, CUcontext*, CUdevice)                                                   \
+  X(cuCtxGetCurrent, CUcontext*)                                                                      \
+  X(cuCtxGetDevice, CUdevice*)                                                                        \
+  X(cuCtxPushCurrent_v2, CUcontext)                                                                   \
+  X(cuCtxPopCurrent_v2, CUcontext*)                                                                   \
+  X(cuCtxSynchronize, void)                                                                           \
+  X(cuModuleLoadDataEx, CUmodule*, const void*, unsigned, int*, void**)                               \
+  X(cuModuleUnload, CUmodule)                                                                         \
+  X(cuModuleGetFunction, CUfunction*, CUmodule, const char*)                                          \
+  X(cuFuncSetAttribute, CUfunction, int, int)                                                         \
+  X(cuLaunchKernel, CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, \
+    CUstream, void**, void**)                                                                         \
+  X(cuMemAlloc_v2, CUdeviceptr*, size_t)                                                              \
+  X(cuMemFree_v2, CUdeviceptr)                                                                        \
+  X(cuMemPoolCreate, CUmemoryPool*, const CUmemPoolProps*)                                            \
+  X(cuMemPoolSetAttribute, CUmemoryPool, int, void*)                                                  \
+  X(cuMemPoolGetAttribute, CUmemoryPool, int, void*)                                                  \
+  X(cuMemAllocFromPoolAsync, CUdeviceptr*, size_t, CUmemoryPool, CUstream)                            \
+  X(cuMemFreeAsync, CUdeviceptr, CUstream)                                                            \
+  X(cuMemcpyHtoDAsync_v2, CUdeviceptr, const void*, size_t, CUstream)                                 \
+  X(cuMemcpyDtoHAsync_v2, void*, CUdeviceptr, size_t, CUstream)                                       \
+  X(cuMemcpyDtoDAsync_v2, CUdeviceptr, CUdeviceptr, size_t, CUstream)                                 \
+  X(cuMemsetD8Async, CUdeviceptr, unsigned char, size_t, CUstream)                                    \
+  X(cuPointerGetAttribute, void*, int, CUdeviceptr)                                                   \
+  X(cuStreamGetCtx, CUstream, CUcontext*)                                                             \
+  X(cuStreamSynchronize, CUstream)                                                                    \
+  X(cuEventCreate, CUevent*, unsigned)                                                                \
+  X(cuEventRecord, CUevent, CUstream)                                                                 \
+  X(cuEventSynchronize, CUevent)                                                                      \
+  X(cuEventElapsedTime, float*, CUevent, CUevent)                                                     \
+  X(cuEventDestroy_v2, CUevent)
+
+#endif

@@ -1,0 +1,101 @@
+// The state behind the driver API. A stream puts its work off until someone waits for it, so a caller that
+// forgets to wait sees stale data.
+#pragma once
+#include <chrono>
+#include <functional>
+
+#include "tests/simulator/api.h"
+#include "tests/simulator/machine.h"
+
+// The structs that the API's handles point to.
+
+struct CUstream_st {
+  CUcontext context = nullptr;
+  bool waits_for_default = false;
+  std::deque<std::function<void()>> pending;
+  std::uint64_t finished = 0;
+};
+
+struct CUctx_st {
+  CUdevice device = 0;
+  CUresult sticky_error = CUDA_SUCCESS;
+  CUstream default_stream = nullptr;
+};
+
+struct CUfunc_st {
+  CUcontext context = nullptr;
+  const tdl::simulator::Function* code = nullptr;
+  tdl::simulator::Word most_dynamic_shared_bytes = 0;
+};
+
+struct CUmod_st {
+  CUcontext context = nullptr;
+  tdl::simulator::Module code;
+  std::map<std::string, CUfunction> kernels;
+};
+
+struct CUevent_st {
+  CUcontext context = nullptr;
+  std::shared_ptr<CUstream_st> stream;  // of its last record, which is done once `position` tasks are
+  std::uint64_t position = 0;
+  std::chrono::steady_clock::time_point time;
+};
+
+struct CUmemPoolHandle_st {
+  CUdevice device = 0;
+  std::uint64_t used = 0, most_used = 0;
+};
+
+namespace tdl::simulator {
+
+inline void require(bool holds, CUresult code, const char* reason = "") {
+  if (!holds) throw Failure{code, reason};
+}
+
+/// The live objects of one kind, so that a stale or foreign handle is an error.
+template <typename T>
+struct Handles {
+  std::map<T*, std::shared_ptr<T>> live;
+
+  T* add(T object) {
+    auto owned = std::make_shared<T>(std::move(object));
+    return live.emplace(owned.get(), owned).first->first;
+  }
+
+  const std::shared_ptr<T>& at(T* handle) const {
+    const auto found = live.find(handle);
+    require(found != live.end(), CUDA_ERROR_INVALID_HANDLE, "a handle is not that of a live object");
+    return found->second;
+  }
+};
+
+struct Driver {
+  explicit Driver(unsigned seed) : machine(seed) {}
+
+  /// The calling thread's context. Throws if it has none, or if a kernel has failed in it.
+  CUcontext current() const;
+  CUcontext context_of(CUdevice device) const;
+  /// A stream of the current context; null is its default one.
+  const std::shared_ptr<CUstream_st>& stream(CUstream handle) const;
+
+  void enqueue(CUstream handle, std::function<void()> task);
+  void finish(CUstream_st& stream, std::uint64_t tasks = ~std::uint64_t{0});
+  /// Waits as the default stream does: for itself and the streams that it is ordered with.
+  void finish_default(CUcontext context);
+  void finish_all();
+
+  Machine machine;
+  std::vector<CUcontext> contexts;  // each device's primary one
+  Handles<CUstream_st> streams;
+  Handles<CUmod_st> modules;
+  Handles<CUfunc_st> functions;
+  Handles<CUevent_st> events;
+  Handles<CUmemPoolHandle_st> pools;
+  std::map<Word, CUmemoryPool> allocations;  // those that the caller may free
+};
+
+/// Runs the body of the entry point `name` under the driver's lock, and turns a Failure into its code, with
+/// the reason on standard error.
+CUresult serve(const char* name, const std::function<void(Driver&)>& body);
+
+}  // namespace tdl::simulator

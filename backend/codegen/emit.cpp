@@ -37,12 +37,15 @@ class Emitter {
     }
   }
 
-  void finish() { ir_.CreateRet(ir_.getInt32(TDL_OK)); }
+  void finish() { ir_.CreateRet(function_->getReturnType()->isVoidTy() ? nullptr : ir_.getInt32(TDL_OK)); }
+
+  Extension extension;
 
  private:
   Value* emit(const Instruction& instruction) {
     llvm::SmallVector<Value*, 4> in;
     for (const Id operand : instruction.operands) in.push_back(values_[operand]);
+    if (const auto result = extension ? extension(ir_, instruction, in) : std::nullopt) return *result;
     const auto operand_type = [&](std::size_t k) { return kernel_.types[instruction.operands[k]]; };
     const auto optional = [&](std::size_t k) { return k < in.size() ? in[k] : nullptr; };
     const loops::Type type =
@@ -80,7 +83,7 @@ class Emitter {
         if (instruction.number >= 8) buffer->setAlignment(llvm::Align(64));
         return buffer;
       }
-      case Opcode::allocate: return allocate(in, type.element, instruction.number);
+      case Opcode::allocate: return allocate(instruction, in, type.element);
       case Opcode::release: return call("tdl_release", ir_.getVoidTy(), in);
       case Opcode::offset: return ir_.CreateGEP(memory_type(type.element), in[0], in[1]);
       case Opcode::load: return from_memory(load(in[0], type, optional(1)), type);
@@ -137,6 +140,10 @@ class Emitter {
         leave_if(ir_.CreateIsNotNull(flag), [&] { ir_.CreateRet(ir_.getInt32(TDL_INTERRUPTED)); });
         break;
       }
+      case Opcode::call: return call_runtime(instruction, in);
+      case Opcode::launch:
+      case Opcode::intrinsic:
+      case Opcode::atomic_add: throw InternalError("device code reached a CPU");
     }
     return nullptr;
   }
@@ -184,6 +191,16 @@ class Emitter {
     return ir_.CreateCall(function_->getParent()->getOrInsertFunction(name, signature), arguments);
   }
 
+  /// The function takes the `tdl_call` first and a place for any result last, and returns a status.
+  Value* call_runtime(const Instruction& instruction, llvm::ArrayRef<Value*> operands) {
+    llvm::SmallVector<Value*> arguments{function_->getArg(0)};
+    arguments.append(operands.begin(), operands.end());
+    const bool has_result = instruction.result != loops::no_id;
+    if (has_result) arguments.push_back(unused_slot_);
+    propagate(call(std::get<std::string>(instruction.attribute), ir_.getInt32Ty(), arguments));
+    return has_result ? ir_.CreateLoad(ir_.getPtrTy(), unused_slot_) : nullptr;
+  }
+
   Value* data(const Tensor& tensor) {
     if (kernel_.in_process) {
       return ir_.CreateIntToPtr(ir_.getInt64(reinterpret_cast<std::uintptr_t>(tensor.data.get())),
@@ -198,7 +215,8 @@ class Emitter {
     return global;
   }
 
-  Value* allocate(llvm::ArrayRef<Value*> sizes, ElementType element, std::int64_t site) {
+  Value* allocate(const Instruction& instruction, llvm::ArrayRef<Value*> sizes, ElementType element) {
+    const std::int64_t site = instruction.number;
     Value* count = ir_.getInt64(1);
     Value* overflowed = ir_.getFalse();
     for (Value* size : sizes) {
@@ -208,6 +226,8 @@ class Emitter {
                                  ir_.CreateIsNotNull(size));
     }
     count = ir_.CreateSelect(overflowed, ir_.getInt64(-1), count);
+    if (std::holds_alternative<std::string>(instruction.attribute))
+      return call_runtime(instruction, {ir_.getInt64(site), count, ir_.getInt64(byte_size(element))});
     Value* memory = call("tdl_allocate", ir_.getPtrTy(), {count, ir_.getInt64(byte_size(element))});
     leave_if(ir_.CreateIsNull(memory), [&] { fail(TDL_OUT_OF_MEMORY, site, {}); });
     return memory;
@@ -395,6 +415,14 @@ void emit(const loops::Kernel& kernel, llvm::Module& module, bool has_fma) {
   if (!kernel.in_process) function->setVisibility(llvm::GlobalValue::HiddenVisibility);
   std::vector<Value*> values(kernel.types.size());
   Emitter emitter(kernel, values, function, has_fma);
+  emitter.emit(kernel.body);
+  emitter.finish();
+}
+
+void emit(const loops::Kernel& kernel, llvm::Function& function, const Extension& extension) {
+  std::vector<Value*> values(kernel.types.size());
+  Emitter emitter(kernel, values, &function, true);
+  emitter.extension = extension;
   emitter.emit(kernel.body);
   emitter.finish();
 }

@@ -1,13 +1,28 @@
 #pragma once
+#include <functional>
+#include <optional>
+#include <span>
+
 #include "backend/loops/kernel.h"
 
 namespace llvm {
+class Function;
+class IRBuilderBase;
 class Module;
-}
+class Value;
+}  // namespace llvm
 
 namespace tdl::codegen {
 
 /// Adds `kernel` to `module` as a `tdl_kernel`. It translates instruction by instruction and decides nothing.
 void emit(const loops::Kernel& kernel, llvm::Module& module, bool has_fma);
+
+/// Emits an instruction from its operands' values and gives its result, which may be null, or declines.
+using Extension = std::function<std::optional<llvm::Value*>(llvm::IRBuilderBase&, const loops::Instruction&,
+                                                            std::span<llvm::Value* const>)>;
+
+/// Makes `kernel` the body of a device's `function`, which returns nothing. `extension` sees each instruction
+/// first, and must take those that would return or call the runtime.
+void emit(const loops::Kernel& kernel, llvm::Function& function, const Extension& extension);
 
 }  // namespace tdl::codegen

@@ -57,9 +57,10 @@ class Builder {
 
   /// Registers a fault site and returns its number.
   std::int64_t fault_site(const ir::Message& message, const Location& location);
+  /// What `body` emits, for an instruction to hold.
+  Block nested(const Body& body);
 
  private:
-  Block nested(const Body& body);
   void counted(Instruction instruction, const LoopBody& body);
   std::vector<Id> widen_all(std::vector<Id> operands);
 

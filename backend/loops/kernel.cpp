@@ -9,14 +9,16 @@ namespace {
 
 std::string_view mnemonic(const Instruction& instruction) {
   constexpr auto names = std::to_array<std::string_view>(
-      {"argument", "constant", "data",     "primitive",  "multiply_add", "lane_numbers", "splat",
-       "shuffle",  "extract",  "any_lane", "first_lane", "stack_buffer", "allocate",     "release",
-       "offset",   "load",     "gather",   "store",      "scatter",      "copy",         "variable",
-       "get",      "set",      "spill",    "reload",     "loop",         "parallel",     "outline",
-       "repeat",   "leave",    "branch",   "fail",       "effect",       "poll"});
-  static_assert(names.size() == static_cast<std::size_t>(Opcode::poll) + 1);
+      {"argument", "constant",  "data",      "primitive",  "multiply_add", "lane_numbers", "splat",
+       "shuffle",  "extract",   "any_lane",  "first_lane", "stack_buffer", "allocate",     "release",
+       "offset",   "load",      "gather",    "store",      "scatter",      "copy",         "variable",
+       "get",      "set",       "spill",     "reload",     "loop",         "parallel",     "outline",
+       "repeat",   "leave",     "branch",    "fail",       "effect",       "poll",         "call",
+       "launch",   "intrinsic", "atomic_add"});
+  static_assert(names.size() == static_cast<std::size_t>(Opcode::atomic_add) + 1);
   if (const auto* primitive = std::get_if<ir::Primitive>(&instruction.attribute))
     return ir::name_of(*primitive);
+  if (const auto* name = std::get_if<std::string>(&instruction.attribute)) return *name;
   return names[static_cast<std::size_t>(instruction.opcode)];
 }
 
@@ -54,7 +56,7 @@ class Printer {
     line += mnemonic(instruction);
     const Opcode opcode = instruction.opcode;
     if (opcode == Opcode::argument || opcode == Opcode::stack_buffer || opcode == Opcode::fail ||
-        opcode == Opcode::effect) {
+        opcode == Opcode::effect || opcode == Opcode::launch) {
       line += fmt::format("[{}]", instruction.number);
     }
     for (const Id& operand : instruction.operands) {

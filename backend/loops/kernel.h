@@ -64,6 +64,12 @@ enum class Opcode : std::uint8_t {
   fail,    // (integers...): returns with fault site `number`
   effect,  // (pointers..., sizes...): performs effect site `number`
   poll,    // returns if the call was interrupted
+
+  // For a GPU. An `allocate` may name its function too, which gets the site, the count and the element size.
+  call,        // (operands...): the C function that the attribute names; see runtime/cuda/device.h
+  launch,      // (blocks): blocks[0] on the device, by each of `number` threads in each block
+  intrinsic,   // what only a device can do; see backend/cuda/intrinsic.h
+  atomic_add,  // (pointer, scalar)
 };
 
 struct Instruction;
@@ -73,7 +79,7 @@ struct Instruction {
   Opcode opcode = Opcode::constant;
   std::vector<Id> operands;
   std::int64_t number = 0;
-  std::variant<std::monostate, Scalar, Tensor, ir::Primitive, std::vector<int>> attribute;
+  std::variant<std::monostate, Scalar, Tensor, ir::Primitive, std::vector<int>, std::string> attribute;
   std::vector<Block> blocks;
   Id result = no_id;
   std::string note;  // for people who read `--emit loops`

@@ -11,7 +11,8 @@ struct Machine {
   int vector_registers = 16;
   std::int64_t level1_bytes = 32 << 10;  // data caches of one core
   std::int64_t level2_bytes = 512 << 10;
-  int threads = 0;  // 0 for as many as there are when the code runs
+  int threads = 0;      // 0 for as many as there are when the code runs
+  bool is_gpu = false;  // then a nest that is lowered like a CPU's is the work of one thread, with no vectors
 
   int lanes(ElementType element) const { return vector_bytes / (byte_size(element) == 8 ? 8 : 4); }
 };

@@ -14,7 +14,8 @@ constexpr int part_length = 48;
 
 bool ends_basic_block(const Instruction& instruction) {
   return !instruction.blocks.empty() || instruction.opcode == Opcode::allocate ||
-         instruction.opcode == Opcode::effect || instruction.opcode == Opcode::copy;
+         instruction.opcode == Opcode::effect || instruction.opcode == Opcode::copy ||
+         instruction.opcode == Opcode::call;
 }
 
 void for_each_operand(const Instruction& instruction, const std::function<void(Id)>& visit) {

@@ -46,6 +46,13 @@ loops::Kernel lower(const ir::Function& function, const loops::Machine& machine,
   loops::Kernel kernel{.symbol = options.symbol, .in_process = options.in_process};
   Frame frame(kernel, machine);
   TensorLowering lowering(frame, options.times_kernels);
+  lower_function(function, lowering);
+  loops::partition_long_blocks(kernel);
+  return kernel;
+}
+
+void lower_function(const ir::Function& function, TensorLowering& lowering) {
+  Frame& frame = lowering.frame;
   const ir::Region& body = function.body;
   std::int64_t position = 0;
   const auto next_argument = [&](const Value& value) {
@@ -64,7 +71,7 @@ loops::Kernel lower(const ir::Function& function, const loops::Machine& machine,
     if (!has_known_shape(result, body.parameters)) destinations.back().buffer.reset();
   }
 
-  const std::vector<Step> steps = plan_steps(body, machine);
+  const std::vector<Step> steps = lowering.plan(body);
   lowering.lower_region(body, steps, destinations, [&] {
     for (std::size_t k = 0; k < destinations.size(); ++k) {
       if (!destinations[k].buffer)
@@ -72,9 +79,7 @@ loops::Kernel lower(const ir::Function& function, const loops::Machine& machine,
     }
   });
   frame.code.finish();
-  loops::partition_long_blocks(kernel);
-  kernel.conflicts = find_conflicts(body, steps, lowering.origins);
-  return kernel;
+  frame.code.kernel().conflicts = find_conflicts(body, steps, lowering.origins);
 }
 
 }  // namespace tdl::schedule

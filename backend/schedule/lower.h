@@ -20,4 +20,9 @@ struct LowerOptions {
 /// `ir::insert_copies` and holds no derivative.
 loops::Kernel lower(const ir::Function& function, const loops::Machine& machine, const LowerOptions& options);
 
+class TensorLowering;
+
+/// Fills in the body and the conflicts of the kernel that `lowering` writes.
+void lower_function(const ir::Function& function, TensorLowering& lowering);
+
 }  // namespace tdl::schedule

@@ -208,13 +208,13 @@ class Splitter : public Rewriter {
 
 class Distributor : public Rewriter {
  public:
-  using Rewriter::Rewriter;
+  Distributor(Builder& target, NestTest is_in_the_way) : Rewriter(target), is_in_the_way_(is_in_the_way) {}
 
   Values rewrite(const Op& op) override {
     if (!is_nest(*op) || op->has_check) return clone(op);
     const bool was_wanted = wanted_;
-    wanted_ =
-        wanted_ || (op->kind == Kind::accumulate ? has_affine_addition(*op) : hides_contraction(op->body()));
+    wanted_ = wanted_ || is_in_the_way_(*op) ||
+              (op->kind == Kind::accumulate ? has_affine_addition(*op) : hides_contraction(op->body()));
     const bool is_wanted = wanted_;
     Operation inner_first{.kind = op->kind, .operands = (*this)(op->operands), .attribute = op->attribute};
     builder.consume(inner_first.operands);
@@ -242,14 +242,19 @@ class Distributor : public Rewriter {
     return region;
   }
 
+  NestTest is_in_the_way_;
   bool wanted_ = false;  // by a nest around this one
 };
 
 }  // namespace
 
 Function distribute(const Function& function) {
+  return distribute_where(function, [](const Operation&) { return false; });
+}
+
+Function distribute_where(const Function& function, NestTest is_in_the_way) {
   Builder builder;
-  return Distributor(builder).run(function);
+  return Distributor(builder, is_in_the_way).run(function);
 }
 
 }  // namespace tdl::ir

@@ -8,4 +8,9 @@ namespace tdl::ir {
 /// where nothing would gain, or a temporary would dwarf the nest's inputs and outputs.
 Function distribute(const Function& function);
 
+using NestTest = bool (*)(const Operation& nest);
+
+/// The same, and also splits the nests that pass the test.
+Function distribute_where(const Function& function, NestTest is_in_the_way);
+
 }  // namespace tdl::ir

@@ -212,6 +212,10 @@ Id Frame::read(const Buffer& buffer, const Sizes& resolved, const Row& row) {
 
 void Frame::write(const Buffer& buffer, const Sizes& resolved, Id value, const Row& row) {
   const Access access = locate(buffer, resolved, row);
+  if (buffer.combine && buffer.is_contended) {
+    const auto add = [&] { code.emit({loops::Opcode::atomic_add, {access.pointer, value}}); };
+    return row.mask == no_id ? add() : code.branch(row.mask, add);
+  }
   const auto combined = [&](Id old, Id addend) {
     return code.apply(ir::combiner(*buffer.combine), {old, addend});
   };

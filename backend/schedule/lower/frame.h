@@ -23,6 +23,7 @@ struct Buffer {
   Size offset;
   /// If set, a value written here is combined with the one that it meets.
   std::optional<ir::Reducer> combine;
+  bool is_contended = false;  // a sum that other threads of a GPU add to as well
 
   static Buffer dense(Id pointer, Sizes shape);
   bool is_dense() const;

@@ -18,7 +18,7 @@ constexpr std::int64_t stack_budget = 64 << 10;
 }  // namespace
 
 void TensorLowering::lower_region(const ir::Region& region, const std::vector<Destination>& destinations) {
-  lower_region(region, plan_steps(region, frame.machine), destinations);
+  lower_region(region, plan(region), destinations);
 }
 
 void TensorLowering::lower_region(const ir::Region& region, const std::vector<Step>& steps,
@@ -35,17 +35,21 @@ void TensorLowering::lower_region(const ir::Region& region, const std::vector<St
     } else {
       lower_step(steps[scope.step]);
     }
-    for (const Id memory : scope.releases[scope.step]) frame.code.emit({Opcode::release, {memory}});
+    for (const Id memory : scope.releases[scope.step]) release(memory);
   }
   scope_ = outer;
+}
+
+bool TensorLowering::is_needless_fill(const Op& op) const {
+  const bool only_fills =
+      op->kind == Kind::copy || (op->kind == Kind::map && op->weight == 1 && op->types.size() == 1);
+  return only_fills && scope_->lifetimes.is_overwritten(Value(op));
 }
 
 void TensorLowering::lower_step(const Step& step) {
   if (step.root) return lower_root(*this, *step.root);
   const Op& op = step.operations[0];
-  const bool only_fills =
-      op->kind == Kind::copy || (op->kind == Kind::map && op->weight == 1 && op->types.size() == 1);
-  if (only_fills && scope_->lifetimes.is_overwritten(Value(op))) {
+  if (is_needless_fill(op)) {
     buffer_for(Value(op));
     return;
   }
@@ -137,12 +141,15 @@ Buffer TensorLowering::buffer_for(const Value& tensor) {
   return frame.buffers[tensor] = buffer;
 }
 
+void TensorLowering::copy_dense(const Buffer& source, const Buffer& destination) {
+  frame.code.emit(
+      {Opcode::copy,
+       {frame.address(destination), frame.address(source), frame.evaluate(ir::product(source.shape))}});
+}
+
 void TensorLowering::copy(const Buffer& source, const Buffer& destination) {
-  if (source.is_dense() && destination.is_dense() && !destination.combine) {
-    return frame.code.emit(
-        {Opcode::copy,
-         {frame.address(destination), frame.address(source), frame.evaluate(ir::product(source.shape))}});
-  }
+  if (source.is_dense() && destination.is_dense() && !destination.combine)
+    return copy_dense(source, destination);
   // Made by hand, since a Builder would see that this map only copies.
   const ElementType element = frame.code.type(source.pointer).element;
   const Value tensor = ir::make_parameter({element, source.shape});

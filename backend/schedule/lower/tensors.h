@@ -12,19 +12,25 @@ struct Destination {
   Value occupant;                // what lives there as the region starts, if anything
 };
 
-/// Lowers regions that hold tensors: gives each a buffer, and emits the operations that make them.
+/// Lowers regions that hold tensors: gives each a buffer, and emits the operations that make them. What is
+/// virtual is done differently for a GPU.
 class TensorLowering {
  public:
   TensorLowering(Frame& target, bool times_kernels)
       : frame(target), tasks(target), times_kernels_(times_kernels) {}
+  TensorLowering(const TensorLowering&) = delete;
+  TensorLowering& operator=(const TensorLowering&) = delete;
+  virtual ~TensorLowering() = default;
+
+  virtual std::vector<Step> plan(const ir::Region& region) { return plan_steps(region, frame.machine); }
 
   /// `at_end` runs after the steps, while every result is still alive.
   void lower_region(const ir::Region& region, const std::vector<Step>& steps,
                     const std::vector<Destination>& destinations, const std::function<void()>& at_end = {});
   void lower_region(const ir::Region& region, const std::vector<Destination>& destinations = {});
-  void lower_map(const Op& op, const std::vector<Buffer>& destinations);
+  virtual void lower_map(const Op& op, const std::vector<Buffer>& destinations);
   /// Hands values to the host.
-  void perform(loops::EffectSite site, const Values& leaves, const Values& results = {});
+  virtual void perform(loops::EffectSite site, const Values& leaves, const Values& results = {});
 
   /// Memory for a tensor of the innermost region, which lasts as long as the tensor is needed.
   Buffer buffer_for(const Value& tensor);
@@ -36,7 +42,7 @@ class TensorLowering {
   TaskLoops tasks;
   Origins origins;
 
- private:
+ protected:
   struct Scope {
     Lifetimes lifetimes;
     std::unordered_map<Value, Buffer> placed;  // origins that are computed straight into a destination
@@ -47,11 +53,15 @@ class TensorLowering {
   void place(const ir::Region& region, const std::vector<Destination>& destinations);
   Buffer slice_of(const ir::Operation& update) const;
   void move_results(const ir::Region& region, const std::vector<Destination>& destinations);
-  void move(const Value& value, const Buffer& destination);
+  virtual void move(const Value& value, const Buffer& destination);
   void copy(const Buffer& source, const Buffer& destination);
-  Buffer allocate(const ir::Type& type, const Location& location, std::size_t last_step);
-  void lower_step(const Step& step);
-  void lower_operation(const Op& op);
+  virtual void copy_dense(const Buffer& source, const Buffer& destination);
+  virtual Buffer allocate(const ir::Type& type, const Location& location, std::size_t last_step);
+  virtual void release(Id memory) { frame.code.emit({loops::Opcode::release, {memory}}); }
+  /// Whether it makes elements that are all overwritten before any is read.
+  bool is_needless_fill(const Op& op) const;
+  virtual void lower_step(const Step& step);
+  virtual void lower_operation(const Op& op);
   void lower_accumulate(const Op& op);
   void lower_control(const Op& op);
 

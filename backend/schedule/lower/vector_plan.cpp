@@ -327,6 +327,7 @@ class Planner {
 }  // namespace
 
 VectorPlan plan_vectors(const Frame& frame, const Region& body, const Sizes& stores, bool is_reduction) {
+  if (frame.machine.is_gpu) return {};
   return Planner(frame, body, stores, is_reduction).finish();
 }
 

@@ -37,3 +37,22 @@ prepare() {
 build() {
   ninja -C build -j "$jobs" "$@"
 }
+
+# Prints the path of a Python that has the packages in the requirements files named. They go into a cached
+# environment, on top of BASE_PYTHON's own if that is set.
+python_with() {
+  local base=${BASE_PYTHON:-/usr/bin/python3} key environment
+  key=$({ echo "$base" && "$base" --version && cat "$@"; } | sha256sum | cut -c 1-12)
+  environment=${XDG_CACHE_HOME:-$HOME/.cache}/tdl-python/$key
+  mkdir -p "${environment%/*}"
+  (
+    set -e
+    flock 9
+    [[ ! -e $environment/complete ]] || exit 0
+    [[ -n ${BASE_PYTHON:-} ]] || install_packages python3-venv
+    "$base" -m venv --clear ${BASE_PYTHON:+--system-site-packages} "$environment"
+    "$environment/bin/pip" install --quiet --disable-pip-version-check "${@/#/--requirement=}"
+    touch "$environment/complete"
+  ) >&2 9>"$environment.lock"
+  [[ -e $environment/complete ]] && echo "$environment/bin/python"
+}

@@ -221,7 +221,8 @@ std::string describe_this_machine() {
       machine.vector_registers, machine.vector_bytes * 8);
 }
 
-std::string compile(std::span<const loops::Kernel> kernels, const Target& target, Output output) {
+std::string compile(std::span<const loops::Kernel> kernels, const Target& target, Output output,
+                    Effort effort) {
   const auto machine = make_machine(target);
   llvm::LLVMContext context;
   context.setDiscardValueNames(true);
@@ -238,7 +239,12 @@ std::string compile(std::span<const loops::Kernel> kernels, const Target& target
   llvm::SmallString<0> bytes;
   llvm::raw_svector_ostream stream(bytes);
   if (llvm::verifyModule(module, &stream)) throw InternalError("invalid LLVM code: " + bytes.str().str());
-  optimise(module, *machine);
+  if (effort == Effort::full) {
+    optimise(module, *machine);
+  } else {
+    machine->setOptLevel(llvm::CodeGenOptLevel::None);
+    machine->setO0WantsFastISel(true);
+  }
   share_large_constants(module);
   if (output == Output::llvm) {
     module.print(stream, nullptr);

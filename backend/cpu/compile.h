@@ -36,9 +36,13 @@ void require_this_machine(const Target& target);
 
 enum class Output : std::uint8_t { llvm, assembly, object };
 
+/// How hard LLVM works. The least is for tests of very many programs: the same results, from slow code.
+enum class Effort : std::uint8_t { full, least };
+
 /// One position-independent module, in which each kernel is a hidden symbol. It needs libm and the
 /// functions of runtime/kernel/kernel.h.
-std::string compile(std::span<const loops::Kernel> kernels, const Target& target, Output output);
+std::string compile(std::span<const loops::Kernel> kernels, const Target& target, Output output,
+                    Effort effort = Effort::full);
 
 /// Lines for `tdl targets`.
 std::string describe_this_machine();

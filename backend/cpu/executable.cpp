@@ -6,7 +6,6 @@
 #include <unordered_map>
 #include <utility>
 
-#include "backend/cpu/compile.h"
 #include "backend/cpu/jit.h"
 #include "runtime/kernel/kernel.h"
 
@@ -89,11 +88,11 @@ std::vector<Tensor> allocate_results(const ir::Function& function, const loops::
 
 }  // namespace
 
-Executable::Executable(ir::Function function, loops::Kernel kernel, const Target& target)
+Executable::Executable(ir::Function function, loops::Kernel kernel, const Target& target, Effort effort)
     : function_(std::move(function)), kernel_(std::move(kernel)) {
   ensure(kernel_.in_process, "the kernel was lowered for a library");
   require_this_machine(target);
-  code_ = load_object(compile({&kernel_, 1}, target, Output::object), kernel_.symbol);
+  code_ = load_object(compile({&kernel_, 1}, target, Output::object, effort), kernel_.symbol);
 }
 
 std::vector<Tensor> Executable::run(const std::vector<Tensor>& arguments, const Host& host) const {

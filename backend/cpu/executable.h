@@ -2,6 +2,7 @@
 #include <memory>
 #include <vector>
 
+#include "backend/cpu/compile.h"
 #include "backend/loops/kernel.h"
 #include "backend/target/target.h"
 #include "base/host.h"
@@ -13,7 +14,7 @@ namespace tdl::cpu {
 class Executable {
  public:
   /// `kernel` was lowered from `function`, to run in this process.
-  Executable(ir::Function function, loops::Kernel kernel, const Target& target);
+  Executable(ir::Function function, loops::Kernel kernel, const Target& target, Effort effort = Effort::full);
 
   /// Takes and gives what `interpreter::run` does, and throws the same errors.
   std::vector<Tensor> run(const std::vector<Tensor>& arguments, const Host& host) const;

@@ -1,0 +1,202 @@
+#include "tests/random/checks.h"
+
+#include <fmt/core.h>
+#include <omp.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "backend/cpu/compile.h"
+#include "backend/cpu/executable.h"
+#include "backend/schedule/lower.h"
+#include "base/text.h"
+#include "driver/gradient.h"
+#include "driver/programs.h"
+#include "ir/printer.h"
+#include "ir/transforms/specialise.h"
+#include "ir/verifier.h"
+#include "tests/random/derivatives.h"
+#include "tests/random/guarded_memory.h"
+#include "tests/random/scope.h"
+
+namespace tdl::testing {
+namespace {
+
+#ifdef __x86_64__
+constexpr const char* narrow_target = "llvm -mcpu=x86-64-v2";
+#else
+constexpr const char* narrow_target = "llvm -mcpu=generic";
+#endif
+
+void verify(std::string_view pass, const ir::Function& function) {
+  try {
+    ir::verify(function);
+  } catch (const InternalError& error) {
+    throw InternalError(fmt::format("after {}: {}", pass, error.what()));
+  }
+}
+
+ir::Function elaborate(const std::string& source, const std::string& name, bool widen_floats = false) {
+  return frontend::Program::from_text("random.tdl", source, driver::frontend_options(widen_floats))
+      .elaborate(name);
+}
+
+bool same_bits(const Tensor& left, const Tensor& right) {
+  return left.shape == right.shape && std::memcmp(left.data.get(), right.data.get(), left.bytes()) == 0;
+}
+
+/// Runs on one thread, then on two with guard pages at the other edge of every argument and result.
+driver::Runnable guarded(const cpu::Executable& executable) {
+  return [executable](const Tensors& arguments, const Host& host) {
+    const auto copies = [&](Edge edge) {
+      Tensors guarded;
+      for (const Tensor& argument : arguments)
+        std::memcpy(guarded.emplace_back(guarded_like(argument, edge)).data.get(), argument.data.get(),
+                    argument.bytes());
+      return guarded;
+    };
+    omp_set_num_threads(1);
+    const Tensors first = executable.run(copies(Edge::end), host);
+    omp_set_num_threads(2);
+    for (const Edge edge : {Edge::start, Edge::end}) {
+      const Tensors inputs = copies(edge);
+      Tensors results;
+      for (const Tensor& result : first) results.push_back(guarded_like(result, edge));
+      executable.run_into(results, inputs, {[](const Effect&, const auto&) {}});
+      if (!std::ranges::equal(first, results, same_bits))
+        throw Mismatch{"two threads give other bits than one"};
+      if (!std::ranges::equal(arguments, inputs, same_bits))
+        throw Mismatch{"native code changes an argument"};
+    }
+    return Tree{{}, first};
+  };
+}
+
+class Checks {
+ public:
+  explicit Checks(const std::string& source) : source_(source) {
+    for (const std::string& word : split(source.substr(0, source.find('\n')), "# ")) {
+      const std::vector<std::string> sides = split(word, "=");
+      sizes_[sides.at(0)] = std::stoll(sides.at(1));
+    }
+    seed_ = sizes_.extract("seed").mapped();
+    Dice dice(~seed_);
+    for (const auto& [name, size] : sizes_)
+      small_sizes_[name] = std::min(size, dice.pick<std::int64_t>({0, 1, 2, 3, 3, 4, 5, 5, 6, 7}));
+    order_ = dice.below(10);
+    is_fixed_narrow_ = dice.percent(50);
+    is_specialised_ = dice.percent(30);
+    has_tiny_caches_ = dice.percent(50);
+    has_wide_vectors_ = dice.percent(15);
+    effort_ = dice.percent(10) ? cpu::Effort::full : cpu::Effort::least;  // LLVM's own work is most of the time
+  }
+
+  Verdict run(const std::vector<std::string>& modes) {
+    try {
+      compare(modes);
+      return {kind_};
+    } catch (const Mismatch& mismatch) {
+      return {Verdict::Kind::failed, fmt::format("{}: {}\n{}", stage_, mismatch.what, mismatch.detail)};
+    } catch (const Error& error) {
+      return {Verdict::Kind::failed,
+              fmt::format("{}: refused: {}\n{}", stage_, error.what(), render(error.diagnostics[0]))};
+    } catch (const std::exception& error) {
+      return {Verdict::Kind::failed, fmt::format("{}: internal error: {}", stage_, error.what())};
+    }
+  }
+
+ private:
+  /// What the back ends are given: the function, its vjp or its jvp.
+  ir::Function subject(const ir::Function& function) const {
+    return order_ < 4   ? function
+           : order_ < 9 ? driver::gradient_function(function)
+                        : tangent_function(function);
+  }
+
+  /// As `tdl run` makes it, with constants in the front end, or as `--size` does.
+  ir::Function with_fixed_sizes(const ir::Function& symbolic) const {
+    std::string constants;
+    for (const auto& [name, size] : sizes_) constants += fmt::format("let {} = {}\n", name, size);
+    try {
+      return is_specialised_ ? ir::specialise(symbolic, sizes_)
+                             : subject(elaborate(source_ + constants, "f"));
+    } catch (const Error&) {
+      return ir::specialise(symbolic, sizes_);  // constants make an error certain, in code that may never run
+    }
+  }
+
+  driver::Runnable native(const ir::Function& function, bool is_narrow) const {
+    const Target target = parse_target(is_narrow ? narrow_target : "llvm");
+    loops::Machine machine = cpu::describe(target);
+    if (is_narrow && has_tiny_caches_) {  // so that small tensors take several tiles
+      machine.level1_bytes = 1 << 10;
+      machine.level2_bytes = 4 << 10;
+    }
+    if (!is_narrow && has_wide_vectors_) {  // AVX-512's schedule, which LLVM splits for any machine
+      machine.vector_bytes = 64;
+      machine.vector_registers = 32;
+    }
+    const ir::Function prepared = driver::prepare_native(function, machine, verify);
+    return guarded({prepared, schedule::lower(prepared, machine, {.in_process = true}), target, effort_});
+  }
+
+  void confirm(const Trial& trial, const ir::Function& function, const driver::Runnable& runnable,
+               const SizeValues& sizes) {
+    const std::string what = order_ < 4 ? "the value" : order_ < 9 ? "the vjp" : "the jvp";
+    if (!trial.confirm(what, outcome_of(runnable, arguments_for(function, sizes, seed_))))
+      kind_ = Verdict::Kind::unstable;
+  }
+
+  void compare(const std::vector<std::string>& modes) {
+    const auto begins = [&](const std::string& mode) { return std::ranges::count(modes, stage_ = mode) > 0; };
+    const Target interpreter = parse_target("interp");
+    const ir::Function function = elaborate(source_, "f");
+    if (function.body.results.empty()) throw Error("`f` returns nothing");
+    const ir::Function symbolic = subject(function);
+    const driver::Runnable reference = driver::make_runnable(symbolic, interpreter, verify);
+    const Trial large(reference, arguments_for(symbolic, sizes_, seed_));
+    const Trial small(reference, arguments_for(symbolic, small_sizes_, seed_));
+    if (!large.expected()) kind_ = Verdict::Kind::faulted;
+
+    if (begins("gradcheck")) {
+      const bool is_wide = source_.find("f32") == std::string::npos;
+      if (!confirm_derivatives(is_wide ? function : elaborate(source_, "f", true), small_sizes_, seed_))
+        kind_ = Verdict::Kind::unstable;
+    }
+    if (begins("print")) {
+      const ir::Function parsed =
+          elaborate(ir::print(driver::prepare_for_printing(symbolic, verify)), symbolic.name);
+      confirm(small, parsed, driver::make_runnable(parsed, interpreter, verify), small_sizes_);
+    }
+    if (begins("fixed")) {
+      const ir::Function fixed = with_fixed_sizes(symbolic);
+      confirm(large, fixed, native(fixed, is_fixed_narrow_), sizes_);
+    }
+    if (begins("symbolic")) {
+      const driver::Runnable compiled = native(symbolic, !is_fixed_narrow_);
+      confirm(small, symbolic, compiled, small_sizes_);
+      confirm(large, symbolic, compiled, sizes_);
+    }
+  }
+
+  const std::string& source_;
+  std::uint64_t seed_;
+  SizeValues sizes_;
+  SizeValues small_sizes_;
+  std::size_t order_;
+  bool is_fixed_narrow_;
+  bool is_specialised_;
+  bool has_tiny_caches_;
+  bool has_wide_vectors_;
+  cpu::Effort effort_;
+  std::string stage_ = "interp";
+  Verdict::Kind kind_ = Verdict::Kind::agreed;
+};
+
+}  // namespace
+
+Verdict check(const std::string& source, const std::vector<std::string>& modes) {
+  return Checks(source).run(modes);
+}
+
+}  // namespace tdl::testing

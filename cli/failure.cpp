@@ -36,10 +36,9 @@ int report_current_exception() {
   } catch (const std::bad_alloc&) {
     return report(Error("out of memory"), exit_status::fault);
   } catch (const std::exception& error) {
-    return report(
-        Error(std::string("internal error: ") + error.what(), {},
-              {{Note::Kind::note, "this is a fault in TDL, not in your program; please report it"}}),
-        exit_status::internal_error);
+    return report(Error(std::string("internal error: ") + error.what(), {},
+                        {{Note::Kind::note, std::string(internal_error_note)}}),
+                  exit_status::internal_error);
   }
 }
 

@@ -1,4 +1,6 @@
 #pragma once
+#include <string_view>
+
 #include "base/diagnostic.h"
 
 namespace tdl::cli {
@@ -10,6 +12,9 @@ constexpr int wrong_call = 2;
 constexpr int internal_error = 70;
 constexpr int interrupted = 130;
 }  // namespace exit_status
+
+constexpr std::string_view internal_error_note =
+    "this is a fault in TDL, not in your program; please report it";
 
 /// A mistake on the command line itself.
 class UsageError : public Error {

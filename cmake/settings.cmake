@@ -11,6 +11,11 @@ endif()
 # Components that loop over tensor elements ask for more.
 set(CMAKE_CXX_FLAGS_RELEASE "-O1 -DNDEBUG")
 set(CMAKE_C_FLAGS_RELEASE "-O2 -DNDEBUG")
+# The build type of the `sanitize` preset. The C is what emitted libraries hold, and stays as they have it.
+# Clang also warns that libstdc++ 12's stable_sort calls what it deprecates.
+set(CMAKE_CXX_FLAGS_SANITIZE
+    "-gline-tables-only -fsanitize=address,undefined -fno-sanitize-recover=all -Wno-deprecated-declarations")
+set(CMAKE_C_FLAGS_SANITIZE ${CMAKE_C_FLAGS_RELEASE})
 
 find_program(CCACHE ccache)
 if(CCACHE)

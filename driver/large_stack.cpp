@@ -7,13 +7,36 @@
 #include <algorithm>
 #include <cstddef>
 
+// AddressSanitizer must be told when the stack changes. Without it, these are null.
+extern "C" [[gnu::weak]] void __sanitizer_start_switch_fiber(void** saved, const void* bottom,
+                                                             std::size_t size);
+extern "C" [[gnu::weak]] void __sanitizer_finish_switch_fiber(void* saved, const void** bottom,
+                                                              std::size_t* size);
+
 namespace tdl::driver {
 namespace {
 
 constexpr std::size_t preferred_size = std::size_t{4} << 30U;
 constexpr std::size_t guard_size = std::size_t{1} << 20U;
 
-void enter(const std::function<int()>* task, int* status) { *status = (*task)(); }
+void leave_for(const stack_t& next) {
+  if (__sanitizer_start_switch_fiber != nullptr)
+    __sanitizer_start_switch_fiber(nullptr, next.ss_sp, next.ss_size);
+}
+
+/// Returns the stack that was left.
+stack_t arrive() {
+  const void* bottom = nullptr;
+  std::size_t size = 0;
+  if (__sanitizer_finish_switch_fiber != nullptr) __sanitizer_finish_switch_fiber(nullptr, &bottom, &size);
+  return {.ss_sp = const_cast<void*>(bottom), .ss_size = size};
+}
+
+void enter(const std::function<int()>* task, int* status) {
+  const stack_t previous = arrive();
+  *status = (*task)();
+  leave_for(previous);
+}
 
 }  // namespace
 
@@ -36,7 +59,9 @@ int run_on_large_stack(const std::function<int()>& task) {
   callee.uc_link = &caller;
   int status = 0;
   makecontext(&callee, reinterpret_cast<void (*)()>(enter), 2, &task, &status);
+  leave_for(callee.uc_stack);
   swapcontext(&caller, &callee);
+  arrive();
   munmap(stack, size);
   return status;
 }

@@ -19,3 +19,12 @@ add_test(NAME library_reference WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
 
 add_subdirectory(simulator)
 add_subdirectory(gpu)
+
+add_subdirectory(random)
+add_subdirectory(fuzz)
+
+file(GLOB releases CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} frozen/[0-9]*)
+foreach(release IN LISTS releases)
+  add_test(NAME ${release} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
+           COMMAND bash -c "frozen/replay '$<TARGET_FILE:tdl>' ${release} | diff ${release}/commands.txt -")
+endforeach()

@@ -1,11 +1,21 @@
 tdl_component(library USES tdl_loops tdl_runtime tdl_target)
 
+set(effect_components tdl_runtime tdl_base)
+if(CMAKE_BUILD_TYPE STREQUAL Sanitize)
+  # An emitted library cannot count on the sanitizers' runtime, so it gets a copy that is built without them.
+  file(GLOB_RECURSE plain_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/runtime/*.cpp ${PROJECT_SOURCE_DIR}/base/*.cpp)
+  add_library(tdl_plain_runtime STATIC ${plain_sources})
+  target_compile_options(tdl_plain_runtime PRIVATE -fno-sanitize=all)
+  target_link_libraries(tdl_plain_runtime PRIVATE tdl_runtime)
+  set(effect_components tdl_plain_runtime tdl_runtime)
+endif()
+list(TRANSFORM effect_components REPLACE ".+" "$<TARGET_FILE:\\0>" OUTPUT_VARIABLE effect_archives)
+
 # The part of the runtime that performs effects, as one object for the libraries that print, save or plot.
 add_custom_command(
   OUTPUT effects.o
-  COMMAND ${CMAKE_C_COMPILER} -r -nostdlib -u tdl_effect_perform $<TARGET_FILE:tdl_runtime> $<TARGET_FILE:tdl_base>
-          -o effects.o
-  DEPENDS tdl_runtime tdl_base
+  COMMAND ${CMAKE_C_COMPILER} -r -nostdlib -u tdl_effect_perform ${effect_archives} -o effects.o
+  DEPENDS ${effect_components}
   VERBATIM)
 add_custom_target(tdl_effects_object DEPENDS effects.o)
 add_dependencies(tdl_library tdl_effects_object)

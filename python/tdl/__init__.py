@@ -1,0 +1,30 @@
+"""Calls TDL programs from Python.
+
+>>> library = tdl.compile("export def double(x: f32[N]) { 2 * x }")
+>>> library.double([1, 2])
+array([2., 4.], dtype=float32)
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from ._errors import ArgumentError, Error
+
+__all__ = ["ArgumentError", "CudaArray", "Error", "Function", "Library", "compile", "load"]
+
+if TYPE_CHECKING:
+    from . import torch as torch
+    from ._device import CudaArray
+    from ._function import Function
+    from ._library import Library, compile, load
+else:
+    # The `tdl` command starts through this package, and must not wait for NumPy.
+    def __getattr__(name):
+        if name == "torch":
+            return import_module(".torch", __name__)
+        if name not in __all__:
+            raise AttributeError(f"module 'tdl' has no attribute '{name}'")
+        return getattr(import_module("._library", __name__), name)
+
+    def __dir__():
+        return [*__all__, "torch"]

@@ -1,0 +1,141 @@
+"""Runs `tdl compile`, and keeps its libraries on disk under the hash of all that they depend on."""
+
+import functools
+import hashlib
+import json
+import operator
+import os
+import re
+import subprocess
+import tempfile
+import time
+import uuid
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from ._errors import ArgumentError, Error
+from ._executable import executable
+
+Target = str | Mapping[str, object]
+
+
+@dataclass(frozen=True)
+class Program:
+    """Source text, with what else decides its library."""
+
+    text: bytes
+    folder: Path  # where its imports and data files are
+    file: Path | None  # if the text is that file's
+    options: tuple[str, ...]
+
+
+def read_program(source: str | os.PathLike[str], target: Target, sizes: Mapping[str, int] | None) -> Program:
+    if not isinstance(source, str | os.PathLike):
+        raise ArgumentError(f"the source must be a path or TDL text, not {type(source).__name__}")
+    options = [f"--target={target if isinstance(target, str) else json.dumps(target, default=dict)}"]
+    for name, size in sorted((sizes or {}).items()):
+        try:
+            options.append(f"--size={name}={operator.index(size)}")
+        except TypeError:
+            raise ArgumentError(f"the size {name} must be a whole number, not {size!r}") from None
+    if isinstance(source, str) and ("\n" in source or ("{" in source and not source.endswith(".tdl"))):
+        return Program(source.encode(), Path.cwd(), None, tuple(options))
+    file = Path(source).absolute()
+    try:
+        return Program(file.read_bytes(), file.parent, file, tuple(options))
+    except OSError as error:
+        raise Error(f"cannot read '{os.fspath(source)}': {error.strerror}") from None
+
+
+def build(program: Program) -> Path:
+    """The program's library, which is compiled unless the cache has it."""
+    compiler = executable()
+    status = os.stat(compiler)
+    recipe = _hash([program, compiler, status.st_size, status.st_mtime_ns, os.environ.get("CC"), _cpu()])
+    folder = _cache() / recipe
+    # Only compiling tells which files a program reads, so the last list is kept.
+    listing = folder / "inputs"
+    if listing.exists():
+        library = folder / f"{_hash_files(_inputs(program, listing))}.so"
+        if library.exists():
+            return library
+
+    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+        built, new_listing = Path(scratch, "libmodel.so"), Path(scratch, "inputs")
+        started = time.time_ns()
+        _run(compiler, program, ["-o", str(built), "--depfile", str(new_listing)])
+        inputs = _inputs(program, new_listing)
+        name = _hash_files(inputs)
+        # A file that changed meanwhile may not be what was compiled, so no later call may find this library.
+        if any(path.exists() and started < path.stat().st_ctime_ns <= time.time_ns() for path in inputs):
+            name = uuid.uuid4().hex
+        folder.mkdir(exist_ok=True)
+        new_listing.replace(listing)
+        return built.replace(folder / f"{name}.so")
+
+
+def _run(compiler: str, program: Program, options: list[str]) -> None:
+    command = [compiler, "compile", str(program.file or "-"), *program.options, *options]
+    try:
+        outcome = subprocess.run(command, input=program.text, cwd=program.folder, capture_output=True)
+    except OSError as error:
+        raise Error(f"cannot run {compiler}: {error.strerror}") from None
+    if outcome.returncode != 0:
+        message = outcome.stderr.decode(errors="replace").strip()
+        raise Error(message or f"{compiler} ended with status {outcome.returncode}")
+
+
+def _inputs(program: Program, listing: Path) -> list[Path]:
+    """The files in a Make rule, and those that would take the place of a library module if they existed."""
+    words = re.findall(r"(?:\\[ #]|[^ \n])+", os.fsdecode(listing.read_bytes()))
+    first = next(k for k, word in enumerate(words) if word.endswith("libmodel.so:")) + 1
+    files = {Path(re.sub(r"\\([ #])|\$(\$)", r"\1\2", word)) for word in words[first:]}
+    sources = [(program.folder, program.text)]
+    sources += [(file.parent, file.read_bytes()) for file in files if file.suffix == ".tdl" and file.is_file()]
+    for folder, text in sources:
+        names = re.findall(r"\b(?:import|from)\s+(\w{1,60})", text.decode(errors="replace"))
+        files.update(folder / f"{name}.tdl" for name in names)
+    return sorted(files)
+
+
+def _hash(parts: Iterable[object]) -> str:
+    return hashlib.sha256(ascii(list(parts)).encode()).hexdigest()[:32]
+
+
+def _hash_files(paths: list[Path]) -> str:
+    def content(path: Path) -> str | None:
+        digest = hashlib.sha256()
+        try:
+            with path.open("rb") as file:
+                while block := file.read(1 << 20):
+                    digest.update(block)
+        except OSError:
+            return None
+        return digest.hexdigest()
+
+    return _hash((path, content(path)) for path in paths)
+
+
+@functools.cache
+def _cpu() -> list[str]:
+    """What tells this CPU from others that share the home folder."""
+    with open("/proc/cpuinfo") as lines:
+        first = lines.read(1 << 14).partition("\n\n")[0]
+    return re.findall(r"(?m)^(?:model name|flags|Features|CPU part)\s*:.*", first)
+
+
+def _cache() -> Path:
+    folder = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "tdl").absolute()
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if os.access(folder, os.W_OK):
+            return folder
+    except OSError:
+        pass
+    return Path(_cache_of_this_process().name)
+
+
+@functools.cache
+def _cache_of_this_process() -> "tempfile.TemporaryDirectory[str]":
+    return tempfile.TemporaryDirectory(prefix="tdl-")

@@ -1,0 +1,102 @@
+"""A call on tensors that are on a CUDA device."""
+
+import numbers
+from collections.abc import Callable, Iterable, Sequence
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+
+from . import _dlpack
+from ._arrays import address, as_input, mismatch, read_dlpack
+from ._device import CudaArray, download, upload, using
+from ._errors import ArgumentError, Error
+from ._overlap import check_shapes, clashes
+from ._shapes import Planner
+from ._types import Leaf, Shape
+
+# Makes a DLPack tensor for a result, given also the device and the stream.
+Allocator = Callable[[Shape, np.dtype[Any], int, int], Any]
+
+
+def device_of(value: Any) -> int | None:
+    if isinstance(value, np.ndarray) or not hasattr(value, "__dlpack_device__"):
+        return None
+    kind, number = value.__dlpack_device__()
+    return int(number) if kind in (_dlpack.CUDA, _dlpack.CUDA_MANAGED) else None
+
+
+def common_device(values: Iterable[Any]) -> int | None:
+    devices = {device for value in values if (device := device_of(value)) is not None}
+    if len(devices) > 1:
+        raise ArgumentError(f"the tensors must be on one device, but are on CUDA devices {sorted(devices)}")
+    return next(iter(devices), None)
+
+
+def stream_handle(stream: Any) -> int:
+    """The driver's handle of a stream, which is also DLPack's number for it."""
+    if hasattr(stream, "__cuda_stream__"):
+        stream = stream.__cuda_stream__()[1]
+    handle = 0 if stream is None else getattr(stream, "cuda_stream", getattr(stream, "ptr", stream))
+    if not isinstance(handle, int) or not 0 <= handle < 2**63:
+        raise ArgumentError(f"the stream must be a CUDA stream or its handle, not {stream!r}")
+    return handle or _dlpack.DEFAULT_STREAM
+
+
+def run(
+    planner: Planner,
+    values: Sequence[Any],
+    sizes: tuple[int, ...] | None,
+    given: list[Any] | None,
+    device: int,
+    stream: int,
+    waits: bool,
+    allocate: Allocator = CudaArray,
+) -> list[Any]:
+    """As on the host. Only an argument that is not a dense tensor on the device is copied."""
+    native = planner.native
+    with using(device):
+        inputs = [_as_input(leaf, value, device, stream) for leaf, value in zip(planner.inputs, values)]
+        plan = planner.plan(inputs, sizes)
+        results = [
+            allocate(shape, dtype, device, stream) if each is None or _is_number(each, shape) else each
+            for each, shape, dtype in zip(given or [None] * len(plan.results), plan.results, planner.dtypes)
+        ]
+        outputs = [_as_output(leaf, result, stream) for leaf, result in zip(planner.outputs, results)]
+        check_shapes(planner.outputs, plan.results, outputs)
+        for k in clashes(planner.outputs, outputs, [each for each in inputs if each.shape], attrgetter("address")):
+            raise ArgumentError(f"{planner.outputs[k].path} overlaps an argument without being that argument")
+
+        pointers = [each.address if each.shape else address(each) for each in inputs]
+        arguments = planner.pack(*plan.addresses, *pointers, *(each.address for each in outputs))
+        if native.call_cuda(planner.position, stream, arguments) != 0 or (waits and native.synchronize(stream) != 0):
+            raise Error(native.last_error())
+    return results
+
+
+def _is_number(value: Any, shape: Shape) -> bool:
+    return not shape and isinstance(value, numbers.Number | np.generic)
+
+
+def _as_input(leaf: Leaf, value: Any, device: int, stream: int) -> Any:
+    """A view on the device, or for a scalar an array on the host."""
+    if device_of(value) is not None:
+        view = read_dlpack(leaf, value, stream)
+        if leaf.shape and (view.dtype != leaf.dtype or len(view.shape) != len(leaf.shape)):
+            raise mismatch(leaf, view)
+        if leaf.shape and view.is_dense:
+            return view
+        value = download(view, stream)
+    array = as_input(leaf, value)
+    return upload(array, device, stream) if leaf.shape else array
+
+
+def _as_output(leaf: Leaf, value: Any, stream: int) -> _dlpack.View:
+    if device_of(value) is None:
+        raise ArgumentError(f"{leaf.path} must be on the CUDA device, like the other tensors")
+    view = read_dlpack(leaf, value, stream)
+    if view.dtype != leaf.dtype:
+        raise mismatch(leaf, view)
+    if not view.is_writable or not view.is_dense:
+        raise ArgumentError(f"{leaf.path} is {'not contiguous' if view.is_writable else 'read-only'}")
+    return view

@@ -1,0 +1,131 @@
+"""Arrays in the memory of a CUDA device, through the driver's own interface."""
+
+import contextlib
+import ctypes
+import functools
+import math
+import weakref
+from collections.abc import Iterator
+from ctypes import byref, c_char_p, c_int, c_size_t, c_void_p
+from typing import Any
+
+import numpy as np
+
+from . import _dlpack
+from ._arrays import Array, address
+from ._errors import Error
+from ._types import Shape, spell
+
+
+@functools.cache
+def _driver() -> ctypes.CDLL:
+    try:
+        return ctypes.CDLL("libcuda.so.1")
+    except OSError as error:
+        raise Error(f"there is no CUDA driver: {error}") from None
+
+
+def _call(name: str, *arguments: object) -> None:
+    if (status := getattr(_driver(), name)(*arguments)) != 0:
+        reason = c_char_p()
+        _driver().cuGetErrorString(status, byref(reason))
+        raise Error(f"{name} failed: {reason.value.decode() if reason.value else status}")
+
+
+@functools.cache
+def _primary_context(device: int) -> c_void_p:
+    handle, context = c_int(), c_void_p()
+    _call("cuInit", 0)
+    _call("cuDeviceGet", byref(handle), device)
+    _call("cuDevicePrimaryCtxRetain", byref(context), handle)
+    return context
+
+
+@contextlib.contextmanager
+def using(device: int) -> Iterator[None]:
+    """Makes the device current, which also decides whose default stream is meant."""
+    _call("cuCtxPushCurrent_v2", _primary_context(device))
+    try:
+        yield
+    finally:
+        _call("cuCtxPopCurrent_v2", byref(c_void_p()))
+
+
+def _free(device: int, pointer: c_void_p) -> None:
+    # Another library's stream may still be reading it.
+    with contextlib.suppress(Error), using(device):
+        _call("cuCtxSynchronize")
+        _call("cuMemFree_v2", pointer)
+
+
+def download(view: _dlpack.View, stream: int) -> Array:
+    """A copy on the host, once the stream's work is done. The view may have any strides."""
+    if view.nbytes == 0:
+        return np.empty(view.shape, view.dtype)
+    reaches = [(size - 1) * stride for size, stride in zip(view.shape, view.strides or ())]
+    before = -sum(reach for reach in reaches if reach < 0)
+    span = np.empty(sum(map(abs, reaches)) + view.dtype.itemsize if reaches else view.nbytes, np.uint8)
+    source, queue = c_void_p(view.address - before), c_void_p(stream)
+    _call("cuMemcpyDtoHAsync_v2", c_void_p(address(span)), source, c_size_t(span.size), queue)
+    _call("cuStreamSynchronize", queue)
+    return np.ndarray(view.shape, view.dtype, span.data, before, view.strides)
+
+
+class CudaArray:
+    """A result on a CUDA device. `torch.from_dlpack` shares it, and `numpy.asarray` copies it to the host."""
+
+    __module__ = "tdl"
+
+    def __init__(self, shape: Shape, dtype: np.dtype[Any], device: int, stream: int) -> None:
+        self.shape = shape
+        self.dtype = dtype
+        self._device = device
+        self._stream = stream
+        pointer = c_void_p()
+        _call("cuMemAlloc_v2", byref(pointer), c_size_t(max(math.prod(shape) * dtype.itemsize, 1)))
+        weakref.finalize(self, _free, device, pointer).atexit = False
+        self._address = pointer.value or 0
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _dlpack.CUDA, self._device
+
+    def __dlpack__(
+        self, *, stream: int | None = None, max_version: object = None, dl_device: Any = None, copy: bool | None = None
+    ) -> object:
+        if copy or (dl_device is not None and tuple(dl_device) != self.__dlpack_device__()):
+            raise BufferError("a CudaArray is only shared, on its own device: copy it with numpy.asarray")
+        if stream != -1 and (stream or _dlpack.DEFAULT_STREAM) != self._stream:
+            with using(self._device):
+                _call("cuStreamSynchronize", c_void_p(self._stream))
+        return _dlpack.export_cuda(self._view(), self._device)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        if copy is False:
+            raise ValueError("a CudaArray must be copied to reach the host")
+        with using(self._device):
+            return np.asarray(download(self._view(), self._stream), dtype)
+
+    def __float__(self) -> float:
+        return float(np.asarray(self).item())
+
+    def __int__(self) -> int:
+        return int(np.asarray(self).item())
+
+    def __bool__(self) -> bool:
+        return bool(np.asarray(self))
+
+    def __repr__(self) -> str:
+        return f"<tdl.CudaArray {spell(self.dtype, self.shape)} on device {self._device}>"
+
+    def _view(self) -> _dlpack.View:
+        return _dlpack.View(self, self._address, self.dtype, self.shape, None, True)
+
+
+def upload(array: Array, device: int, stream: int) -> _dlpack.View:
+    """A copy on the device of a dense array."""
+    view = CudaArray(array.shape, array.dtype, device, stream)._view()
+    if array.size > 0:
+        source, queue = c_void_p(address(array)), c_void_p(stream)
+        _call("cuMemcpyHtoDAsync_v2", c_void_p(view.address), source, c_size_t(array.nbytes), queue)
+        _call("cuStreamSynchronize", queue)
+    return view

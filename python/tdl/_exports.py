@@ -1,0 +1,107 @@
+"""Writes the exports behind a differentiable operator. They follow the user's text, which keeps its lines."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ._errors import ArgumentError
+from ._types import Leaf, spell
+
+_STRING_OR_COMMENT = re.compile(r'"(?:\\.|[^"\\\n])*"|#[^\r\n]*')
+
+
+@dataclass(frozen=True)
+class Export:
+    """A program whose only export is `name`."""
+
+    text: str
+    name: str
+    parameters: str
+
+
+@dataclass(frozen=True)
+class TensorType:
+    element: str
+    shape: tuple[int, ...]
+
+
+def find_export(text: str, name: str) -> Export | None:
+    code = _blanked(text)
+    found = re.search(rf"\bexport\s+def\s+{re.escape(name)}\s*\(", code)
+    if found is None:
+        return None
+    end, depth = found.end(), 1
+    while depth > 0 and end < len(code):
+        depth += {"(": 1, ")": -1}.get(code[end], 0)
+        end += 1
+    parameters = _STRING_OR_COMMENT.sub(lambda each: each[0] * each[0].startswith('"'), text[found.end() : end - 1])
+    alone = _without_exports(text[: found.start()]) + text[found.start() : end] + _without_exports(text[end:])
+    return Export(alone, name, parameters.strip().removesuffix(","))
+
+
+def specialise(text: str, name: str, arguments: Sequence[tuple[str, object]]) -> Export:
+    """A call of any function. Each argument has a keyword or "", and its tensors become the parameters."""
+    parameters: list[str] = []
+
+    def expression(value: object) -> str:
+        if isinstance(value, TensorType):
+            parameters.append(f"tensor{len(parameters)}: {spell(value.element, value.shape)}")
+            return f"tensor{len(parameters) - 1}"
+        if isinstance(value, tuple):
+            return _tuple([expression(item) for item in value])
+        return _literal(value)
+
+    call = ", ".join(f"{keyword}=" * bool(keyword) + expression(value) for keyword, value in arguments)
+    return _append(text, f"call_{name.replace('.', '_')}_", ", ".join(parameters), f"{name}({call})")
+
+
+def pullback(export: Export, parameters: Sequence[str], chosen: Sequence[str], results: Sequence[Leaf]) -> Export:
+    """Takes a cotangent for each float result too, and gives those of the `chosen` parameters' leaves."""
+    floats = [k for k, leaf in enumerate(results) if leaf.dtype.kind == "f"]
+    name = f"{export.name}_backward_"
+    seeds = [f"{name}{k}" for k in floats]
+    # The helper's own names are out of reach of the user's parameters, which may shadow anything.
+    own = {parameter: f"{name}of_{k}" for k, parameter in enumerate(parameters)}
+    call = ", ".join(f"{key}={f'{name}[{chosen.index(key)}]' if key in chosen else own[key]}" for key in own)
+    function = f"|{name}| {{ let y = prelude.leaves({export.name}({call})); {_tuple([f'y[{k}]' for k in floats])} }}"
+    point = _tuple([own[parameter] for parameter in chosen])
+    helper = (
+        f"\nimport prelude\ndef _{name}({', '.join([*own.values(), *seeds])}) {{\n"
+        f"    prelude.leaves(prelude.vjp({function}, {point}, {_tuple(seeds)})[1])\n}}"
+    )
+    # A size that is a struct's field is described as C spells it.
+    types = [re.sub(r"\*(\w+)->", r"\1.", str(results[k])) for k in floats]
+    signature = ", ".join([export.parameters, *(f"{seed}: {each}" for seed, each in zip(seeds, types))])
+    return _append(export.text + helper, name, signature, f"_{name}({', '.join([*parameters, *seeds])})")
+
+
+def _append(text: str, name: str, parameters: str, body: str) -> Export:
+    return Export(f"{_without_exports(text)}\nexport def {name}({parameters}) {{ {body} }}\n", name, parameters)
+
+
+def _blanked(text: str) -> str:
+    return _STRING_OR_COMMENT.sub(lambda each: " " * len(each[0]), text)
+
+
+def _without_exports(text: str) -> str:
+    pattern = rf"{_STRING_OR_COMMENT.pattern}|\bexport\b"
+    return re.sub(pattern, lambda each: " " * len(each[0]) if each[0] == "export" else each[0], text)
+
+
+def _tuple(items: Sequence[str]) -> str:
+    return f"({''.join(f'{item}, ' for item in items)})"
+
+
+def _literal(value: object) -> str:
+    if value is None or isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, int):
+        return str(int(value))
+    if isinstance(value, float):
+        return repr(float(value)) if math.isfinite(value) else f"({0.0 if value != value else math.copysign(1, value)} / 0.0)"
+    if isinstance(value, str):
+        return '"' + value.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'
+    raise ArgumentError(
+        f"a function that is not exported takes tensors, numbers, strings, None and tuples, not {type(value).__name__}"
+    )

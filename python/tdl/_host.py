@@ -1,0 +1,42 @@
+"""A call on arrays in the host's memory."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ._arrays import address, as_input, as_output, is_dense
+from ._errors import Error
+from ._overlap import check_shapes, clashes
+from ._shapes import Planner
+
+
+def run(planner: Planner, values: Sequence[Any], sizes: tuple[int, ...] | None, given: list[Any] | None) -> list[Any]:
+    """Takes and returns leaves. `given` says where each result goes, if any is not to be allocated."""
+    inputs = list(map(as_input, planner.inputs, values))
+    plan = planner.plan(inputs, sizes)
+    if given is None:
+        outputs = list(map(np.empty, plan.results, planner.dtypes))
+    else:
+        places = list(map(as_output, planner.outputs, given))
+        check_shapes(planner.outputs, plan.results, places)
+        direct = [place if place is not None and is_dense(place) else None for place in places]
+        for k in clashes(planner.outputs, direct, inputs, address):
+            direct[k] = None
+        outputs = [
+            np.empty(shape, dtype) if place is None else place
+            for place, shape, dtype in zip(direct, plan.results, planner.dtypes)
+        ]
+
+    native = planner.native
+    if native.call(planner.position, planner.pack(*plan.addresses, *map(address, inputs + outputs))) != 0:
+        raise Error(native.last_error())
+
+    results: list[Any] = [array if array.ndim else array[()] for array in outputs]
+    if given is not None:
+        for k, place in enumerate(places):
+            if place is not None:
+                if place is not outputs[k]:
+                    place[...] = outputs[k]
+                results[k] = given[k]
+    return results

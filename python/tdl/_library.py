@@ -1,0 +1,49 @@
+import os
+from collections.abc import Iterator, Mapping
+
+from ._compiler import Target, build, read_program
+from ._device import CudaArray
+from ._function import Function
+from ._native import Native
+
+__all__ = ["CudaArray", "Function", "Library", "compile", "load"]
+
+
+class Library:
+    """A compiled program. Each `export def` is an attribute, and an item by its name."""
+
+    __module__ = "tdl"
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        native = Native(os.fspath(path))
+        for position, description in enumerate(native.functions):
+            vars(self)[description["name"]] = Function(native, position)
+
+    def __getattr__(self, name: str) -> Function:
+        raise AttributeError(f"the library has no export '{name}'; it has {', '.join(self)}")
+
+    def __getitem__(self, name: str) -> Function:
+        function: Function = vars(self)[name]
+        return function
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(vars(self))
+
+    def __repr__(self) -> str:
+        return f"<tdl.Library of {', '.join(self)}>"
+
+
+def load(path: str | os.PathLike[str]) -> Library:
+    """Opens a shared library that `tdl compile` built. It needs no compiler."""
+    return Library(path)
+
+
+def compile(
+    source: str | os.PathLike[str], *, target: Target = "llvm", sizes: Mapping[str, int] | None = None
+) -> Library:
+    """Compiles a `.tdl` file, or source text, unless the cache has the result.
+
+    Text finds its imports and data files in the working directory. `target` is as for `tdl compile`, or
+    a dict for its JSON form. `sizes` fixes size variables.
+    """
+    return Library(build(read_program(source, target, sizes)))

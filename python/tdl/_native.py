@@ -1,0 +1,66 @@
+"""The helpers that every compiled library exports."""
+
+import ctypes
+import json
+import mmap
+import os
+import tempfile
+from collections.abc import Callable
+from ctypes import c_char_p, c_int, c_int32, c_void_p
+from typing import Any
+
+from ._errors import Error
+
+_FORMAT = 1
+
+
+class Native:
+    """A loaded library. ctypes releases the GIL during each of its calls."""
+
+    def __init__(self, path: str) -> None:
+        self._prefix = _prefix_in(path)
+        self._handle = _open(path)
+        description = json.loads(self._helper("tdl_describe", c_char_p)())
+        if description["format"] != _FORMAT:
+            raise Error(f"'{path}' was built by a newer TDL than this package")
+        self.functions: list[dict[str, Any]] = description["functions"]
+        self.infer = self._helper("tdl_infer", c_int, c_int32, c_void_p, c_void_p)
+        self.shapes = self._helper("tdl_shapes", c_int, c_int32, c_void_p, c_void_p)
+        self.call = self._helper("tdl_call", c_int, c_int32, c_void_p)
+        if any(function["cuda_symbol"] for function in self.functions):
+            self.call_cuda = self._helper("tdl_call_cuda", c_int, c_int32, c_void_p, c_void_p)
+            self.synchronize = self._helper("tdl_synchronize", c_int, c_void_p)
+        self._last_error = self._helper("last_error", c_char_p)
+
+    def last_error(self) -> str:
+        message: bytes = self._last_error()
+        return message.decode(errors="replace")
+
+    def _helper(self, name: str, result: type[Any], *parameters: type[Any]) -> Callable[..., Any]:
+        return ctypes.CFUNCTYPE(result, *parameters)((f"{self._prefix}_{name}", self._handle))
+
+
+def _prefix_in(path: str) -> str:
+    """A library's names start with the one that it was built under, whatever the file is called now."""
+    try:
+        with open(path, "rb") as file:
+            if file.read(4) != b"\x7fELF":
+                raise Error(f"'{path}' is not a shared library")
+            with mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as content:
+                end = content.find(b"_tdl_describe\0")
+                if end < 0:
+                    raise Error(f"'{path}' does not describe itself: build it with this version's `tdl compile`")
+                return content[content.rfind(b"\0", 0, end) + 1 : end].decode(errors="replace")
+    except OSError as error:
+        raise Error(f"cannot read '{path}': {error.strerror}") from None
+
+
+def _open(path: str) -> ctypes.CDLL:
+    # The loader would answer a name that it has seen with the old library, even if that has been rebuilt.
+    with tempfile.TemporaryDirectory() as folder:
+        alias = os.path.join(folder, os.path.basename(path))
+        os.symlink(os.path.abspath(path), alias)
+        try:
+            return ctypes.CDLL(alias)
+        except OSError as error:
+            raise Error(f"cannot load '{path}': {str(error).removeprefix(alias + ': ')}") from None

@@ -1,0 +1,96 @@
+"""Works out a call's sizes and result shapes. The arithmetic is the library's own."""
+
+import re
+import struct
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from ._arrays import address
+from ._errors import ArgumentError
+from ._native import Native
+from ._types import Leaf, Shape, spell
+
+_MOST_PLANS = 256
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    sizes: Any  # the array that `addresses` point into
+    addresses: list[int]
+    results: list[Shape]
+
+
+class Planner:
+    """Remembers a plan for each set of argument shapes, so that a repeated call checks nothing."""
+
+    def __init__(self, native: Native, position: int, inputs: list[Leaf], outputs: list[Leaf]) -> None:
+        self.native = native
+        self.position = position
+        self._names: list[str] = native.functions[position]["sizes"]
+        self.inputs = inputs
+        self.outputs = outputs
+        self.dtypes = [leaf.dtype for leaf in outputs]
+        self.pack = struct.Struct(f"{len(self._names) + len(inputs) + len(outputs)}P").pack
+        self._plans: dict[tuple[Any, ...], Plan] = {}
+        words = {word for leaf in inputs + outputs for size in leaf.shape for word in _words(size)}
+        self._integers = [k for k, leaf in enumerate(inputs) if not leaf.shape and leaf.dtype.kind != "f"]
+        if words <= {*self._names, "minimum", "maximum"}:
+            self._integers = []
+
+    def plan(self, arrays: Sequence[Any], given: tuple[int, ...] | None) -> Plan:
+        """`given` has each size, or -1 for one to infer."""
+        key = (given, *[array.shape for array in arrays])
+        if self._integers:
+            key += tuple(arrays[k].item() for k in self._integers)
+        plan = self._plans.get(key)
+        if plan is None:
+            if len(self._plans) >= _MOST_PLANS:
+                self._plans.clear()
+            plan = self._plans[key] = self._make(arrays, given)
+        return plan
+
+    def _make(self, arrays: Sequence[Any], given: tuple[int, ...] | None) -> Plan:
+        sizes = np.array(given or [-1] * len(self._names), np.int64)
+        addresses = [address(sizes) + 8 * k for k in range(len(sizes))]
+        pointers = addresses + [0 if array.shape else address(array) for array in arrays]
+        arguments = struct.pack(f"{len(pointers)}P", *pointers)
+        actual = np.array([size for array in arrays for size in array.shape], np.int64)
+        wanted = np.empty(len(actual) + sum(len(leaf.shape) for leaf in self.outputs), np.int64)
+        if self.native.infer(self.position, arguments, address(actual)) != 0:
+            raise ArgumentError(self.native.last_error())
+        for name, size in zip(self._names, sizes):
+            if size < 0:
+                raise ArgumentError(f"the size {name} does not follow from the arguments: pass {name}=")
+        if self.native.shapes(self.position, arguments, address(wanted)) != 0:
+            raise ArgumentError(self.native.last_error())
+
+        remaining = iter(wanted.tolist())
+        for leaf, array in zip(self.inputs, arrays):
+            if (shape := tuple(islice(remaining, len(leaf.shape)))) != array.shape:
+                raise self._mismatch(leaf, shape, array.shape, dict(zip(self._names, sizes.tolist())), arrays)
+        results = [tuple(islice(remaining, len(leaf.shape))) for leaf in self.outputs]
+        return Plan(sizes, addresses, results)
+
+    def _mismatch(
+        self, leaf: Leaf, wanted: Shape, actual: Shape, sizes: dict[str, int], arrays: Sequence[Any]
+    ) -> ArgumentError:
+        def origin(name: str) -> str:
+            for other, array in zip(self.inputs, arrays):
+                if (name, sizes[name]) in zip(other.shape, array.shape):
+                    return f" in {other.path}"
+            return ""
+
+        wrong = [size for size, one, other in zip(leaf.shape, wanted, actual) if one != other]
+        names = dict.fromkeys(word for size in wrong for word in _words(size) if word in sizes)
+        here = f", here {spell(leaf.element, wanted)}" if wanted != leaf.shape else ""
+        reasons = " and ".join(f"{name} is {sizes[name]}{origin(name)}" for name in names)
+        because = f" since {reasons}" if reasons else ""
+        return ArgumentError(f"{leaf.path} must be {leaf}{here}{because}, but it is {spell(leaf.element, actual)}")
+
+
+def _words(size: int | str) -> list[str]:
+    return [] if isinstance(size, int) else re.findall(r"(?!\d)[^\s()\[\]+*/%,.-]+", size)

@@ -283,6 +283,20 @@ TEST_F(Simulator, ComputesTheCornersOfArithmetic) {
     EXPECT_EQ(run<unsigned>(instruction + "st.u32 [%all], %r1;", {7}, 1)[0], expected) << instruction;
 }
 
+TEST_F(Simulator, CountsSectorsAndBankConflicts) {
+  setenv("TDL_SIMULATOR_TRAFFIC", "1", 1);
+  ::testing::internal::CaptureStderr();
+  run("ld.u32 %r1, [%own]; st.shared.u32 [%slot], %r1;", counting(128), 32);
+  run("mad.wide.u32 %own, %t, 12, %own; mad.wide.u32 %slot, %t, 12, %slot;"
+      "ld.u32 %r1, [%own]; st.shared.u32 [%slot], %r1;",
+      counting(128), 32);
+  unsetenv("TDL_SIMULATOR_TRAFFIC");
+  EXPECT_EQ(
+      ::testing::internal::GetCapturedStderr(),
+      "cuda simulator: k blocks=1 threads=32 instructions=288 moved=128 width=4.0 conflicts=1.00 local=0\n"
+      "cuda simulator: k blocks=1 threads=32 instructions=352 moved=512 width=4.0 conflicts=4.00 local=0\n");
+}
+
 TEST_F(Simulator, CallsFunctionsAndReadsTables) {
   const CUdeviceptr buffer = to_device(counting(3));
   succeed(launch(load(ptx_header + R"(

@@ -22,7 +22,7 @@ namespace tdl::testing {
 namespace {
 
 constexpr std::string_view usage =
-    "usage: program_test [-v] [--mode interp,native,print,gradcheck] [--case TEXT] [FILE_OR_FOLDER...]\n"
+    "usage: program_test [-v] [--mode interp,native,print,gradcheck,cuda] [--case TEXT] [FILE_OR_FOLDER...]\n"
     "With no file it runs tests/programs. --case keeps the cases whose file:name contains TEXT, and -v names "
     "each.\n";
 
@@ -92,6 +92,7 @@ class CaseRunner {
     if (main) {
       run_mode("interp", [&] { run(*main, "interp"); });
       run_mode("native", [&] { run(*main, "llvm"); });
+      run_mode("cuda", [&] { run(*main, "cuda"); });
       run_mode("print", [&] { run_printed(*main); });
     } else if (test_.result || test_.output || (!test_.errors.empty() && test_.gradchecks.empty())) {
       fail("check", "it has no `main`, and no error was reported");

@@ -61,6 +61,8 @@ struct Place {
   if (region == nullptr || !region->holds(address, bytes) || (address & (bytes - 1)) != 0 || is_foreign)
       [[unlikely]]
     fail_access(thread, at, region, address, bytes);
+  if (machine.traffic) [[unlikely]]
+    machine.traffic->note(at, thread.index, address, bytes);
   return {*region, address - region->base};
 }
 

@@ -10,6 +10,8 @@
 
 namespace tdl::simulator {
 
+constexpr unsigned warp_size = 32;
+
 struct Instruction;
 struct Thread;
 

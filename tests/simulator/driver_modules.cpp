@@ -1,5 +1,9 @@
 // Modules and launches, with the limits of compute capability 9.0.
+#include <fmt/core.h>
+
+#include <cstdlib>
 #include <cstring>
+#include <fstream>
 
 #include "tests/simulator/driver.h"
 
@@ -25,6 +29,14 @@ void write_log(const std::string& text, unsigned count, const int* options, void
   if (log != nullptr && capacity > 0) log[text.copy(log, capacity - 1)] = 0;
 }
 
+/// So that a test can give ptxas all that ran here.
+void keep_text(std::string_view ptx) {
+  const char* folder = std::getenv("TDL_SIMULATOR_KEEP_PTX");
+  if (folder == nullptr) return;
+  std::ofstream file(fmt::format("{}/{:016x}.ptx", folder, std::hash<std::string_view>()(ptx)));
+  require((file << ptx).flush().good(), CUDA_ERROR_INVALID_VALUE, "cannot write in TDL_SIMULATOR_KEEP_PTX");
+}
+
 void check_limits(const Launch& launch, const CUfunc_st& function) {
   for (int axis = 0; axis < 3; ++axis) {
     require(launch.grid[axis] > 0 && launch.block[axis] > 0, CUDA_ERROR_INVALID_VALUE, "a launch is empty");
@@ -45,6 +57,7 @@ CUresult cuModuleLoadDataEx(CUmodule* module, const void* image, unsigned count,
                             void** values) {
   return serve(__func__, [&](Driver& driver) {
     CUmod_st loaded{driver.current()};
+    keep_text(static_cast<const char*>(image));
     try {
       parse_module(static_cast<const char*>(image), loaded.code, driver.machine.memory,
                    loaded.context->device);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <boost/context/protected_fixedsize_stack.hpp>
+#include <cstdlib>
 #include <cstring>
 #include <numeric>
 
@@ -47,8 +48,10 @@ void execute(Thread& thread, const Function& function, Word* frame) {
   for (const Variable& variable : function.locals) reset_slot(thread.locals, Space::local, variable);
   const Function* caller = std::exchange(thread.function, &function);
   ++thread.depth;
-  for (const Instruction* next = function.code.data(); next != nullptr;)
+  Word count = 0;
+  for (const Instruction* next = function.code.data(); next != nullptr; ++count)
     next = next->run(next, frame, thread);
+  if (thread.machine.traffic) thread.machine.traffic->instructions += count;
   --thread.depth;
   thread.function = caller;
   for (const Variable& variable : function.locals)
@@ -99,6 +102,7 @@ std::string Machine::describe(Word stamp) const {
 void Machine::run(Launch launch) {
   launch_ = std::move(launch);
   launch_time_ = ++clock_;
+  traffic = std::getenv("TDL_SIMULATOR_TRAFFIC") != nullptr ? std::optional(Traffic()) : std::nullopt;
   Word* frame = launch_.constants.data() + launch_.constants.size();
   set_special(frame, first_launch_register, launch_.block);
   set_special(frame, first_launch_register + 3, launch_.grid);
@@ -110,6 +114,10 @@ void Machine::run(Launch launch) {
   while (std::gcd(step, blocks) != 1) ++step;
   for (Word done = 0, block = random_() % blocks; done < blocks; ++done, block = (block + step) % blocks)
     run_block(position_in(launch_.grid, block));
+  if (traffic) {
+    fmt::print(stderr, "cuda simulator: {} blocks={} threads={} {}\n", launch_.kernel->name, blocks,
+               volume(launch_.block), traffic->summary());
+  }
 }
 
 /// Keeps each warp's threads together, so that few of them need a fiber at once.
@@ -151,6 +159,7 @@ void Machine::run_block(const Extents& position) {
     ready_.pop_back();
     thread.fiber = std::move(thread.fiber).resume();
   }
+  if (traffic) traffic->end_block();
   if (!failure_ && live_ == 0) return;
 
   if (!failure_) failure_ = deadlock();

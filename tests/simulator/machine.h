@@ -6,11 +6,9 @@
 #include <optional>
 #include <random>
 
-#include "tests/simulator/code.h"
+#include "tests/simulator/traffic.h"
 
 namespace tdl::simulator {
-
-constexpr unsigned warp_size = 32;
 
 class Machine;
 
@@ -88,7 +86,8 @@ class Machine {
   const Launch& launch() const { return launch_; }
 
   GlobalMemory memory;
-  std::vector<Region> shared;  // by slot
+  std::optional<Traffic> traffic;  // if set, each launch reports its own on standard error
+  std::vector<Region> shared;      // by slot
 
  private:
   static constexpr int thread_bits = 10;

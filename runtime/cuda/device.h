@@ -88,11 +88,14 @@ int tdl_cuda_download(struct tdl_call* call, void* host, const void* device, int
 /* Waits until `host` has been read. */
 int tdl_cuda_upload(struct tdl_call* call, void* device, const void* host, int64_t bytes);
 
+/* Gives the next launch as much of the dynamic shared memory that it wants as the device has. Its static
+ * shared memory must be within 4 KiB. */
+int tdl_cuda_reserve_shared(struct tdl_call* call, int64_t wanted, int64_t* granted);
+
 enum { TDL_CUDA_MOST_WORDS = 480 };
 
 /* Launches `tdl_NUMBER` on a line of `blocks` blocks of `threads` threads, unless `blocks` is not positive.
- * Every kernel strides over its grid, so a count past the device's limit is cut to it. Shared memory is
- * static.
+ * Every kernel strides over its grid, so a count past the device's limit is cut to it.
  *
  * The kernel's parameters are 8 bytes each: the address of a tdl_cuda_faults; a number for the launch, which
  * is not 0 and differs from that of every other launch with the same record; then the words. More than

@@ -93,6 +93,8 @@ static int open_device(tdl_cuda_device* device) {
   TDL_TRY(TDL_CUDA(cuDeviceGetAttribute, &properties->multiprocessors,
                    CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, ordinal));
   TDL_TRY(TDL_CUDA(cuDeviceGetAttribute, &has_pools, CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, ordinal));
+  TDL_TRY(TDL_CUDA(cuDeviceGetAttribute, &device->shared_bytes,
+                   CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, ordinal));
   properties->architecture = 10 * major + minor;
   if (!has_pools)
     return tdl_cuda_fail("%s has no stream-ordered memory pools, which TDL needs", properties->name);

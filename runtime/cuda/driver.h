@@ -40,6 +40,7 @@ typedef struct tdl_cuda_device {
   CUdevice ordinal;
   CUcontext context;
   CUmemoryPool pool; /* the driver's stream-ordered allocator, told to keep what is freed */
+  int shared_bytes;  /* the most that a block can ask for */
   tdl_cuda_properties properties;
 } tdl_cuda_device;
 

@@ -25,34 +25,35 @@ typedef struct CUmemPoolProps {
   unsigned char reserved[64];
 } CUmemPoolProps;
 
-#define TDL_CUDA_CONSTANTS(X)                           \
-  X(CUDA_SUCCESS, 0)                                    \
-  X(CUDA_ERROR_INVALID_VALUE, 1)                        \
-  X(CUDA_ERROR_OUT_OF_MEMORY, 2)                        \
-  X(CUDA_ERROR_NOT_INITIALIZED, 3)                      \
-  X(CUDA_ERROR_NO_DEVICE, 100)                          \
-  X(CUDA_ERROR_INVALID_DEVICE, 101)                     \
-  X(CUDA_ERROR_INVALID_CONTEXT, 201)                    \
-  X(CUDA_ERROR_INVALID_PTX, 218)                        \
-  X(CUDA_ERROR_INVALID_HANDLE, 400)                     \
-  X(CUDA_ERROR_NOT_FOUND, 500)                          \
-  X(CUDA_ERROR_NOT_READY, 600)                          \
-  X(CUDA_ERROR_ILLEGAL_ADDRESS, 700)                    \
-  X(CUDA_ERROR_MISALIGNED_ADDRESS, 716)                 \
-  X(CUDA_ERROR_LAUNCH_FAILED, 719)                      \
-  X(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16)       \
-  X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)   \
-  X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)   \
-  X(CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, 115)    \
-  X(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8) \
-  X(CU_JIT_ERROR_LOG_BUFFER, 5)                         \
-  X(CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, 6)              \
-  X(CU_MEM_ALLOCATION_TYPE_PINNED, 1)                   \
-  X(CU_MEM_LOCATION_TYPE_DEVICE, 1)                     \
-  X(CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, 4)               \
-  X(CU_MEMPOOL_ATTR_USED_MEM_CURRENT, 7)                \
-  X(CU_MEMPOOL_ATTR_USED_MEM_HIGH, 8)                   \
-  X(CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, 9)             \
+#define TDL_CUDA_CONSTANTS(X)                                  \
+  X(CUDA_SUCCESS, 0)                                           \
+  X(CUDA_ERROR_INVALID_VALUE, 1)                               \
+  X(CUDA_ERROR_OUT_OF_MEMORY, 2)                               \
+  X(CUDA_ERROR_NOT_INITIALIZED, 3)                             \
+  X(CUDA_ERROR_NO_DEVICE, 100)                                 \
+  X(CUDA_ERROR_INVALID_DEVICE, 101)                            \
+  X(CUDA_ERROR_INVALID_CONTEXT, 201)                           \
+  X(CUDA_ERROR_INVALID_PTX, 218)                               \
+  X(CUDA_ERROR_INVALID_HANDLE, 400)                            \
+  X(CUDA_ERROR_NOT_FOUND, 500)                                 \
+  X(CUDA_ERROR_NOT_READY, 600)                                 \
+  X(CUDA_ERROR_ILLEGAL_ADDRESS, 700)                           \
+  X(CUDA_ERROR_MISALIGNED_ADDRESS, 716)                        \
+  X(CUDA_ERROR_LAUNCH_FAILED, 719)                             \
+  X(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16)              \
+  X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)          \
+  X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)          \
+  X(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, 97) \
+  X(CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, 115)           \
+  X(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8)        \
+  X(CU_JIT_ERROR_LOG_BUFFER, 5)                                \
+  X(CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, 6)                     \
+  X(CU_MEM_ALLOCATION_TYPE_PINNED, 1)                          \
+  X(CU_MEM_LOCATION_TYPE_DEVICE, 1)                            \
+  X(CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, 4)                      \
+  X(CU_MEMPOOL_ATTR_USED_MEM_CURRENT, 7)                       \
+  X(CU_MEMPOOL_ATTR_USED_MEM_HIGH, 8)                          \
+  X(CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, 9)                    \
   X(CU_STREAM_NON_BLOCKING, 1)
 
 #define TDL_CUDA_ENUMERATOR(name, value) name = (value),

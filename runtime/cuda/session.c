@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 enum { ALIGNMENT = 16, MOST_BLOCKS = INT32_MAX, FIXED_PARAMETERS = 2 };
+enum { STATIC_SHARED_BYTES = 4 << 10, UNASKED_SHARED_BYTES = 48 << 10 };
 
 static _Thread_local tdl_cuda_session* this_session;
 static _Atomic uint64_t launches;
@@ -179,9 +180,19 @@ int tdl_cuda_upload(tdl_call* call, void* device, const void* host, int64_t byte
   return TDL_CUDA(cuStreamSynchronize, this_session->stream);
 }
 
+static int most_dynamic_shared_bytes(const tdl_cuda_session* session) {
+  return session->device->shared_bytes - STATIC_SHARED_BYTES;
+}
+
+int tdl_cuda_reserve_shared(tdl_call* call, int64_t wanted, int64_t* granted) {
+  (void)call;
+  const int64_t most = most_dynamic_shared_bytes(this_session);
+  *granted = this_session->next_shared_bytes = wanted < 0 ? 0 : wanted < most ? wanted : most;
+  return TDL_OK;
+}
+
 int tdl_cuda_launch(tdl_call* call, int64_t number, int64_t blocks, int64_t threads, int64_t count,
                     const int64_t* words) {
-  if (blocks <= 0) return TDL_OK;
   tdl_cuda_session* session = this_session;
   if (count > TDL_CUDA_MOST_WORDS) {
     void* copy = NULL;
@@ -192,6 +203,15 @@ int tdl_cuda_launch(tdl_call* call, int64_t number, int64_t blocks, int64_t thre
     return tdl_cuda_release(call, copy);
   }
 
+  const unsigned shared_bytes = (unsigned)session->next_shared_bytes;
+  session->next_shared_bytes = 0;
+  if (blocks <= 0) return TDL_OK;
+  CUfunction function = tdl_cuda_function(session, number);
+  /* Always the same limit, so that no thread lowers another's. */
+  if (shared_bytes > UNASKED_SHARED_BYTES - STATIC_SHARED_BYTES)
+    TDL_TRY(TDL_CUDA(cuFuncSetAttribute, function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                     most_dynamic_shared_bytes(session)));
+
   uint64_t launch = ++launches;
   void* parameters[FIXED_PARAMETERS + TDL_CUDA_MOST_WORDS];
   parameters[0] = &session->faults;
@@ -199,8 +219,7 @@ int tdl_cuda_launch(tdl_call* call, int64_t number, int64_t blocks, int64_t thre
   for (int64_t k = 0; k < count; ++k) parameters[FIXED_PARAMETERS + k] = (void*)&words[k];
   session->may_have_faulted = true;
   if (session->launch != NULL) TDL_TRY(session->launch(session, number, false));
-  TDL_TRY(TDL_CUDA(cuLaunchKernel, tdl_cuda_function(session, number),
-                   (unsigned)(blocks < MOST_BLOCKS ? blocks : MOST_BLOCKS), 1, 1, (unsigned)threads, 1, 1, 0,
-                   session->stream, parameters, NULL));
+  TDL_TRY(TDL_CUDA(cuLaunchKernel, function, (unsigned)(blocks < MOST_BLOCKS ? blocks : MOST_BLOCKS), 1, 1,
+                   (unsigned)threads, 1, 1, shared_bytes, session->stream, parameters, NULL));
   return session->launch != NULL ? session->launch(session, number, true) : TDL_OK;
 }

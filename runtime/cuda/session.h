@@ -18,6 +18,7 @@ typedef struct tdl_cuda_session {
   struct tdl_cuda_program* program;
   CUdeviceptr faults; /* a tdl_cuda_faults */
   bool may_have_faulted;
+  int64_t next_shared_bytes;
   CUdeviceptr* live; /* what must be released at the end */
   int64_t live_count, live_capacity;
 } tdl_cuda_session;

@@ -172,6 +172,24 @@ TEST_F(Runtime, UploadsAConstantOnceAndUnloadsIt) {
   EXPECT_EQ(free_bytes(), before);
 }
 
+TEST_F(Runtime, GrantsTheSharedMemoryThatTheDeviceHas) {
+  static const std::string use_last_byte = ptx_header + R"(
+    .extern .shared .align 16 .b8 row[];
+    .entry tdl_0(.param .u64 faults, .param .u64 launch, .param .u64 bytes) {
+      .reg .b64 %end; ld.param.u64 %end, [bytes]; add.u64 %end, %end, row; st.shared.u8 [%end+-1], 1; ret;
+    })";
+  const auto ask_for_too_much = [](tdl_call* call, void* const* arguments) {
+    std::int64_t granted = 0;
+    tdl_cuda_load(call, use_last_byte.c_str(), 1, 0);
+    tdl_cuda_reserve_shared(call, 1 << 20, &granted);
+    if (const int status = tdl_cuda_launch(call, 0, 1, 1, 1, &granted)) return status;
+    return tdl_cuda_upload(call, arguments[2], &granted, 8);
+  };
+  Numbers values = {0};
+  EXPECT_EQ(on_host(values, call, ask_for_too_much), TDL_OK);
+  EXPECT_EQ(values, Numbers{(227 - 4) << 10});
+}
+
 TEST_F(Runtime, ThreadsDoNotSeeEachOthersFaults) {
   std::vector<std::jthread> threads;
   for (const std::int64_t start : {-4, 4, -9, 9}) {

@@ -72,7 +72,7 @@ struct Function {
 
 /// Where every `.extern .shared` array starts.
 constexpr Word dynamic_shared_address = (Word{1} << small_slot_bits) + 16;
-constexpr Word static_shared_limit = 48 << 10;
+constexpr Word static_shared_limit = 48 << 10, shared_limit = 227 << 10;
 
 struct Module {
   std::map<std::string, Function, std::less<>> functions;

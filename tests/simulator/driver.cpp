@@ -158,6 +158,7 @@ CUresult cuDeviceGetAttribute(int* value, int attribute, CUdevice device) {
     const std::map<int, int> values = {{CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 2},
                                        {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 9},
                                        {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 0},
+                                       {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, shared_limit},
                                        {CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, 1}};
     require(values.contains(attribute), CUDA_ERROR_INVALID_VALUE, "this attribute is not simulated");
     *value = values.at(attribute);

@@ -11,7 +11,6 @@ using namespace tdl::simulator;
 
 namespace {
 
-constexpr Word shared_limit = 227 << 10;
 constexpr Extents largest_grid = {0x7FFF'FFFF, 65535, 65535}, largest_block = {1024, 1024, 64};
 
 void free_variables(Driver& driver, const Module& module) {

@@ -4,6 +4,7 @@
 
 #include "frontend/elaborate/calls.h"
 #include "frontend/elaborate/evaluate.h"
+#include "frontend/elaborate/hoisted_sizes.h"
 #include "frontend/elaborate/numbers.h"
 #include "frontend/elaborate/trees.h"
 #include "frontend/elaborate/type_name.h"
@@ -97,7 +98,7 @@ Value open_and_call(Context& context, const Value& function, const Value& x) {
   ir::Values parameters;
   const Value inside = as_parameters(x, holds_floats, parameters);
   context.builder.open(parameters);
-  return call(context, function, {{inside}});
+  return hoist_sizes(context, call(context, function, {{inside}}), float_leaves(x));
 }
 
 Value pull_back(Context& context, const Value& x, Yield y, const std::function<ir::Values()>& cotangents) {
@@ -164,7 +165,7 @@ ir::Values rule_cotangents(Context& context, const syntax::Function& function, c
 
 Value vjp(Context& context, const Value& function, const Value& x, const Value& cotangent) {
   const Value point = as_point(context, x);
-  const Value y = open_and_call(context, function, point);
+  const Value y = adopt_sizes(context, open_and_call(context, function, point), cotangent);
   const std::vector<Element> elements =
       unify(context, std::array{y, cotangent}, must_match("the cotangent", "the result"));
   return pull_back(context, point, Yield(context, convert_leaves(context, y, elements)),
@@ -211,7 +212,7 @@ Value jvp(Context& context, const Value& function, const Value& x, const Value& 
 
 Value checkpoint(Context& context, const std::function<Value()>& body) {
   context.builder.open();
-  Yield y(context, body());
+  Yield y(context, hoist_sizes(context, body(), {}));
   return y.outside(context.builder.checkpoint(std::move(y.region)));
 }
 
@@ -226,7 +227,7 @@ Value call_with_pullback(Context& context, const syntax::Function& function, std
     }
   }
   builder.open(renew_arguments(context, arguments, first));
-  Yield y(context, body());
+  Yield y(context, hoist_sizes(context, body(), operands));
 
   ir::Values results;
   ir::Values cotangents;

@@ -275,7 +275,8 @@ class Generator {
   std::string declare(std::string_view declaration, Bindings& bindings) {
     if (declaration[1] == '=') {
       bindings.extents[declaration[0]] = {name(declaration[2], bindings), 6};
-      return (dice_.percent(50) ? scope_.any_index() : scope_.integer()) + " % 7";
+      // As a size it is untyped, like the other extents.
+      return fmt::format("len(arange({} % 7))", dice_.percent(50) ? scope_.any_index() : scope_.integer());
     }
     const Variable variable{name(declaration[0], bindings), shape_from(declaration.substr(2), bindings)};
     (declaration[1] == '<' ? scope_.indices : scope_.tensors).push_back(variable);

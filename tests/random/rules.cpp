@@ -182,6 +182,8 @@ constexpr Rule derivatives[] = {
     {3, "*", "tanh(jvp(|$u| $(u:P)$[*], $.$[P], $[P])[1])"},
     {1, "P,Q", "tanh(jacobian(|$u| $(u:Q)$[P])($.$[Q]))", "PQ"},
     {1, "P,P", "tanh(hessian(|$u| $(u:P)sin(sum($u) * $F / (1 + $P)))($.$[P]))", "PP"},
+    {1, "", "tanh(sum(checkpoint(|$u| sin($u)[:$N % ($P + 1)])($[P])))"},
+    {1, "", "{ let $u = $[P]; tanh(sum(jvp(|$w| sin($w)[:sum($w > 0.1234)], $u, $u)[1])) }"},
     {5, "*", "checkpoint(|$u| $(u:*)sin($u) * $[*])($.$[*])"},
     {2, "*", "{ let $u = $[*]; let $m = stop_gradient(tanh($[*])); exp(sin($u) - $m) * exp($m) }"},
     {3, "*", "{ def $g($u, $w) { tanh($u) * $w } pullback($y, $d) { ($d * $w * (1 - square(tanh($u))), $d * tanh($u)) }; $g($[*], $[*]) }"},

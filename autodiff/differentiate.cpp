@@ -11,6 +11,16 @@ namespace {
 
 using ir::Kind;
 
+// Each order can multiply a program's size. The limit applies only where a further order remains.
+constexpr std::size_t least_size_limit = 20'000;
+constexpr std::size_t greatest_growth = 100;
+
+std::size_t size_of(const ir::Function& function) {
+  std::size_t size = 0;
+  for (const ir::Op& op : function.body.operations) size += op->weight;
+  return size;
+}
+
 bool is_derivative(const ir::Operation& op) { return op.kind == Kind::vjp || op.kind == Kind::jvp; }
 
 bool is_marker(const ir::Operation& op) {
@@ -70,7 +80,13 @@ ir::Function differentiate(const ir::Function& function) {
   ir::Builder builder;
   ir::Function current = function;
   int labels = 0;
+  const std::size_t limit = least_size_limit + greatest_growth * size_of(function);
   while (holds(current.body, is_derivative)) {
+    if (size_of(current) > limit) {
+      throw Error("these derivatives nest too deeply: written out, they pass the limit of " +
+                      std::to_string(limit) + " operations",
+                  function.location);
+    }
     current = ir::remove_dead_code(InnermostExpander(builder, labels).run(ir::simplify(current)));
   }
   if (holds(current.body, is_marker)) current = MarkerRemover(builder).run(current);

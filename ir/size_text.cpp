@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "ir/size.h"
+#include "ir/operation.h"
 
 namespace tdl::ir {
 namespace {
@@ -48,7 +48,15 @@ std::string to_string(const Size& size, const Namer& name_of) {
 }
 
 std::string to_string(const Size& size) {
-  return to_string(size, [](const Value& value) { return value.name().empty() ? "?" : value.name(); });
+  return to_string(size, [](const Value& value) {
+    if (!value.name().empty()) return value.name();
+    const Location& origin = value.op()->location;
+    const std::string text =
+        origin.file ? origin.file->text.substr(origin.begin, origin.end - origin.begin) : "";
+    const bool is_plain = text.size() <= 40 && text.find('\n') == std::string::npos &&
+                          (text.ends_with(')') || text.ends_with(']'));
+    return is_plain ? text : "a computed size";
+  });
 }
 
 }  // namespace tdl::ir

@@ -98,6 +98,8 @@ class Machine {
   /// Runs `body`, then `after`, for each value of its indices in row-major order.
   template <typename After>
   void iterate(const Body& body, const After& after, std::size_t axis = 0) {
+    const auto is_empty = [](const Slot* extent) { return extent->cell.integer <= 0; };
+    if (axis == 0 && std::ranges::any_of(body.extents, is_empty)) return;  // however long the other axes are
     const std::int64_t extent = body.extents[axis]->cell.integer;
     const bool is_innermost = axis + 1 == body.extents.size();
     for (std::int64_t index = 0; index < extent; ++index) {

@@ -119,6 +119,18 @@ Value size(Context& context, Arguments& arguments) {
   return untyped(as_size(context, arguments.positional[0], "a size"));
 }
 
+/// Sizes whose product wraps round could pass for the number of elements, and then index far past them.
+void check_countable(Context& context, const ir::Sizes& shape) {
+  if (shape.size() < 2) return;
+  ir::Builder& builder = context.builder;
+  ir::Value count = ir::constant(ElementType::f64, 1);
+  for (const ir::Size& size : shape)
+    count = builder.apply(ir::Primitive::multiply, {count, builder.cast(size.value(), ElementType::f64)});
+  context.check(
+      builder.apply(ir::Primitive::less_equal, {count, ir::constant(ElementType::f64, limits::elements)}),
+      {"the new shape is past the limit of 2^56 elements"});
+}
+
 Value reshape(Context& context, Arguments& arguments) {
   const Numeric& tensor = as_tensor(context, arguments.positional[0]);
   ir::Sizes target;
@@ -138,6 +150,7 @@ Value reshape(Context& context, Arguments& arguments) {
   const ir::Size given = product(target);
   if (inferred != target.end()) *inferred = divide_exactly(count, given).value_or(floor_divide(count, given));
   const Override always(context.is_certain, context.is_certain || (count.constant() && given.constant()));
+  if (count != product(target)) check_countable(context, target);
   context.check(
       context.builder.apply(ir::Primitive::equal, {count.value(), product(target).value()}),
       {start, count, inferred != target.end() ? " elements, which is not a multiple of " : " elements, not ",

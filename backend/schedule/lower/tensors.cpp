@@ -221,6 +221,7 @@ void TensorLowering::perform(loops::EffectSite site, const Values& leaves, const
 
 void TensorLowering::lower_map(const Op& op, const std::vector<Buffer>& destinations) {
   const ir::Region& body = op->body();
+  if (std::ranges::count(ir::extents_of(body), Size(0)) > 0) return;  // however long the other axes are
   if (is_flat(body)) return lower_flat_nest(frame, tasks, op, destinations);
   const Sizes extents = frame.resolve(ir::extents_of(body));
   tasks.emit({extents, extents.size(), tasks.work_of(*op), true, describe(*op)}, [&](const Sizes& counters) {

@@ -10,6 +10,8 @@ foreach(suite IN LISTS suites)
 endforeach()
 add_test(NAME docs COMMAND program_test README.md docs examples/new_operator WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 
+add_test(NAME pretrained COMMAND ${CMAKE_COMMAND} -E env TDL=$<TARGET_FILE:tdl> ${CMAKE_CURRENT_SOURCE_DIR}/pretrained/run)
+
 add_executable(library_reference reference/main.cpp)
 target_compile_options(library_reference PRIVATE ${TDL_COMPILE_OPTIONS})
 target_link_libraries(library_reference PRIVATE tdl_frontend)

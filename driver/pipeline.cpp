@@ -2,9 +2,11 @@
 
 #include "autodiff/differentiate.h"
 #include "backend/schedule/contractions.h"
+#include "backend/schedule/factors.h"
 #include "backend/schedule/fission.h"
 #include "backend/schedule/inlining.h"
 #include "backend/schedule/layouts.h"
+#include "backend/schedule/private_copies.h"
 #include "ir/analysis.h"
 #include "ir/transforms/distribute.h"
 #include "ir/transforms/gather.h"
@@ -77,6 +79,10 @@ ir::Function prepare_native(const ir::Function& function, const loops::Machine& 
   passes.run("layouts", schedule::choose_layouts);
   run_and_sweep("pack",
                 [&](const ir::Function& nests) { return schedule::pack_contractions(nests, machine); });
+  run_and_sweep("factors",
+                [&](const ir::Function& nests) { return schedule::store_shared_factors(nests, machine); });
+  if (ir::contains(passes.result().body, ir::Kind::accumulate))
+    passes.run("copies", schedule::scatter_into_copies);
   run_and_simplify("inline", schedule::inline_producers);
   passes.run("ownership", ir::insert_copies);
   return passes.result();

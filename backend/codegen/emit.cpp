@@ -243,7 +243,11 @@ class Emitter {
 
   void store(Value* pointer, Value* value, Value* mask) {
     if (mask != nullptr && value->getType()->isVectorTy()) {
-      ir_.CreateMaskedStore(value, pointer, alignment(value->getType()), mask);
+      // Some processors take many times as long over a masked store, even with every lane active.
+      when(
+          arithmetic_.any_lane(ir_.CreateNot(mask)),
+          [&] { ir_.CreateMaskedStore(value, pointer, alignment(value->getType()), mask); },
+          [&] { store(pointer, value, nullptr); });
       return;
     }
     if (mask != nullptr) pointer = ir_.CreateSelect(mask, pointer, unused_slot_);

@@ -133,9 +133,7 @@ class LayoutChooser {
     if (axis.position.coefficient_of(index) != Size(1)) return std::nullopt;
 
     double most_rows = 1;
-    for (const Value& other : outer_) {
-      if (!vectors.uses(other)) most_rows = std::max(most_rows, estimate(extent_of(other)));
-    }
+    for (const Value& other : outer_) most_rows *= vectors.uses(other) ? 1 : estimate(extent_of(other));
     const double columns = estimate(extent_of(index));
     const double width = machine_.lanes(element_);
     const auto [lanes, rows] = register_tile(machine_, element_, columns, most_rows);
@@ -155,10 +153,17 @@ class LayoutChooser {
                                               reuse_of(1 - side) >= 128;
     layout.copies_row_operand = !scalars.is_plain() || thrashes;
 
-    // Two multiply-adds start each cycle, if there are eight independent ones.
+    // Two multiply-adds and two loads start each cycle, and a sum can be added to every fourth. A window's
+    // vectors often straddle cache lines.
+    const auto step_cycles = [&, tile_rows = static_cast<double>(rows)](double count) {
+      const double loads = tile_rows + count * (is_window ? 1.5 : 1);
+      return std::max({tile_rows * count / 2, loads * 0.6, 4.4}) * (is_window ? 1.03 : 1);
+    };
     const double results = estimate(extents_of({outer_}));
-    const double in_flight = std::min(1.0, rows * (lanes / width) / 8);
-    layout.cycles = results * depth() * std::ceil(columns / width) / columns / 2 / in_flight;
+    const double left = std::fmod(columns, lanes);
+    const double row_cycles = std::floor(columns / lanes) * step_cycles(lanes / width) +
+                              (left > 0 ? step_cycles(std::ceil(left / width)) : 0);
+    layout.cycles = results * depth() * row_cycles / columns / rows;
     if (layout.copies_vector_operand)
       layout.cycles += vectors.estimate_size() * (is_contiguous ? 0.4 : 0.8) / repeats_[side];
     if (layout.copies_row_operand) layout.cycles += scalars.estimate_size() * 0.6 / repeats_[1 - side];
@@ -176,13 +181,44 @@ class LayoutChooser {
   ElementType element_;
 };
 
+struct Summed {
+  Value index;
+  Size extent;
+};
+
+/// The summed indices, in the order of their loops. A guard that ends one early in some phases of a stride,
+/// which are a few short outer indices, shortens its loop, and that goes outermost.
+std::vector<Summed> summed_indices(const Contraction& contraction, const Value& vector_index) {
+  const auto is_phase = [&](const Value& value) {
+    return value != vector_index && std::ranges::count(contraction.outer_indices, value) > 0 &&
+           extent_of(value).constant().value_or(5) <= 4;
+  };
+  std::vector<Summed> summed;
+  for (const Value& index : contraction.reduction->body().parameters) {
+    Size extent = extent_of(index);
+    for (const Size& guard : contraction.guards) {
+      const std::int64_t step = -guard.coefficient_of(index).value_or(0).constant().value_or(0);
+      bool is_of_phases = step > 0;
+      guard.for_each_value([&](const Value& value) { is_of_phases &= value == index || is_phase(value); });
+      if (is_of_phases) extent = minimum(extent, floor_divide(guard.substitute(index, 0), step) + 1);
+    }
+    summed.push_back({index, extent});
+  }
+  std::ranges::stable_partition(summed,
+                                [](const Summed& each) { return each.extent != extent_of(each.index); });
+  return summed;
+}
+
 class Packer : public Rewriter {
  public:
   Packer(Builder& target, const loops::Machine& machine) : Rewriter(target), machine_(machine) {}
 
   Values rewrite(const Op& op) override {
     if (const auto packed = packed_.find(op.get()); packed != packed_.end()) {
-      builder.open(renew(op->body().parameters));
+      Values indices;
+      for (const auto& [index, extent] : packed->second.summed)
+        bind(index, indices.emplace_back(make_index((*this)(extent), index.name())));
+      builder.open(indices);
       const Value is_term = builder.all_non_negative((*this)(packed->second.limits));
       builder.open_branch(is_term, true);
       Values factors;
@@ -254,6 +290,7 @@ class Packer : public Rewriter {
                             .choose();
     if (!layout || (!layout->copies_vector_operand && !layout->copies_row_operand)) return false;
 
+    const std::vector<Summed> summed = summed_indices(contraction, layout->vector_index);
     std::array<Operand::Stored, 2> stored;
     for (std::size_t side = 0; side < 2; ++side) {
       const Operand& operand = operands[side];
@@ -268,8 +305,7 @@ class Packer : public Rewriter {
       Values order = contraction.outer_indices;
       if (is_vector) std::erase(order, layout->vector_index);
       const std::size_t leading = order.size();
-      const Values& inner = contraction.reduction->body().parameters;
-      order.insert(order.end(), inner.begin(), inner.end());
+      for (const Summed& each : summed) order.push_back(each.index);
       if (is_vector) order.push_back(layout->vector_index);
       const auto copy = operand.store(
           builder, [&](const Value& value) { return (*this)(value); }, order, leading,
@@ -284,7 +320,7 @@ class Packer : public Rewriter {
       return std::ranges::any_of(operands, [&](const Operand& operand) { return operand.has_guard(limit); });
     });
     const bool drops_limits = are_limits_in_operands && std::ranges::any_of(limits, varies_by_lane);
-    packed_.emplace(contraction.reduction.get(), Packed{stored, drops_limits ? Sizes{} : limits});
+    packed_.emplace(contraction.reduction.get(), Packed{stored, drops_limits ? Sizes{} : limits, summed});
     return true;
   }
 
@@ -303,6 +339,7 @@ class Packer : public Rewriter {
   struct Packed {
     std::array<Operand::Stored, 2> operands;
     Sizes limits;
+    std::vector<Summed> summed;
   };
   std::unordered_map<const Operation*, Packed> packed_;
 };

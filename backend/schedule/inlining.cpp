@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backend/schedule/roots.h"
 #include "ir/analysis.h"
 #include "ir/rewriter.h"
 
@@ -114,7 +115,8 @@ class Decisions {
         contains(consumer.body(), Kind::map)) {
       return false;
     }
-    // A long sum stays apart, where a root can cut it.
+    // A long or streamed sum stays apart, where a root can cut it.
+    if (streams_rows(map)) return false;
     const Value& term = reduction.body().results[0];
     const bool is_product = is_primitive(term, Primitive::multiply) && map.body().parameters.size() > 1;
     return estimate(extents_of(reduction.body())) < (is_product ? 2048 : 33) &&

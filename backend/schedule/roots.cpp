@@ -20,6 +20,7 @@ constexpr std::size_t most_members = 48;
 constexpr std::size_t reach = 200;  // the steps looked at on each side of a seed
 /// The rows or terms that a register tile, and the columns that a vector loop, need to run well.
 constexpr double enough_reuse = 64;
+constexpr double streamed_rows = 8;  // that the prefetcher can follow at once
 
 bool is_movable(const Operation& operation) {
   const Kind kind = operation.kind;
@@ -94,11 +95,17 @@ class Cluster {
       if (const Member* member = find(step.operations[0].get())) root.members.push_back(*member);
     }
     if (root.members.size() < (may_stand_alone ? 1 : 2)) return std::nullopt;
-    root.tile = choose_tile(root.members);
+    choose_tile(root);
     // Two tiles of little work gain nothing from cache or threads.
     double work = 0;
     for (const Member& member : root.members) work += estimate_work(*member.op);
     if (proves_non_negative(root.tile * (work < 1e5 ? 2 : 1) - extent_)) return std::nullopt;
+
+    // A tile whose length is chosen when the code runs is cut again only into smaller ones.
+    bool is_in_tile = false;
+    extent_.for_each_value([&](const Value& value) { is_in_tile = is_in_tile || is_index(value); });
+    if (is_in_tile && root.tile > 1 && static_cast<double>(root.tile) >= estimate(extent_))
+      return std::nullopt;
 
     std::vector<Step> ordered;
     std::vector<Step> later;
@@ -156,6 +163,7 @@ class Cluster {
       if (read->uses(member.index) && find(source.get()) != nullptr && !is_mere_packing)
         spared = std::max(spared, bytes_read(read, {}));
     }
+    if (streams_rows(*member.op)) return member.crosses;
     if (member.crosses)
       return estimate_bytes(member.op->types[0]) <= std::max(resists ? 0 : cache / 4, spared / 32);
     if (!contains(member.op->body(), Kind::reduce)) return true;
@@ -253,33 +261,71 @@ class Cluster {
     return least;
   }
 
-  std::int64_t choose_tile(const std::vector<Member>& members) const {
-    std::unordered_map<Value, double>
-        streamed;  // the elements of each tensor that one position of the axis touches
-    double least = 1;
-    const double extent = estimate(extent_);
+  /// The bytes that one position of the axis touches.
+  Size unit_bytes(const std::vector<Member>& members) const {
+    std::unordered_map<Value, Size> streamed;  // elements
+    const auto note = [&](const Value& tensor, const Size& elements) {
+      const auto known = streamed.try_emplace(tensor, elements).first;
+      if (estimate(elements) > estimate(known->second)) known->second = elements;
+    };
     for (const Member& member : members) {
-      if (!member.op->types.empty()) least = std::max(least, least_tile(member));
+      const auto known_or_guessed = [&](const Size& size) {
+        const bool is_usable = is_known_outside(size, *member.op) && is_free_of_data(size);
+        return is_usable ? size : Size(static_cast<std::int64_t>(estimate(size)));
+      };
+      const auto share_of = [&](const Value& tensor) {
+        Sizes shape = tensor.type().shape;
+        const auto axis = std::ranges::find(shape, extent_);
+        if (axis == shape.end()) return Size(static_cast<std::int64_t>(estimate(shape) / estimate(extent_)));
+        shape.erase(axis);
+        return known_or_guessed(product(shape));
+      };
       for (const Value& result : member.crosses ? Values{} : results_of(member.op))
-        streamed[result] = estimate(result.type().shape) / extent;
+        note(result, share_of(result));
       for (const Op& read : reads_in(*member.op)) {
-        const Value& tensor = read->operands[0];
-        const double touched =
-            std::min(trips_of(*read, *member.op, member.index), estimate(tensor.type().shape) / extent);
-        if (read->uses(member.index)) streamed[tensor] = std::max(streamed[tensor], touched);
+        if (!read->uses(member.index)) continue;
+        Size trips = 1;
+        for (const Value& value : read->free_values) {
+          if (is_index(value) && !member.op->uses(value) && value != member.index)
+            trips = trips * known_or_guessed(extent_of(value));
+        }
+        const Size share = share_of(read->operands[0]);
+        note(read->operands[0], estimate(trips) <= estimate(share) ? trips : share);
       }
     }
-    double unit_bytes = 4;
+    Size bytes = 4;
     for (const auto& [tensor, elements] : streamed)
-      unit_bytes += elements * static_cast<double>(byte_size(tensor.element()));
-    double wanted = static_cast<double>(machine_.level1_bytes) * 1.1 / unit_bytes;
-    if (members.size() == 1) {
-      // A lone reduction keeps nothing in cache but its terms, and should seldom touch its results.
-      const double terms = estimate(extents_of(members[0].reduction().body())) / extent;
-      wanted = std::max(wanted, 512 / terms);
+      bytes = bytes + elements * static_cast<std::int64_t>(byte_size(tensor.element()));
+    return bytes;
+  }
+
+  void choose_tile(Root& root) const {
+    double least = 1;
+    for (const Member& member : root.members) {
+      if (!member.op->types.empty()) least = std::max(least, least_tile(member));
     }
-    const auto tile =
-        static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(std::max({wanted, least, 1.0}))));
+    const Member& first = root.members[0];
+    const double terms =
+        first.crosses ? estimate(extents_of(first.reduction().body())) / estimate(extent_) : 1;
+    if (root.members.size() == 1 && streams_rows(*first.op)) {
+      root.tile = round_tile(std::max(streamed_rows / terms, 1.0), 1);
+      return;
+    }
+    // A lone reduction keeps nothing in cache but its terms, and should seldom touch its results.
+    const double shortest = root.members.size() == 1 ? std::max(least, 512 / terms) : least;
+    const std::int64_t room = machine_.level1_bytes * 11 / 10;
+    const Size bytes = unit_bytes(root.members);
+    root.tile = round_tile(std::max(static_cast<double>(room) / estimate(bytes), shortest), least);
+    if (bytes.constant() || root.tile == 1) return;
+    const std::int64_t granule = least > 16 ? 32 : 1;
+    const std::int64_t shortest_tile = std::bit_floor(static_cast<std::uint32_t>(shortest));
+    root.variable = make_size_variable("tile", shortest_tile, root.tile);
+    root.fitted =
+        maximum(minimum(floor_divide(Size(room / granule), bytes) * granule, Size(room)), shortest_tile);
+  }
+
+  std::int64_t round_tile(double wanted, double least) const {
+    const auto tile = static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(wanted)));
     // A tile that divides the axis has no ragged end.
     const std::int64_t granule = tile >= 16 && (least > 16 || tile >= 256) ? 8 : 1;
     for (std::int64_t even = tile; extent_.constant() && tile < extent_.offset() && even * 2 >= tile;
@@ -301,6 +347,7 @@ bool is_worth_splitting(const Member& member) {
   constexpr double long_reduction = 2048;
   const Sizes extents = extents_of(member.reduction().body());
   const bool is_long = estimate(extents) >= long_reduction;
+  if (streams_rows(*member.op)) return true;
   if (estimate(member.op->types[0].shape) < 8)
     return is_long || !is_constant(extents) || estimate_work(*member.op) > 1e5;
   return is_long && !is_best_whole(member) && std::ranges::any_of(reads_in(*member.op), [&](const Op& read) {
@@ -366,6 +413,27 @@ void form_roots(std::vector<Step>& steps, const Region& region, const loops::Mac
 }
 
 }  // namespace
+
+bool streams_rows(const Operation& map) {
+  constexpr double large = 1 << 20;
+  const Operation* sum = map.kind == Kind::map ? final_reduction(map) : nullptr;
+  if (sum == nullptr || sum->reducer() != Reducer::sum ||
+      !is_primitive(sum->body().results[0], Primitive::multiply))
+    return false;
+  const Sizes summed = extents_of(sum->body());
+  const double products = estimate(map.types[0].shape) * estimate(summed);
+  if (estimate(summed) < 8 * streamed_rows || estimate_bytes(map.types[0]) > large / 4) return false;
+  return std::ranges::any_of(reads_in(map), [&](const Op& read) {
+    const Value& tensor = read->operands[0];
+    const auto along_rows = std::ranges::find_if(map.body().parameters, [&](const Value& index) {
+      return read->sizes.back().coefficient_of(index) == Size(1) && estimate(extent_of(index)) >= 256;
+    });
+    const double elements = std::min(trips_of(*read, map, {}), estimate(tensor.type().shape));
+    return tensor.op()->kind != Kind::map && along_rows != map.body().parameters.end() &&
+           !Dependents(sum->body(), sum->body().parameters).include(read->sizes.back()) &&
+           12 * elements > products && elements * static_cast<double>(byte_size(tensor.element())) >= large;
+  });
+}
 
 std::size_t Root::Member::axis() const {
   const Values& indices = op->body().parameters;

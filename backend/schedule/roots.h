@@ -27,7 +27,12 @@ struct Root {
   ir::Size extent;
   std::int64_t tile = 1;
 
-  ir::Size tile_count() const { return floor_divide(extent + tile - 1, tile); }
+  /// If set, `tile` is only typical, and the length is this variable, which is given the value of `fitted`.
+  ir::Value variable;
+  ir::Size fitted;
+
+  ir::Size length() const { return variable ? ir::Size(variable) : tile; }
+  ir::Size tile_count() const { return floor_divide(extent + length() - 1, length()); }
 };
 
 /// One operation, or the members of a root.
@@ -39,6 +44,10 @@ struct Step {
 /// The region's operations in an order to run them, grouped under roots where that pays. Nothing moves
 /// across a check, an effect or an operation that overwrites.
 std::vector<Step> plan_steps(const ir::Region& region, const loops::Machine& machine);
+
+/// Whether a map's sum of products walks down the columns of a large tensor that it hardly reuses. A root
+/// then cuts the sum, so that the tensor is read a few whole rows at a time.
+bool streams_rows(const ir::Operation& map);
 
 /// What one tile of a root computes, as ordinary IR.
 struct Tile {

@@ -60,8 +60,8 @@ class Restrictor : public Rewriter {
 
 Tile make_tile(const Root& root, const Values& outputs) {
   Tile tile{.number = make_index(root.tile_count())};
-  tile.start = Size(tile.number) * root.tile;
-  if (root.tile > 1) tile.length = minimum(root.extent - tile.start, root.tile);
+  tile.start = Size(tile.number) * root.length();
+  if (root.tile > 1) tile.length = minimum(root.extent - tile.start, root.length());
 
   // As parameters the inputs are opaque, so no read is folded through them to a tensor that is gone.
   Builder builder;

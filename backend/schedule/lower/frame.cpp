@@ -1,7 +1,9 @@
 #include "backend/schedule/lower/frame.h"
 
 #include <algorithm>
+#include <array>
 
+#include "ir/analysis.h"
 #include "ir/prover.h"
 
 namespace tdl::schedule {
@@ -161,6 +163,25 @@ Size Frame::counter(Id position, const Size& extent) {
   return Size(index);
 }
 
+Sizes Frame::split_counter(Id position, const Sizes& extents) {
+  Sizes counters(extents.size());
+  for (std::size_t axis = extents.size(); axis-- > 0;) {
+    if (extents[axis] == 1) continue;
+    const Id extent = evaluate(extents[axis]);
+    counters[axis] =
+        counter(axis == 0 ? position : code.apply(Primitive::modulo, {position, extent}), extents[axis]);
+    position = code.apply(Primitive::floor_divide, {position, extent});
+  }
+  return counters;
+}
+
+Size Frame::name(const Size& resolved, std::int64_t least) {
+  if (resolved.constant()) return resolved;
+  const Value variable = ir::make_size_variable("", least, static_cast<std::int64_t>(ir::estimate(resolved)));
+  define_counter(variable, evaluate(resolved));
+  return Size(variable);
+}
+
 void Frame::loop(const Size& extent, const std::function<void(const Size&)>& body, const std::string& note) {
   if (extent.constant().value_or(1) <= 0) return;
   if (extent == 1) return body(0);
@@ -200,7 +221,34 @@ Frame::Access Frame::locate(const Buffer& buffer, const Sizes& resolved, const R
   return {pointer, std::nullopt, evaluate(varying, row)};
 }
 
+/// Two loads that overlap by one element, so that neither passes the last lane's.
+Id Frame::load_every_other(Id pointer, Id mask) {
+  std::array<Id, 2> halves{};
+  for (const int half : {0, 1}) {
+    const int first = half * (lanes - 1);
+    std::vector<int> owners;
+    for (int k = first; k < first + lanes; ++k) owners.push_back(k % 2 == 0 ? k / 2 : lanes);
+    const Id spread = code.lanes(mask) == 1
+                          ? mask
+                          : code.shuffle(mask, code.constant(Scalar::from_bool(false), lanes), owners);
+    halves[half] = code.load(code.offset(pointer, code.integer(first)), lanes, spread);
+  }
+  std::vector<int> picked;
+  for (int k = 0; k < lanes; ++k) picked.push_back(2 * k < lanes ? 2 * k : 2 * k + 1);
+  return code.shuffle(halves[0], halves[1], std::move(picked));
+}
+
+Id Frame::load_reversed(Id pointer, Id mask) {
+  std::vector<int> backwards;
+  for (int k = lanes; k-- > 0;) backwards.push_back(k);
+  if (code.lanes(mask) > 1) mask = code.shuffle(mask, mask, backwards);
+  const Id elements = code.load(code.offset(pointer, code.integer(1 - lanes)), lanes, mask);
+  return code.shuffle(elements, elements, std::move(backwards));
+}
+
 Id Frame::load(const Access& access, Id mask) {
+  if (access.stride == Size(2)) return load_every_other(access.pointer, mask);
+  if (access.stride == Size(-1)) return load_reversed(access.pointer, mask);
   if (access.offsets != no_id) return code.gather(access.pointer, access.offsets, lanes, mask);
   return code.load(access.pointer, access.stride == Size(1) ? lanes : 1, mask);
 }

@@ -71,7 +71,11 @@ class Frame {
 
   /// A counter for `position`, which is in 0..extent.
   Size counter(Id position, const Size& extent);
+  /// A counter for each axis of the row-major `position` among `extents`.
+  Sizes split_counter(Id position, const Sizes& extents);
   void define_counter(const Value& counter, Id position) { counters_.insert_or_assign(counter, position); }
+  /// A variable for a size that is at least `least`, which spares later polynomials its terms.
+  Size name(const Size& resolved, std::int64_t least);
   /// A sequential loop; `body` gets its counter.
   void loop(const Size& extent, const std::function<void(const Size&)>& body, const std::string& note = "");
   void bind_index(const Value& index, const Size& resolved);
@@ -100,6 +104,8 @@ class Frame {
   };
   Access locate(const Buffer& buffer, const Sizes& resolved, const Row& row);
   Id load(const Access& access, Id mask);
+  Id load_every_other(Id pointer, Id mask);
+  Id load_reversed(Id pointer, Id mask);
   Id find_scalar(const Value& value, const Row& row) const;
   Id evaluate(const ir::Atom& atom, const Row& row);
 

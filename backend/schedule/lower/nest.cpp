@@ -51,7 +51,8 @@ class FlatNest {
     Value scalar;
     Buffer buffer;  // with an axis for each index
   };
-  /// A loop over an index: its positions, its tiles if it is the row index, its strips if the vector index.
+  /// A loop over an index: its positions, its tiles if it is the first row index, its strips if the vector
+  /// index.
   struct Level {
     Value index;
     Size trips;
@@ -81,19 +82,44 @@ class FlatNest {
     }
   }
 
-  /// The reads that each row of a register tile would repeat.
-  std::vector<Op> shared_reads() const {
-    std::vector<Op> reads;
-    if (!plan_.row_index || !plan_.vector_index) return reads;
+  bool is_row_index(const Value& index) const { return std::ranges::count(plan_.row_indices, index) > 0; }
+
+  Size row_count() const {
+    Size count = 1;
+    for (const Value& index : plan_.row_indices)
+      count = count * ir::maximum(frame_.resolve(ir::extent_of(index)), 0);
+    return count;
+  }
+
+  /// What the reductions of a register tile read.
+  struct Operands {
+    std::vector<Op> shared;  // by the rows
+    double shared_bytes = 0;
+    double row_bytes = 0;
+  };
+
+  Operands tile_operands() const {
+    Operands operands;
+    if (plan_.row_indices.empty() || !plan_.vector_index) return operands;
     const Dependents of_lanes(body_, {plan_.vector_index});
-    const Dependents of_rows(body_, {plan_.row_index});
+    const Dependents of_rows(body_, plan_.row_indices);
     ir::walk(body_, [&](const Op& reduction) {
       if (reduction->kind != Kind::reduce) return;
       ir::walk(reduction->body(), [&](const Op& op) {
-        if (op->kind == Kind::read && of_lanes.include(*op) && !of_rows.include(*op)) reads.push_back(op);
+        if (op->kind != Kind::read) return;
+        double touched = static_cast<double>(byte_size(op->types[0].element));
+        for (const Value& value : op->free_values)
+          touched *= ir::is_index(value) && !op_->uses(value) ? ir::estimate(ir::extent_of(value)) : 1;
+        const double bytes = std::min(touched, ir::estimate_bytes(op->operands[0].type()));
+        if (of_rows.include(*op)) {
+          operands.row_bytes += bytes;
+        } else if (of_lanes.include(*op)) {
+          operands.shared.push_back(op);
+          operands.shared_bytes += bytes;
+        }
       });
     });
-    return reads;
+    return operands;
   }
 
   void choose_levels() {
@@ -105,15 +131,24 @@ class FlatNest {
     bool has_known_count = true;
     for (const Value& index : indices_) {
       if (index == plan_.vector_index || std::ranges::count(plan_.merged_indices, index) > 0) continue;
-      const Size extent = frame_.resolve(ir::extent_of(index));
-      const Size trips =
-          index == plan_.row_index ? ir::floor_divide(extent + plan_.rows - 1, plan_.rows) : extent;
-      levels_.push_back({index, trips, is_independent(index)});
-      if (is_independent(index)) tasks *= ir::estimate(trips);
+      const bool is_row = is_row_index(index);
+      if (is_row && index != plan_.row_indices[0]) continue;
+      const Size trips = is_row ? ir::floor_divide(row_count() + plan_.rows - 1, plan_.rows)
+                                : frame_.resolve(ir::extent_of(index));
+      levels_.push_back(
+          {index, trips,
+           is_row ? std::ranges::all_of(plan_.row_indices, is_independent) : is_independent(index)});
+      if (levels_.back().is_independent) tasks *= ir::estimate(trips);
       has_known_count = has_known_count && trips.constant();
     }
 
-    const std::vector<Op> shared = shared_reads();
+    const Operands operands = tile_operands();
+    const auto cache = static_cast<double>(frame_.machine.level2_bytes);
+    // If the shared operand stays in cache whole, a large one in the rows is better passed over just once.
+    const bool rows_lead = operands.shared_bytes <= cache / 2 && operands.row_bytes > cache;
+    if (rows_lead)
+      std::ranges::stable_partition(levels_, [&](const Level& level) { return is_row_index(level.index); });
+    const std::vector<Op> shared = rows_lead ? std::vector<Op>{} : operands.shared;
     const auto selects_shared = [&](const Level& level) {
       return std::ranges::any_of(shared, [&](const Op& read) { return read->uses(level.index); });
     };
@@ -166,21 +201,21 @@ class FlatNest {
     for (std::size_t k = 0; k < levels_.size(); ++k) {
       if (levels_[k].index == plan_.vector_index) {
         strip = Strip{counters[k], strip_length_};
-      } else if (levels_[k].index == plan_.row_index) {
+      } else if (is_row_index(levels_[k].index)) {
         first_row = counters[k] * plan_.rows;
       } else {
         frame_.bind_index(levels_[k].index, counters[k]);
       }
     }
-    if (!plan_.row_index) return emit_rows(strip);
+    if (plan_.row_indices.empty()) return emit_rows(strip);
 
-    const Size extent = frame_.resolve(ir::extent_of(plan_.row_index));
+    const Size extent =
+        plan_.row_indices.size() == 1 ? frame_.resolve(ir::extent_of(plan_.row_indices[0])) : row_count();
     const auto emit_tile = [&](const Size& first, std::int64_t count, bool may_overhang) {
       frame_.with_rows(count, [&] {
         for (std::int64_t k = 0; k < count; ++k) {
           Row& row = frame_.rows[k];
-          row.indices[plan_.row_index] =
-              may_overhang && k > 0 ? ir::minimum(first + k, extent - 1) : first + k;
+          bind_row(row, may_overhang && k > 0 ? ir::minimum(first + k, extent - 1) : first + k);
           if (may_overhang && k > 0)
             overhang_masks_.push_back(frame_.is_non_negative(extent - 1 - first - k, row));
         }
@@ -188,12 +223,24 @@ class FlatNest {
         overhang_masks_.clear();
       });
     };
-    if (!extent.constant()) return emit_tile(first_row, plan_.rows, true);
+    if (!extent.constant() || (plan_.row_indices.size() > 1 && extent.offset() % plan_.rows != 0))
+      return emit_tile(first_row, plan_.rows, true);
     const std::int64_t left = extent.offset() % plan_.rows;
     if (left == 0) return emit_tile(first_row, plan_.rows, false);
     frame_.code.branch(
         frame_.is_non_negative(extent - plan_.rows - first_row, frame_.rows[0]),
         [&] { emit_tile(first_row, plan_.rows, false); }, [&] { emit_tile(extent - left, left, false); });
+  }
+
+  void bind_row(Row& row, const Size& position) {
+    const Values& indices = plan_.row_indices;
+    if (indices.size() == 1) {
+      row.indices[indices[0]] = position;
+      return;
+    }
+    const Sizes counters =
+        frame_.split_counter(frame_.evaluate(position), frame_.resolve(ir::extents_of({indices})));
+    for (std::size_t k = 0; k < indices.size(); ++k) row.indices[indices[k]] = counters[k];
   }
 
   void emit_rows(const std::optional<Strip>& strip) {

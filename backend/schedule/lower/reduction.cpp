@@ -176,9 +176,8 @@ class Reduction {
     // Rows that slide along the window would share loads across its steps, and run out of registers.
     for (const Op& op : frame_.rows.size() > 1 ? body_.operations : std::vector<Op>{}) {
       for (const Size& size : op->sizes) {
-        if (size.depends_on(levels_.back().index) &&
-            frame_.resolve(size) != frame_.resolve(size, frame_.rows[1]))
-          return false;
+        const Size slide = frame_.resolve(size, frame_.rows[1]) - frame_.resolve(size);
+        if (size.depends_on(levels_.back().index) && slide.constant().value_or(0) != 0) return false;
       }
     }
     std::int64_t copies = 1;

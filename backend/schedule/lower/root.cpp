@@ -14,6 +14,7 @@ class RootLowering {
  public:
   RootLowering(TensorLowering& lowering, const Root& root)
       : lowering_(lowering), frame_(lowering.frame), root_(root) {
+    if (root.variable) frame_.define_counter(root.variable, frame_.evaluate(frame_.resolve(root.fitted)));
     Values values;
     for (const Root::Member& member : root.members) {
       work_ = work_ + lowering.tasks.work_of(*member.op);
@@ -23,7 +24,10 @@ class RootLowering {
         outputs_.push_back(
             {&member, result,
              result.is_scalar() ? lowering.scratch(result.type(), {}) : lowering.buffer_for(result)});
-        if (member.crosses) partial_bytes_ += ir::estimate_bytes(result.type());
+        if (!member.crosses) continue;
+        has_partials_ = true;
+        partial_bytes_ = partial_bytes_ + ir::product(outputs_.back().whole.shape) *
+                                              static_cast<std::int64_t>(byte_size(result.element()));
       }
     }
     tile_ = make_tile(root, values);
@@ -32,7 +36,7 @@ class RootLowering {
   }
 
   void emit() {
-    if (partial_bytes_ > 0) return emit_with_partials();
+    if (has_partials_) return emit_with_partials();
     if (is_only_another_root()) return emit_tile(lowering_.tasks.defer(tiles_), 0);
     lowering_.tasks.emit({{tiles_}, 1, work_, true, note()},
                          [&](const Sizes& counters) { emit_tile(counters[0], 0); });
@@ -54,6 +58,7 @@ class RootLowering {
   /// Then the two loops are flattened, which gives threads more to share.
   bool is_only_another_root() const {
     if (tile_.length || steps_.size() != 1 || !steps_[0].root) return false;
+    if (steps_[0].root->fitted.depends_on(tile_.number)) return false;
     const std::vector<Root::Member>& inner = steps_[0].root->members;
     const ir::Dependents of_tile(tile_.body, {tile_.number});
     bool is_rectangular = true;
@@ -101,13 +106,20 @@ class RootLowering {
     lowering_.lower_region(region, steps, {{buffer}});
   }
 
+  /// Large results are better kept once, with threads inside each tile. Small ones are kept often, which
+  /// also keeps the running sums short.
+  Size count_slots() {
+    constexpr std::int64_t most_slots = 4096;
+    const std::int64_t large = frame_.machine.level2_bytes / (lowering_.tasks.is_in_parallel() ? 64 : 1);
+    const Size bytes = ir::maximum(partial_bytes_, 1);
+    const Size if_small = ir::minimum(ir::maximum(ir::floor_divide(Size(32768), bytes), 8), most_slots);
+    const Size wanted =
+        ir::maximum(ir::minimum(if_small, ir::floor_divide(Size(large), bytes) * most_slots), 1);
+    return wanted == 1 ? wanted : ir::minimum(tiles_, frame_.name(wanted, 1));
+  }
+
   void emit_with_partials() {
-    // Large results are better kept once, with threads inside each tile. Small ones are kept often, which
-    // also keeps the running sums short.
-    const bool is_large = partial_bytes_ > static_cast<double>(frame_.machine.level2_bytes) /
-                                               (lowering_.tasks.is_in_parallel() ? 64 : 1);
-    const auto most_slots = static_cast<std::int64_t>(std::clamp(32768 / partial_bytes_, 8.0, 4096.0));
-    const Size slots = is_large ? 1 : ir::minimum(tiles_, most_slots);
+    const Size slots = count_slots();
     const bool shares_slots = slots != tiles_;
     for (Output& output : outputs_) {
       if (!output.member->crosses) continue;
@@ -155,7 +167,8 @@ class RootLowering {
   const Root& root_;
   std::vector<Output> outputs_;
   Size work_;
-  double partial_bytes_ = 0;
+  bool has_partials_ = false;
+  Size partial_bytes_;
   Tile tile_;
   std::vector<Step> steps_;
   Size tiles_;

@@ -43,7 +43,8 @@ Size TaskLoops::work_of(const ir::Operation& operation) const {
 }
 
 bool TaskLoops::wants_threads(const Size& work) const {
-  return !in_parallel_ && work.constant().value_or(parallel_work) >= parallel_work;
+  if (in_parallel_) return has_spare_threads_ != no_id && ir::estimate(work) >= parallel_work;
+  return work.constant().value_or(parallel_work) >= parallel_work;
 }
 
 Size TaskLoops::defer(const Size& extent) { return Size(deferred_.emplace_back(ir::make_index(extent))); }
@@ -56,6 +57,28 @@ void TaskLoops::emit_sequential(const Sizes& extents, Sizes counters, const Body
     longer.push_back(counter);
     emit_sequential(extents, std::move(longer), body);
   });
+}
+
+void TaskLoops::emit_parallel(const Request& request, const Size& tasks, const Size& work,
+                              const std::function<void(Id)>& body) {
+  loops::Builder& code = frame_.code;
+  const auto reaches = [&](const Size& size, std::int64_t least) {
+    return frame_.is_non_negative(size - least, frame_.rows[0]);
+  };
+  Id worthwhile = code.both(has_spare_threads_, reaches(work, parallel_work));
+  Id spare = no_id;
+  if (!in_parallel_ && request.has_inner_tasks && !tasks.constant() &&
+      ir::estimate(work) >= 2 * parallel_work * ir::estimate(tasks)) {
+    const Id needed = code.apply(ir::Primitive::select,
+                                 {reaches(work, long_work), code.integer(few_tasks), code.integer(2)});
+    spare = code.apply(ir::Primitive::less, {frame_.evaluate(tasks), needed});
+    worthwhile = code.both(worthwhile, code.apply(ir::Primitive::bit_not, {spare}));
+  }
+  const bool was_in_parallel = std::exchange(in_parallel_, true);
+  std::swap(has_spare_threads_, spare);
+  code.parallel(frame_.evaluate(tasks), worthwhile, frame_.machine.threads, body, request.note);
+  has_spare_threads_ = spare;
+  in_parallel_ = was_in_parallel;
 }
 
 void TaskLoops::emit(const Request& request, const Body& body) {
@@ -80,24 +103,11 @@ void TaskLoops::emit(const Request& request, const Body& body) {
   if (wants_threads(work) &&
       tasks.constant().value_or(few_tasks) >=
           (request.has_inner_tasks && work.constant().value_or(long_work) >= long_work ? few_tasks : 2)) {
-    const Id worthwhile = frame_.is_non_negative(work - parallel_work, frame_.rows[0]);
-    in_parallel_ = true;
-    code.parallel(
-        frame_.evaluate(tasks), worthwhile, frame_.machine.threads,
-        [&](Id task) {
-          frame_.poll();
-          Sizes counters(flattened);
-          for (std::size_t level = flattened; level-- > 0;) {
-            if (extents[level] == 1) continue;
-            const Id extent = frame_.evaluate(extents[level]);
-            counters[level] = frame_.counter(
-                level == 0 ? task : code.apply(ir::Primitive::modulo, {task, extent}), extents[level]);
-            task = code.apply(ir::Primitive::floor_divide, {task, extent});
-          }
-          emit_sequential(extents, counters, inner);
-        },
-        request.note);
-    in_parallel_ = false;
+    emit_parallel(request, tasks, work, [&](Id task) {
+      frame_.poll();
+      const Sizes leading(extents.begin(), extents.begin() + static_cast<std::ptrdiff_t>(flattened));
+      emit_sequential(extents, frame_.split_counter(task, leading), inner);
+    });
   } else if (in_parallel_ || in_outline_ || work.constant().value_or(64) < 64) {
     emit_sequential(extents, {}, inner);
   } else {

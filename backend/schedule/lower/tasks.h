@@ -18,8 +18,7 @@ class TaskLoops {
   explicit TaskLoops(Frame& frame) : frame_(frame) {}
 
   /// Whether loops that do this much work would be run on threads, here. The number of threads plays no part,
-  /// so
-  /// that it cannot change the order of a sum.
+  /// so that it cannot change the order of a sum.
   bool wants_threads(const Size& work) const;
   bool is_in_parallel() const { return in_parallel_; }
   void emit(const Request& request, const Body& body);
@@ -30,12 +29,17 @@ class TaskLoops {
   Size work_of(const ir::Operation& operation) const;
 
  private:
+  void emit_parallel(const Request& request, const Size& tasks, const Size& work,
+                     const std::function<void(Id)>& body);
   void emit_sequential(const Sizes& extents, Sizes counters, const Body& body);
 
   Frame& frame_;
   Values deferred_;
   bool in_parallel_ = false;
   bool in_outline_ = false;
+  /// If set, whether the parallel loop around found too few tasks when it ran, and left the threads to those
+  /// in it.
+  Id has_spare_threads_ = no_id;
 };
 
 }  // namespace tdl::schedule

@@ -98,9 +98,19 @@ class LaneCost {
   double varying_work = 0;  // of one pass through the code, counting each loop's body once
 
  private:
+  bool is_shuffled_load(const Size& position) const {
+    const Size step = position.coefficient_of(index_).value_or(0);
+    return (step == 2 || step == -1) && !dependents_.include(position - Size(index_) * step);
+  }
+
   double of(const ir::Operation& operation) {
     if (is_access(operation)) {
-      const int spacing = stride(position_of(frame_, operation));
+      const Size position = position_of(frame_, operation);
+      if (operation.kind == Kind::read && is_shuffled_load(position)) {
+        varying_work += 3;
+        return 3;
+      }
+      const int spacing = stride(position);
       gather_cost += spacing == 2 ? 2 * width_ : 0;
       varying_work += spacing;
       if (operation.kind == Kind::read) return spacing == 2 ? 2 * width_ : 1;
@@ -227,6 +237,8 @@ class Planner {
       };
       if (!is_reduction_ && std::ranges::any_of(indices_, spares_gathers)) step -= 2 * width - 3;
       for (const Size& store : stores_) step += lanes.of_store(store);
+      // An operand was packed for lanes along this index.
+      if (!is_reduction_ && panel_width(body_, index) >= width && lanes.gather_cost == 0) step *= 0.6;
       const double elements = ir::estimate(length);
       const double cost =
           count * step * std::ceil(elements / width) / elements + (is_reduction_ ? horizontal_cost : 0);
@@ -279,7 +291,7 @@ class Planner {
       if (!runs_in_step(body_, of_row)) continue;
       const double extent = ir::estimate(frame_.resolve(ir::extent_of(*index)));
       if (lanes && transposes(*index, *lanes)) {
-        plan_.row_index = *index;
+        plan_.row_indices = {*index};
         // Whole cache lines on both sides, where there is room.
         const int line = 64 / static_cast<int>(byte_size(element_) == 8 ? 8 : 4);
         plan_.rows = plan_.lanes =
@@ -294,9 +306,38 @@ class Planner {
       const double rows_filled = extent / std::ceil(extent / rows);
       if (rows_filled <= best * 1.1) continue;
       best = rows_filled;
-      plan_.row_index = *index;
+      plan_.row_indices = {*index};
       plan_.rows = rows;
       if (lanes && panel_width(body_, plan_.vector_index) == 0) plan_.lanes = tile_lanes;
+    }
+    if (lanes && !plan_.row_indices.empty()) join_row_indices(lanes->dependents());
+  }
+
+  /// Lets tiles run on through further indices, where one alone would leave them part empty.
+  void join_row_indices(const Dependents& of_lanes) {
+    Values& joined = plan_.row_indices;
+    double extent = ir::estimate(frame_.resolve(ir::extent_of(joined[0])));
+    const int full = register_tile(frame_.machine, element_, ir::estimate(plan_.length), 1e6).second;
+    for (auto index = indices_.rbegin(); index != indices_.rend(); ++index) {
+      const auto is_fixed = [&](const Value& row) {
+        return frame_.resolve(ir::extent_of(row)).constant().has_value();
+      };
+      if (std::ranges::all_of(joined, is_fixed) && extent >= 0.97 * full * std::ceil(extent / full)) break;
+      const Size own = frame_.resolve(ir::extent_of(*index));
+      if (own == 1 || *index == plan_.vector_index || std::ranges::count(plan_.merged_indices, *index) > 0 ||
+          std::ranges::count(joined, *index) > 0)
+        continue;
+      Values more = joined;
+      more.push_back(*index);
+      const Dependents of_rows(body_, more);
+      if (!runs_in_step(body_, of_rows) || !shares_loads(of_rows, &of_lanes)) continue;
+      joined = indices_;
+      std::erase_if(joined, [&](const Value& other) { return std::ranges::count(more, other) == 0; });
+      extent *= ir::estimate(own);
+      const auto [tile_lanes, rows] =
+          register_tile(frame_.machine, element_, ir::estimate(plan_.length), extent);
+      plan_.rows = rows;
+      if (panel_width(body_, plan_.vector_index) == 0) plan_.lanes = tile_lanes;
     }
   }
 

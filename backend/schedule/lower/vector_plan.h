@@ -12,7 +12,8 @@ struct VectorPlan {
   Size length;    // of that loop, resolved
   int width = 1;  // the lanes of one register
   int lanes = 1;  // of the main loop: a few registers, so that they hide each other's latency
-  Value row_index;
+  /// The rows run through the positions of these, the last fastest.
+  Values row_indices;
   int rows = 1;
   bool transposes = false;  // the tile is square, and its rows are neighbours in what it reads
 };

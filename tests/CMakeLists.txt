@@ -19,6 +19,13 @@ set_target_properties(library_reference PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PR
 add_test(NAME library_reference WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
          COMMAND bash -o pipefail -c "'$<TARGET_FILE:library_reference>' | diff docs/library.md -")
 
+# The scripts install pytest and PyTorch for Debian's Python.
+set(TDL_TEST_PYTHON /usr/bin/python3 CACHE FILEPATH "A Python with pytest and PyTorch")
+add_test(NAME python COMMAND ${TDL_TEST_PYTHON} -B -m pytest -q -p no:cacheprovider
+         WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+set_tests_properties(python PROPERTIES ENVIRONMENT
+  "TDL=$<TARGET_FILE:tdl>;LD_LIBRARY_PATH=$<TARGET_FILE_DIR:cuda_simulator>")
+
 add_subdirectory(simulator)
 add_subdirectory(gpu)
 

@@ -36,6 +36,29 @@ Json describe_type(const CFunction& function, const Structure& structure, std::s
           {"array_rank", structure.array_rank}};
 }
 
+void label_leaves(const Structure& structure, const std::string& path, std::vector<CLeaf>::iterator& next) {
+  if (structure.kind == Structure::Kind::leaf) {
+    next->label = path;
+    next++->member.clear();
+  }
+  for (std::size_t k = 0; k < structure.children.size(); ++k) {
+    const std::string step =
+        structure.fields.empty() ? "[" + std::to_string(k) + "]" : "." + structure.fields[k];
+    label_leaves(structure.children[k], path + step, next);
+  }
+}
+
+/// So that sizes are spelt as the source does, and not as C must.
+CFunction with_source_labels(const ir::Function& function, CFunction signature) {
+  auto next = signature.leaves.begin();
+  for (const ir::Value& parameter : function.body.parameters) {
+    if (parameter.op()->kind == ir::Kind::size_variable) next++->label = parameter.name();
+  }
+  for (const ir::Parameter& parameter : function.parameters)
+    label_leaves(parameter.structure, parameter.name, next);
+  return signature;
+}
+
 Json describe_function(const ir::Function& function, const CFunction& signature) {
   std::size_t next_argument = 0;
   Json sizes = Json::array();
@@ -62,7 +85,8 @@ Json describe_function(const ir::Function& function, const CFunction& signature)
 std::string write_description(const Interface& interface, const Exports& exports) {
   Json functions = Json::array();
   for (std::size_t k = 0; k < exports.functions.size(); ++k)
-    functions.push_back(describe_function(exports.functions[k], interface.functions[k]));
+    functions.push_back(describe_function(exports.functions[k],
+                                          with_source_labels(exports.functions[k], interface.functions[k])));
   const Json description{{"format", format_version},
                          {"prefix", interface.prefix},
                          {"target", exports.target},

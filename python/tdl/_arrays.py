@@ -49,11 +49,12 @@ def as_input(leaf: Leaf, value: Any, casts: bool = False) -> Array:
 
 def as_output(leaf: Leaf, value: Any) -> Array | None:
     """A view of where the caller wants a result, or None if it is to be allocated."""
-    if value is None or (not leaf.shape and isinstance(value, numbers.Number | np.generic)):
+    if value is None:
         return None
     array = _view(leaf, value)
     if array is None:
-        raise ArgumentError(f"{leaf.path} must be an array to write to, not {type(value).__name__}")
+        advice = "" if leaf.shape else "; numpy.array makes one of a number"
+        raise ArgumentError(f"{leaf.path} must be an array to write to, not {type(value).__name__}{advice}")
     if not array.flags.writeable:
         raise ArgumentError(f"{leaf.path} is read-only")
     if array.dtype.newbyteorder("=") != leaf.dtype:
@@ -87,7 +88,9 @@ def read_dlpack(leaf: Leaf, value: Any, stream: int | None = None) -> _dlpack.Vi
             return _dlpack.view(value, stream=stream)
         device = int(value.__dlpack_device__()[0])
         if device in (_dlpack.CUDA, _dlpack.CUDA_MANAGED):
-            raise BufferError("it is on a CUDA device, which only a call of a library for the target cuda takes")
+            raise BufferError(
+                "it is on a CUDA device, which only a call of a library for the target cuda takes"
+            )
         if device not in (_dlpack.CPU, _dlpack.CUDA_HOST):
             raise BufferError(f"it is on a device of DLPack type {device}")
         return _dlpack.view(value)
@@ -98,7 +101,7 @@ def read_dlpack(leaf: Leaf, value: Any, stream: int | None = None) -> _dlpack.Vi
 def _view(leaf: Leaf, value: Any) -> Array | None:
     """An array that shares the memory of `value`, if that has any."""
     if isinstance(value, np.ndarray):
-        if type(value) is not np.ndarray and np.ma.is_masked(value):
+        if type(value) is not np.ndarray and isinstance(value, np.ma.MaskedArray) and value.mask.any():
             raise ArgumentError(f"{leaf.path} has masked elements: fill them first")
         return np.asarray(value)
     if hasattr(value, "__dlpack__"):
@@ -123,7 +126,9 @@ def _with_elements(leaf: Leaf, value: Any, casts: bool) -> Array:
     kinds = array.dtype.kind + leaf.dtype.kind
     if isinstance(value, int) and kinds[0] == "O":
         if kinds[1] != "f" or value.bit_length() > 1023:
-            raise ArgumentError(f"{leaf.path} must be {leaf}, which cannot hold a number of {value.bit_length()} bits")
+            raise ArgumentError(
+                f"{leaf.path} must be {leaf}, which cannot hold a number of {value.bit_length()} bits"
+            )
         return np.array(float(value), leaf.dtype)
     if kinds[0] not in "biuf":
         found = array.dtype if hasattr(value, "dtype") else type(value).__name__

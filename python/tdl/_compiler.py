@@ -92,7 +92,9 @@ def _inputs(program: Program, listing: Path) -> list[Path]:
     first = next(k for k, word in enumerate(words) if word.endswith("libmodel.so:")) + 1
     files = {Path(re.sub(r"\\([ #])|\$(\$)", r"\1\2", word)) for word in words[first:]}
     sources = [(program.folder, program.text)]
-    sources += [(file.parent, file.read_bytes()) for file in files if file.suffix == ".tdl" and file.is_file()]
+    sources += [
+        (file.parent, file.read_bytes()) for file in files if file.suffix == ".tdl" and file.is_file()
+    ]
     for folder, text in sources:
         names = re.findall(r"\b(?:import|from)\s+(\w{1,60})", text.decode(errors="replace"))
         files.update(folder / f"{name}.tdl" for name in names)

@@ -1,6 +1,5 @@
 """A call on tensors that are on a CUDA device."""
 
-import numbers
 from collections.abc import Callable, Iterable, Sequence
 from operator import attrgetter
 from typing import Any
@@ -59,23 +58,23 @@ def run(
         inputs = [_as_input(leaf, value, device, stream) for leaf, value in zip(planner.inputs, values)]
         plan = planner.plan(inputs, sizes)
         results = [
-            allocate(shape, dtype, device, stream) if each is None or _is_number(each, shape) else each
+            allocate(shape, dtype, device, stream) if each is None else each
             for each, shape, dtype in zip(given or [None] * len(plan.results), plan.results, planner.dtypes)
         ]
         outputs = [_as_output(leaf, result, stream) for leaf, result in zip(planner.outputs, results)]
         check_shapes(planner.outputs, plan.results, outputs)
-        for k in clashes(planner.outputs, outputs, [each for each in inputs if each.shape], attrgetter("address")):
+        for k in clashes(
+            planner.outputs, outputs, [each for each in inputs if each.shape], attrgetter("address")
+        ):
             raise ArgumentError(f"{planner.outputs[k].path} overlaps an argument without being that argument")
 
         pointers = [each.address if each.shape else address(each) for each in inputs]
         arguments = planner.pack(*plan.addresses, *pointers, *(each.address for each in outputs))
-        if native.call_cuda(planner.position, stream, arguments) != 0 or (waits and native.synchronize(stream) != 0):
+        if native.call_cuda(planner.position, stream, arguments) != 0 or (
+            waits and native.synchronize(stream) != 0
+        ):
             raise Error(native.last_error())
     return results
-
-
-def _is_number(value: Any, shape: Shape) -> bool:
-    return not shape and isinstance(value, numbers.Number | np.generic)
 
 
 def _as_input(leaf: Leaf, value: Any, device: int, stream: int) -> Any:

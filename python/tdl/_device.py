@@ -90,7 +90,12 @@ class CudaArray:
         return _dlpack.CUDA, self._device
 
     def __dlpack__(
-        self, *, stream: int | None = None, max_version: object = None, dl_device: Any = None, copy: bool | None = None
+        self,
+        *,
+        stream: int | None = None,
+        max_version: object = None,
+        dl_device: Any = None,
+        copy: bool | None = None,
     ) -> object:
         if copy or (dl_device is not None and tuple(dl_device) != self.__dlpack_device__()):
             raise BufferError("a CudaArray is only shared, on its own device: copy it with numpy.asarray")

@@ -66,7 +66,9 @@ class View:
     def is_dense(self) -> bool:
         axes = enumerate(zip(self.shape, self.strides or ()), 1)
         item = self.dtype.itemsize
-        return self.nbytes == 0 or all(n == 1 or step == item * math.prod(self.shape[k:]) for k, (n, step) in axes)
+        return self.nbytes == 0 or all(
+            n == 1 or step == item * math.prod(self.shape[k:]) for k, (n, step) in axes
+        )
 
     @property
     def __array_interface__(self) -> dict[str, Any]:

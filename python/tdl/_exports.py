@@ -35,7 +35,9 @@ def find_export(text: str, name: str) -> Export | None:
     while depth > 0 and end < len(code):
         depth += {"(": 1, ")": -1}.get(code[end], 0)
         end += 1
-    parameters = _STRING_OR_COMMENT.sub(lambda each: each[0] * each[0].startswith('"'), text[found.end() : end - 1])
+    parameters = _STRING_OR_COMMENT.sub(
+        lambda each: each[0] * each[0].startswith('"'), text[found.end() : end - 1]
+    )
     alone = _without_exports(text[: found.start()]) + text[found.start() : end] + _without_exports(text[end:])
     return Export(alone, name, parameters.strip().removesuffix(","))
 
@@ -56,7 +58,9 @@ def specialise(text: str, name: str, arguments: Sequence[tuple[str, object]]) ->
     return _append(text, f"call_{name.replace('.', '_')}_", ", ".join(parameters), f"{name}({call})")
 
 
-def pullback(export: Export, parameters: Sequence[str], chosen: Sequence[str], results: Sequence[Leaf]) -> Export:
+def pullback(
+    export: Export, parameters: Sequence[str], chosen: Sequence[str], results: Sequence[Leaf]
+) -> Export:
     """Takes a cotangent for each float result too, and gives those of the `chosen` parameters' leaves."""
     floats = [k for k, leaf in enumerate(results) if leaf.dtype.kind == "f"]
     name = f"{export.name}_backward_"
@@ -64,20 +68,22 @@ def pullback(export: Export, parameters: Sequence[str], chosen: Sequence[str], r
     # The helper's own names are out of reach of the user's parameters, which may shadow anything.
     own = {parameter: f"{name}of_{k}" for k, parameter in enumerate(parameters)}
     call = ", ".join(f"{key}={f'{name}[{chosen.index(key)}]' if key in chosen else own[key]}" for key in own)
-    function = f"|{name}| {{ let y = prelude.leaves({export.name}({call})); {_tuple([f'y[{k}]' for k in floats])} }}"
+    function = (
+        f"|{name}| {{ let y = prelude.leaves({export.name}({call})); {_tuple([f'y[{k}]' for k in floats])} }}"
+    )
     point = _tuple([own[parameter] for parameter in chosen])
     helper = (
         f"\nimport prelude\ndef _{name}({', '.join([*own.values(), *seeds])}) {{\n"
         f"    prelude.leaves(prelude.vjp({function}, {point}, {_tuple(seeds)})[1])\n}}"
     )
-    # A size that is a struct's field is described as C spells it.
-    types = [re.sub(r"\*(\w+)->", r"\1.", str(results[k])) for k in floats]
-    signature = ", ".join([export.parameters, *(f"{seed}: {each}" for seed, each in zip(seeds, types))])
+    signature = ", ".join([export.parameters, *(f"{seed}: {results[k]}" for seed, k in zip(seeds, floats))])
     return _append(export.text + helper, name, signature, f"_{name}({', '.join([*parameters, *seeds])})")
 
 
 def _append(text: str, name: str, parameters: str, body: str) -> Export:
-    return Export(f"{_without_exports(text)}\nexport def {name}({parameters}) {{ {body} }}\n", name, parameters)
+    return Export(
+        f"{_without_exports(text)}\nexport def {name}({parameters}) {{ {body} }}\n", name, parameters
+    )
 
 
 def _blanked(text: str) -> str:
@@ -99,7 +105,11 @@ def _literal(value: object) -> str:
     if isinstance(value, int):
         return str(int(value))
     if isinstance(value, float):
-        return repr(float(value)) if math.isfinite(value) else f"({0.0 if value != value else math.copysign(1, value)} / 0.0)"
+        return (
+            repr(float(value))
+            if math.isfinite(value)
+            else f"({0.0 if value != value else math.copysign(1, value)} / 0.0)"
+        )
     if isinstance(value, str):
         return '"' + value.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'
     raise ArgumentError(

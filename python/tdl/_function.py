@@ -27,7 +27,9 @@ class Function:
     def __init__(self, native: Native, position: int) -> None:
         description = native.functions[position]
         self._sizes: list[str] = description["sizes"]
-        self._parameters = {each["name"]: parse(each["type"], each["name"]) for each in description["parameters"]}
+        self._parameters = {
+            each["name"]: parse(each["type"], each["name"]) for each in description["parameters"]
+        }
         self._out, self._stream = self._unused("out"), self._unused("stream")
         self._result = parse(description["result"], self._out)
         self._is_flat = all(isinstance(each, Leaf) for each in self._parameters.values())
@@ -74,7 +76,9 @@ class Function:
             whole = self._parameters[parameter]
             values: list[Any] = []
             flatten(whole, value, functools.partial(stack, casts=True), values)
-            return assemble(whole, (as_input(leaf, each, True) for leaf, each in zip(leaves_of(whole), values)))
+            return assemble(
+                whole, (as_input(leaf, each, True) for leaf, each in zip(leaves_of(whole), values))
+            )
         except ArgumentError as error:
             raise self._named(error) from error.__cause__
 

@@ -11,7 +11,9 @@ from ._overlap import check_shapes, clashes
 from ._shapes import Planner
 
 
-def run(planner: Planner, values: Sequence[Any], sizes: tuple[int, ...] | None, given: list[Any] | None) -> list[Any]:
+def run(
+    planner: Planner, values: Sequence[Any], sizes: tuple[int, ...] | None, given: list[Any] | None
+) -> list[Any]:
     """Takes and returns leaves. `given` says where each result goes, if any is not to be allocated."""
     inputs = list(map(as_input, planner.inputs, values))
     plan = planner.plan(inputs, sizes)
@@ -32,11 +34,9 @@ def run(planner: Planner, values: Sequence[Any], sizes: tuple[int, ...] | None, 
     if native.call(planner.position, planner.pack(*plan.addresses, *map(address, inputs + outputs))) != 0:
         raise Error(native.last_error())
 
-    results: list[Any] = [array if array.ndim else array[()] for array in outputs]
-    if given is not None:
-        for k, place in enumerate(places):
-            if place is not None:
-                if place is not outputs[k]:
-                    place[...] = outputs[k]
-                results[k] = given[k]
-    return results
+    if given is None:
+        return outputs
+    for place, output in zip(places, outputs):
+        if place is not None and place is not output:
+            place[...] = output
+    return [output if each is None else each for each, output in zip(given, outputs)]

@@ -49,7 +49,9 @@ def _prefix_in(path: str) -> str:
             with mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as content:
                 end = content.find(b"_tdl_describe\0")
                 if end < 0:
-                    raise Error(f"'{path}' does not describe itself: build it with this version's `tdl compile`")
+                    raise Error(
+                        f"'{path}' does not describe itself: build it with this version's `tdl compile`"
+                    )
                 return content[content.rfind(b"\0", 0, end) + 1 : end].decode(errors="replace")
     except OSError as error:
         raise Error(f"cannot read '{path}': {error.strerror}") from None

@@ -16,7 +16,9 @@ def check_shapes(leaves: Sequence[Leaf], shapes: Sequence[Shape], places: Sequen
             raise ArgumentError(f"{leaf.path} must be {wanted}, but it is {actual}")
 
 
-def clashes(leaves: Sequence[Leaf], places: Sequence[Any], inputs: Sequence[Any], address: Address) -> list[int]:
+def clashes(
+    leaves: Sequence[Leaf], places: Sequence[Any], inputs: Sequence[Any], address: Address
+) -> list[int]:
     """The results that overlap an input without being that whole input, which a library cannot allow.
 
     All arrays are dense, and a place may be None. Results that overlap each other are an error.
@@ -31,7 +33,11 @@ def clashes(leaves: Sequence[Leaf], places: Sequence[Any], inputs: Sequence[Any]
         for other_start, _, j, other in unfinished if length else ():
             if min(j, k) >= 0:
                 raise ArgumentError(f"{leaves[j].path} and {leaves[k].path} overlap")
-            if max(j, k) >= 0 and (start, array.shape, array.dtype) != (other_start, other.shape, other.dtype):
+            if max(j, k) >= 0 and (start, array.shape, array.dtype) != (
+                other_start,
+                other.shape,
+                other.dtype,
+            ):
                 found.add(max(j, k))
         unfinished.append(span)
     return sorted(found)

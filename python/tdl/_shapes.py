@@ -89,7 +89,9 @@ class Planner:
         here = f", here {spell(leaf.element, wanted)}" if wanted != leaf.shape else ""
         reasons = " and ".join(f"{name} is {sizes[name]}{origin(name)}" for name in names)
         because = f" since {reasons}" if reasons else ""
-        return ArgumentError(f"{leaf.path} must be {leaf}{here}{because}, but it is {spell(leaf.element, actual)}")
+        return ArgumentError(
+            f"{leaf.path} must be {leaf}{here}{because}, but it is {spell(leaf.element, actual)}"
+        )
 
 
 def _words(size: int | str) -> list[str]:

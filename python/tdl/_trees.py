@@ -29,6 +29,14 @@ class _Record:
         names = self._under(field)
         return _Record(self._entries, names) if names else _MISSING
 
+    def only_entry(self, leaf: Leaf) -> Any:
+        """As with a data file, `wte.weight` fills a tensor `wte` if nothing else starts so."""
+        if len(self._names) > 1:
+            raise ArgumentError(
+                f"{leaf.path} must be {leaf}, but it has the entries {', '.join(self._names)}"
+            )
+        return self.get(next(iter(self._names)))
+
     def count(self) -> int:
         """One more than the highest numbered field."""
         heads = (name.partition(".")[0] for name in self._names)
@@ -94,7 +102,9 @@ def _parts(whole: Group, value: Any, may_lack: bool) -> Sequence[Any]:
         fields = tuple(map(str, range(len(whole.children))))
         if isinstance(value, tuple | list):
             if len(value) != len(fields):
-                raise ArgumentError(f"{whole.path} must be a tuple of {len(fields)}, but it has {len(value)} items")
+                raise ArgumentError(
+                    f"{whole.path} must be a tuple of {len(fields)}, but it has {len(value)} items"
+                )
             return value
     elif type(value) is dict and all(field in value for field in fields):
         return [value[field] for field in fields]
@@ -105,11 +115,13 @@ def _parts(whole: Group, value: Any, may_lack: bool) -> Sequence[Any]:
         wanted = "a tuple" if whole.fields is None else f"a dict with the fields {', '.join(fields)}"
         raise ArgumentError(f"{whole.path} must be {wanted}, not {type(value).__name__}")
     record = value if isinstance(value, _Record) else _Record(value)
-    parts = []
+    parts: list[Any] = []
     for field, child in zip(fields, whole.children):
-        first = next(leaves_of(child), None)
-        if first is None or (may_lack and not record.has(field)):
+        if next(leaves_of(child), None) is None or (may_lack and not record.has(field)):
             parts.append(None if may_lack else {})
         else:
-            parts.append(_entry(record, field, child.path if isinstance(child, Group) else first.path))
+            part = _entry(record, field, child.path if isinstance(child, Leaf | Group) else field)
+            parts.append(
+                part.only_entry(child) if isinstance(child, Leaf) and isinstance(part, _Record) else part
+            )
     return parts

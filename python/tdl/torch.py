@@ -21,7 +21,11 @@ _ELEMENTS = {getattr(torch, dtype.name): element for element, dtype in DTYPES.it
 
 
 def operator(
-    source: str | os.PathLike[str], name: str, *, target: Target = "llvm", sizes: Mapping[str, int] | None = None
+    source: str | os.PathLike[str],
+    name: str,
+    *,
+    target: Target = "llvm",
+    sizes: Mapping[str, int] | None = None,
 ) -> "Operator":
     """The function `name` of a `.tdl` file or of source text, as a differentiable function of tensors.
 
@@ -41,7 +45,7 @@ class Operator:
         self._program = program
         self._text = program.text.decode(errors="surrogateescape")
         export = _exports.find_export(self._text, name)
-        self._general = export and _Compiled(program, export)
+        self._general = None if export is None else _Compiled(program, export)
         self._special: dict[str, _Compiled] = {}
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
@@ -67,7 +71,9 @@ class Operator:
     def _specialised(self, arguments: list[tuple[str, object]]) -> "_Compiled":
         key = repr(arguments)  # in which 1, 1.0 and True differ
         if key not in self._special:
-            self._special[key] = _Compiled(self._program, _exports.specialise(self._text, self.__name__, arguments))
+            self._special[key] = _Compiled(
+                self._program, _exports.specialise(self._text, self.__name__, arguments)
+            )
         return self._special[key]
 
 
@@ -88,20 +94,26 @@ class _Compiled:
 
     def pullback(self, chosen: tuple[str, ...]) -> "_Compiled":
         if chosen not in self._pullbacks:
-            export = _exports.pullback(self._export, list(self.function._parameters), chosen, self.function._planner.outputs)
+            export = _exports.pullback(
+                self._export, list(self.function._parameters), chosen, self.function._planner.outputs
+            )
             self._pullbacks[chosen] = _Compiled(self._program, export)
         return self._pullbacks[chosen]
 
     def run(self, leaves: Sequence[Any], sizes: tuple[int, ...] | None) -> list[torch.Tensor]:
         planner = self.function._planner
-        device = next((leaf.device for leaf in leaves if isinstance(leaf, torch.Tensor) and leaf.is_cuda), None)
+        device = next(
+            (leaf.device for leaf in leaves if isinstance(leaf, torch.Tensor) and leaf.is_cuda), None
+        )
         try:
             values = [_as_array(value, leaf.path) for leaf, value in zip(planner.inputs, leaves)]
             if device is None or not self.function._has_cuda:
-                return [torch.from_numpy(np.asarray(each)) for each in _host.run(planner, values, sizes, None)]
+                return [torch.from_numpy(each) for each in _host.run(planner, values, sizes, None)]
             _cuda.common_device(values)
             stream = _cuda.stream_handle(torch.cuda.current_stream(device))
-            return _cuda.run(planner, values, sizes, None, device.index, stream, waits=True, allocate=_allocate)
+            return _cuda.run(
+                planner, values, sizes, None, device.index, stream, waits=True, allocate=_allocate
+            )
         except ArgumentError as error:
             raise self._relocated(self.function._named(error)) from None
         except Error as error:
@@ -129,10 +141,18 @@ class _Call(torch.autograd.Function):  # type: ignore[misc]
         needed = ctx.needs_input_grad[2:]
         chosen = tuple(dict.fromkeys(owner for owner, is_needed in zip(compiled.owners, needed) if is_needed))
         leaves = [other if tensor is None else tensor for tensor, other in zip(ctx.saved_tensors, ctx.others)]
-        seeds = [seed for seed, leaf in zip(cotangents, compiled.function._planner.outputs) if leaf.dtype.kind == "f"]
+        seeds = [
+            seed
+            for seed, leaf in zip(cotangents, compiled.function._planner.outputs)
+            if leaf.dtype.kind == "f"
+        ]
         results = iter(_Call.apply(compiled.pullback(chosen), ctx.sizes, *leaves, *seeds))
         gradients = [next(results) if owner in chosen else None for owner in compiled.owners]
-        return None, None, *[gradient if is_needed else None for gradient, is_needed in zip(gradients, needed)]
+        return (
+            None,
+            None,
+            *[gradient if is_needed else None for gradient, is_needed in zip(gradients, needed)],
+        )
 
 
 def _abstract(value: Any, tensors: list[torch.Tensor]) -> object:

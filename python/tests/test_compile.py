@@ -1,0 +1,105 @@
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import tdl
+
+
+@pytest.fixture
+def compiles(monkeypatch):
+    """The commands that the package has run."""
+    commands, run = [], subprocess.run
+    monkeypatch.setattr(
+        subprocess, "run", lambda words, **options: commands.append(words) or run(words, **options)
+    )
+    return commands
+
+
+def test_the_cache_follows_content(folder, compiles):
+    source = folder / "odd $name #1"
+    source.mkdir()
+    (source / "m.tdl").write_text(
+        'import nn\nimport part\nexport def f() { nn.relu(part.k) * load("w.npy") }'
+    )
+    (source / "part.tdl").write_text("let k = 2.0")
+    np.save(source / "w.npy", np.float32([1]))
+
+    def result_and_compiles(**options):
+        return tdl.compile(source / "m.tdl", **options).f().item(), len(compiles)
+
+    assert result_and_compiles() == (2, 1)
+    (source / "part.tdl").touch()
+    assert result_and_compiles() == (2, 1)
+    (source / "part.tdl").write_text("let k = 3.0")
+    assert result_and_compiles() == (3, 2)
+    np.save(source / "w.npy", np.float32([10]))
+    assert result_and_compiles() == (30, 3)
+    (source / "nn.tdl").write_text("def relu(x) { -x }")
+    assert result_and_compiles() == (-30, 4)
+    (source / "nn.tdl").unlink()
+    assert result_and_compiles(target={"cpu": "llvm -threads=1"}) == (30, 5)
+
+
+def test_text_imports_from_the_working_directory(folder, python):
+    (folder / "part.tdl").write_text("let k = 2")
+    text = "import part\nexport def f(x: f32[N]) { x * part.k }"
+    fixed = tdl.compile(text, sizes={"N": 1})
+    assert fixed.f([4]) == [8]
+    with pytest.raises(tdl.ArgumentError, match=r"x must be f32\[1\], but it is f32\[2\]"):
+        fixed.f([4, 5])
+    # Another process finds it too, with no way to compile.
+    script = (
+        f"import subprocess, tdl; subprocess.run = None; print(tdl.compile({text!r}, sizes=dict(N=1)).f([5]))"
+    )
+    assert python("-c", script).stdout == "[10.]\n"
+
+
+def test_compiles_may_race_and_need_no_cache_folder(folder, monkeypatch):
+    (folder / "file").touch()
+    monkeypatch.setenv("XDG_CACHE_HOME", str(folder / "file"))
+    with ThreadPoolExecutor(2) as pool:
+        assert list(pool.map(lambda _: tdl.compile("export def f() { 7 }").f(), range(2))) == [7, 7]
+
+
+@pytest.mark.parametrize(
+    "source, options, message",
+    [
+        ("export def f(x: f32[2]) {\n x + y }", {}, ":2:6: error: unknown name `y`"),
+        ("absent.tdl", {}, "cannot read 'absent.tdl': No such file"),
+        ("export def f() { 1 }", {"target": "lvm"}, "llvm"),
+        ("export def f() { 1 }", {"sizes": {"N": 1.5}}, "the size N must be a whole number"),
+        (b"export def f() { 1 }", {}, "must be a path or TDL text, not bytes"),
+    ],
+)
+def test_errors_are_the_compilers(source, options, message):
+    with pytest.raises(tdl.Error, match=message):
+        tdl.compile(source, **options)
+
+
+def test_load_sees_a_rebuilt_or_renamed_library(folder, command):
+    loaded = []
+    for k in (1, 2):
+        (folder / "m.tdl").write_text(f"export def f() {{ {k} }}")
+        command("compile", "m.tdl")
+        loaded.append(tdl.load("libm.so"))
+    loaded.append(tdl.load((folder / "libm.so").rename("other")))
+    assert [library.f() for library in loaded] == [1, 2, 2]
+
+
+def test_load_refuses_other_files(folder):
+    (folder / "empty.so").touch()
+    cases = {
+        "absent.so": "cannot read",
+        "empty.so": "not a shared library",
+        "/bin/sh": "does not describe itself",
+    }
+    for path, message in cases.items():
+        with pytest.raises(tdl.Error, match=message):
+            tdl.load(path)
+
+
+def test_the_command_is_the_executable(python):
+    assert python("-m", "tdl", "--version").stdout.startswith("tdl ")
+    assert python("-m", "tdl", "run").returncode == 2

@@ -1,0 +1,107 @@
+import copy
+import pickle
+import re
+from pathlib import Path
+
+import pytest
+import torch
+from torch.autograd import gradcheck, gradgradcheck
+
+import tdl
+
+SOURCE = """
+import nn
+
+struct Layer<D> { weight: f64[D, D], bias: f64[D] }
+
+# export def network(decoy: f32)
+export def network(layers: Layer<D>[L],  # a comment with a )
+                   x: f64[D], scale: f64, vjp: i64, note = "a # (",) {
+    var y = x
+    for l in 0..L { y = tanh(layers[l].weight @ y + layers[l].bias) * scale }
+    (Layer(weight=outer(y, x), bias=y), argmax(y), y[:vjp])
+}
+
+def power(x: T[*S], n, offset = 0) { x ** n + offset }
+
+export def pick(x: f32[N], i: i64) { x[i] }
+"""
+
+
+def doubles(*shape):
+    return torch.randn(shape, dtype=torch.float64, requires_grad=True)
+
+
+@pytest.fixture(autouse=True)
+def seed():
+    torch.manual_seed(0)
+
+
+def test_a_generic_function_has_two_derivatives():
+    power = tdl.torch.operator(SOURCE, "power")
+    x = doubles(3, 2)
+    torch.testing.assert_close(power(x.T, 3, offset=0.5), x.T**3 + 0.5)
+    assert gradcheck(lambda x: power(x.T, 3, offset=0.5), x)
+    assert gradgradcheck(lambda x: power(x.T, 3, offset=0.5), x)
+    assert power(torch.tensor([2]), 3).tolist() == [8]
+
+
+def test_an_export_takes_structs_and_gives_them():
+    network = tdl.torch.operator(SOURCE, "network")
+
+    def flat(w0, w1, bias, x, scale):
+        layers = {"0.weight": w0, "0.bias": bias, "1.weight": w1, "1.bias": bias}
+        layer, best, some = network(layers, x, scale=scale, vjp=2)
+        assert best.dtype == torch.int64 and not best.requires_grad
+        return layer["weight"], layer["bias"], some
+
+    for size in (3, 2):
+        weights = doubles(size, size), doubles(size, size), doubles(size)
+        assert gradcheck(flat, (*weights, doubles(size), doubles()))
+    assert gradcheck(flat, (*(each.detach() for each in weights), doubles(2), 0.5))
+
+
+def test_errors_name_the_file(folder):
+    (folder / "ops.tdl").write_text(SOURCE)
+    pick = tdl.torch.operator("ops.tdl", "pick")
+    x = torch.ones(2, requires_grad=True)
+    with pytest.raises(tdl.Error, match=r"ops.tdl:16:\d+: error: index 2 is out of range"):
+        pick(x, 2)
+    with pytest.raises(tdl.ArgumentError, match=r"pick: x must be f32\[N\], but it is float64\[2\]"):
+        pick(x.double(), 0)
+    with pytest.raises(tdl.ArgumentError, match="x cannot be read"):
+        pick(x.bfloat16(), 0)
+    with pytest.raises(tdl.ArgumentError, match="x must be one tensor"):
+        pick([x[0], x[1]], 0)
+    with pytest.raises(tdl.Error, match="unknown name `pik`"):
+        tdl.torch.operator("ops.tdl", "pik")(x)
+
+    y = x * 2
+    picked = pick(y, 0)
+    y += 1
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        picked.backward()
+    assert copy.deepcopy(pick)(y, 0) == pickle.loads(pickle.dumps(pick))(y, 0) == 3
+
+
+def test_plain_calls_share_memory_with_tensors():
+    write = tdl.compile(Path(__file__).with_name("exports.tdl")).write
+    cache = torch.zeros(3, 2)
+    write(cache[1:], torch.arange(4.0)[::2], torch.tensor(1), out=cache[1:])
+    assert cache.tolist() == [[0, 0], [0, 0], [0, 2]]
+    with pytest.raises(tdl.ArgumentError, match="detach"):
+        write(cache, torch.ones(2, requires_grad=True), 0)
+    with pytest.raises(tdl.ArgumentError, match="its elements are bfloat16"):
+        write(cache, torch.ones(2).bfloat16(), 0)
+
+
+def test_the_manual(folder):
+    """Its blocks run in order, and hold their own assertions. One of them trains a model."""
+    names = {}
+    root = Path(__file__).parents[2]
+    for page in ("README.md", "docs/python.md"):
+        text = (root / page).read_text()
+        (folder / "fit.tdl").write_text(re.search(r"(?s)```tdl\n(.*?)```", text)[1])
+        for block in re.findall(r"(?s)```python\n(.*?)```", text):
+            exec(block, names)
+    assert names["losses"][-1] < names["losses"][0] / 20

@@ -1,6 +1,7 @@
 #include "driver/pipeline.h"
 
 #include "autodiff/differentiate.h"
+#include "backend/cuda/staging.h"
 #include "backend/schedule/contractions.h"
 #include "backend/schedule/factors.h"
 #include "backend/schedule/fission.h"
@@ -19,13 +20,25 @@ namespace {
 
 class Passes {
  public:
+  using Pass = std::function<ir::Function(const ir::Function&)>;
+
   Passes(ir::Function function, const Observer& observe) : function_(std::move(function)), observe_(observe) {
     if (observe_) observe_("elaborate", function_);
   }
 
-  void run(std::string_view name, const std::function<ir::Function(const ir::Function&)>& pass) {
+  void run(std::string_view name, const Pass& pass) {
     function_ = pass(function_);
     if (observe_) observe_(name, function_);
+  }
+
+  void run_and_simplify(std::string_view name, const Pass& pass) {
+    run(name, pass);
+    run("simplify", ir::simplify);
+  }
+
+  void run_and_sweep(std::string_view name, const Pass& pass) {
+    run(name, pass);
+    run("dead code", ir::remove_dead_code);
   }
 
   const ir::Function& result() const { return function_; }
@@ -34,6 +47,25 @@ class Passes {
   ir::Function function_;
   const Observer& observe_;
 };
+
+void differentiate_into_nests(Passes& passes) {
+  passes.run("simplify", ir::simplify);
+  passes.run_and_simplify("scalarise", ir::scalarise);
+  passes.run_and_sweep("distribute", ir::distribute);
+  passes.run_and_simplify("differentiate", autodiff::differentiate);
+  passes.run_and_sweep("distribute", ir::distribute);
+  passes.run_and_simplify("gather", ir::gather_from_scatter);
+  passes.run_and_sweep("distribute", ir::distribute);
+}
+
+void fuse_nests(Passes& passes) {
+  passes.run_and_simplify("inline", schedule::inline_producers);
+  if (ir::contains(passes.result().body, ir::Kind::for_loop)) {
+    passes.run_and_simplify("fission", schedule::split_loops);
+    passes.run_and_simplify("gather", ir::gather_from_scatter);
+  }
+  passes.run("layouts", schedule::choose_layouts);
+}
 
 }  // namespace
 
@@ -56,34 +88,30 @@ ir::Function prepare_for_printing(const ir::Function& function, const Observer& 
 ir::Function prepare_native(const ir::Function& function, const loops::Machine& machine,
                             const Observer& observe) {
   Passes passes(function, observe);
-  const auto run_and_simplify = [&](std::string_view name, auto pass) {
-    passes.run(name, pass);
-    passes.run("simplify", ir::simplify);
-  };
-  const auto run_and_sweep = [&](std::string_view name, auto pass) {
-    passes.run(name, pass);
-    passes.run("dead code", ir::remove_dead_code);
-  };
-  passes.run("simplify", ir::simplify);
-  run_and_simplify("scalarise", ir::scalarise);
-  run_and_sweep("distribute", ir::distribute);
-  run_and_simplify("differentiate", autodiff::differentiate);
-  run_and_sweep("distribute", ir::distribute);
-  run_and_simplify("gather", ir::gather_from_scatter);
-  run_and_sweep("distribute", ir::distribute);
-  run_and_simplify("inline", schedule::inline_producers);
-  if (ir::contains(passes.result().body, ir::Kind::for_loop)) {
-    run_and_simplify("fission", schedule::split_loops);
-    run_and_simplify("gather", ir::gather_from_scatter);
-  }
-  passes.run("layouts", schedule::choose_layouts);
-  run_and_sweep("pack",
-                [&](const ir::Function& nests) { return schedule::pack_contractions(nests, machine); });
-  run_and_sweep("factors",
-                [&](const ir::Function& nests) { return schedule::store_shared_factors(nests, machine); });
+  differentiate_into_nests(passes);
+  fuse_nests(passes);
+  passes.run_and_sweep(
+      "pack", [&](const ir::Function& nests) { return schedule::pack_contractions(nests, machine); });
+  passes.run_and_sweep(
+      "factors", [&](const ir::Function& nests) { return schedule::store_shared_factors(nests, machine); });
   if (ir::contains(passes.result().body, ir::Kind::accumulate))
     passes.run("copies", schedule::scatter_into_copies);
-  run_and_simplify("inline", schedule::inline_producers);
+  passes.run_and_simplify("inline", schedule::inline_producers);
+  passes.run("ownership", ir::insert_copies);
+  return passes.result();
+}
+
+ir::Function prepare_cuda(const ir::Function& function, const Observer& observe) {
+  const auto flatten = [](const ir::Function& nests) {
+    return ir::distribute_where(nests, cuda::is_better_flat);
+  };
+  Passes passes(function, observe);
+  differentiate_into_nests(passes);
+  passes.run_and_simplify("flatten", flatten);
+  fuse_nests(passes);
+  passes.run_and_simplify("inline", schedule::inline_producers);
+  passes.run_and_sweep("flatten", flatten);
+  passes.run_and_sweep("keep on device", cuda::keep_on_device);
   passes.run("ownership", ir::insert_copies);
   return passes.result();
 }

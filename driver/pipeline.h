@@ -20,4 +20,7 @@ ir::Function prepare_for_printing(const ir::Function& function, const Observer& 
 ir::Function prepare_native(const ir::Function& function, const loops::Machine& machine,
                             const Observer& observe = {});
 
+/// For `cuda::lower`. Its last pass is "ownership" too.
+ir::Function prepare_cuda(const ir::Function& function, const Observer& observe = {});
+
 }  // namespace tdl::driver

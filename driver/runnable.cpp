@@ -2,16 +2,29 @@
 
 #include "backend/cpu/compile.h"
 #include "backend/cpu/executable.h"
+#include "backend/cuda/executable.h"
 #include "backend/interpreter/interpreter.h"
 #include "backend/schedule/lower.h"
 
 namespace tdl::driver {
+namespace {
+
+cpu::Executable make_executable(const ir::Function& function, const Target& target, const Observer& observe) {
+  if (target.kind == Target::Kind::cuda) {
+    const ir::Function prepared = prepare_cuda(function, observe);
+    return cuda::make_executable(prepared, cuda::lower(prepared, target, {.in_process = true}), target);
+  }
+  const loops::Machine machine = cpu::describe(target);
+  const ir::Function prepared = prepare_native(function, machine, observe);
+  return {prepared, schedule::lower(prepared, machine, {.in_process = true}), target};
+}
+
+}  // namespace
 
 Target runnable_target(const std::string& text) {
   Target target = parse_target(text);
   cpu::check(target);
   if (cpu::is_foreign(target)) cpu::require_this_machine(target);
-  if (target.kind == Target::Kind::cuda) throw Error("this build has no GPU back end");
   return target;
 }
 
@@ -22,11 +35,8 @@ Runnable make_runnable(const ir::Function& function, const Target& target, const
       return Tree{prepared.result, interpreter::run(prepared, arguments, host)};
     };
   }
-  const loops::Machine machine = cpu::describe(target);
-  const ir::Function prepared = prepare_native(function, machine, observe);
-  cpu::Executable executable(prepared, schedule::lower(prepared, machine, {.in_process = true}), target);
-  return [executable = std::move(executable), result = prepared.result](const std::vector<Tensor>& arguments,
-                                                                        const Host& host) {
+  return [executable = make_executable(function, target, observe), result = function.result](
+             const std::vector<Tensor>& arguments, const Host& host) {
     return Tree{result, executable.run(arguments, host)};
   };
 }

@@ -15,6 +15,7 @@ class Arithmetic {
   llvm::Value* cast(llvm::Value* value, ElementType from, ElementType to);
   llvm::Value* multiply_add(llvm::Value* a, llvm::Value* b, llvm::Value* c);
   llvm::Value* any_lane(llvm::Value* mask);
+  llvm::Value* call_libm(llvm::StringRef name, llvm::ArrayRef<llvm::Value*> operands);
   llvm::Type* scalar_type(ElementType element);
 
  private:
@@ -24,7 +25,6 @@ class Arithmetic {
   llvm::Value* float_modulo(llvm::Value* a, llvm::Value* b);
   llvm::Value* integer_divide(llvm::Value* a, llvm::Value* b, bool is_signed);
   llvm::Value* integer_power(llvm::Value* base, llvm::Value* exponent, bool is_signed);
-  llvm::Value* call_libm(llvm::StringRef name, llvm::ArrayRef<llvm::Value*> operands);
 
   // The inline functions of math.cpp.
   struct ExpParts;

@@ -88,8 +88,9 @@ std::vector<Tensor> allocate_results(const ir::Function& function, const loops::
 
 }  // namespace
 
-Executable::Executable(ir::Function function, loops::Kernel kernel, const Target& target, Effort effort)
-    : function_(std::move(function)), kernel_(std::move(kernel)) {
+Executable::Executable(ir::Function function, loops::Kernel kernel, const Target& target, Effort effort,
+                       Invoke invoke)
+    : function_(std::move(function)), kernel_(std::move(kernel)), invoke_(std::move(invoke)) {
   ensure(kernel_.in_process, "the kernel was lowered for a library");
   require_this_machine(target);
   code_ = load_object(compile({&kernel_, 1}, target, Output::object, effort), kernel_.symbol);
@@ -113,7 +114,9 @@ void Executable::run_into(std::vector<Tensor>& results, const std::vector<Tensor
   tdl_call call{.interrupt = host.interrupt ? reinterpret_cast<const unsigned char*>(host.interrupt) : &never,
                 .perform = perform,
                 .context = &context};
-  const int status = tdl_run(reinterpret_cast<tdl_kernel*>(code_.get()), &call, pointers.data());
+  auto* const kernel = reinterpret_cast<tdl_kernel*>(code_.get());
+  const int status =
+      invoke_ ? invoke_(kernel, call, arguments, results) : tdl_run(kernel, &call, pointers.data());
   if (status == TDL_OK) return;
   if (status == TDL_INTERRUPTED) throw Interrupted();
   if (status == TDL_EFFECT_FAILED) {

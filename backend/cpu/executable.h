@@ -1,5 +1,7 @@
 #pragma once
+#include <functional>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "backend/cpu/compile.h"
@@ -7,14 +9,19 @@
 #include "backend/target/target.h"
 #include "base/host.h"
 #include "ir/function.h"
+#include "runtime/kernel/kernel.h"
 
 namespace tdl::cpu {
 
 /// A kernel, compiled and loaded into this process.
 class Executable {
  public:
+  /// Runs a kernel on arguments and results, in place of tdl_run, and returns its status.
+  using Invoke = std::function<int(tdl_kernel*, tdl_call&, std::span<const Tensor>, std::span<const Tensor>)>;
+
   /// `kernel` was lowered from `function`, to run in this process.
-  Executable(ir::Function function, loops::Kernel kernel, const Target& target, Effort effort = Effort::full);
+  Executable(ir::Function function, loops::Kernel kernel, const Target& target, Effort effort = Effort::full,
+             Invoke invoke = {});
 
   /// Takes and gives what `interpreter::run` does, and throws the same errors.
   std::vector<Tensor> run(const std::vector<Tensor>& arguments, const Host& host) const;
@@ -29,6 +36,7 @@ class Executable {
   ir::Function function_;
   loops::Kernel kernel_;
   std::shared_ptr<void> code_;
+  Invoke invoke_;
 };
 
 }  // namespace tdl::cpu

@@ -3,6 +3,7 @@
 #include <llvm/ExecutionEngine/Orc/LLJIT.h>
 
 #include "base/diagnostic.h"
+#include "runtime/cuda/device.h"
 #include "runtime/kernel/kernel.h"
 
 namespace tdl::cpu {
@@ -33,6 +34,14 @@ std::shared_ptr<void> load_object(const std::string& object, const std::string& 
   offer("tdl_parallel", tdl_parallel);
   offer("tdl_fault", tdl_fault);
   offer("tdl_perform", tdl_perform);
+  offer("tdl_cuda_load", tdl_cuda_load);
+  offer("tdl_cuda_constant", tdl_cuda_constant);
+  offer("tdl_cuda_allocate", tdl_cuda_allocate);
+  offer("tdl_cuda_release", tdl_cuda_release);
+  offer("tdl_cuda_copy", tdl_cuda_copy);
+  offer("tdl_cuda_download", tdl_cuda_download);
+  offer("tdl_cuda_upload", tdl_cuda_upload);
+  offer("tdl_cuda_launch", tdl_cuda_launch);
   succeed(jit->getMainJITDylib().define(llvm::orc::absoluteSymbols(std::move(runtime))));
   succeed(jit->addObjectFile(llvm::MemoryBuffer::getMemBufferCopy(object)));
   return {jit, succeed(jit->lookup(symbol)).toPtr<void*>()};

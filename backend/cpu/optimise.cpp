@@ -5,7 +5,7 @@
 
 namespace tdl::cpu {
 
-void optimise(llvm::Module& module, llvm::TargetMachine& machine) {
+void run_passes(llvm::Module& module, llvm::TargetMachine& machine, const char* pipeline) {
   llvm::LoopAnalysisManager loops;
   llvm::FunctionAnalysisManager functions;
   llvm::CGSCCAnalysisManager call_graph;
@@ -18,10 +18,14 @@ void optimise(llvm::Module& module, llvm::TargetMachine& machine) {
   builder.crossRegisterProxies(loops, functions, call_graph, modules);
 
   llvm::ModulePassManager passes;
-  llvm::cantFail(builder.parsePassPipeline(passes,
-                                           "constmerge,mergefunc,function(sroa,early-cse,instcombine<no-"
-                                           "verify-fixpoint>,simplifycfg,loop-mssa(licm))"));
+  llvm::cantFail(builder.parsePassPipeline(passes, pipeline));
   passes.run(module, modules);
+}
+
+void optimise(llvm::Module& module, llvm::TargetMachine& machine) {
+  run_passes(module, machine,
+             "constmerge,mergefunc,function(sroa,early-cse,instcombine<no-"
+             "verify-fixpoint>,simplifycfg,loop-mssa(licm))");
 }
 
 }  // namespace tdl::cpu

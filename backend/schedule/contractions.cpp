@@ -16,16 +16,6 @@ namespace {
 
 using namespace ir;
 
-/// `sum(if guards { a * b } else { 0 })` in a nest.
-struct Contraction {
-  Op reduction;
-  Region scope;  // the nest's indices, then the reduction's, and every operation before the product
-  Values outer_indices;
-  Sizes guards;
-  bool is_guarded = false;
-  Value product;
-};
-
 std::optional<Contraction> as_contraction(const Op& reduction, Contraction found) {
   if (reduction->reducer() != Reducer::sum || !is_float(reduction->types[0].element)) return std::nullopt;
   const Values& inner = reduction->body().parameters;
@@ -238,10 +228,7 @@ class Packer : public Rewriter {
     const bool is_nest = op->kind == Kind::map || op->kind == Kind::accumulate;
     if (is_nest && !op->has_check &&
         std::ranges::all_of(op->body().operations, [](const Op& inner) { return is_scalar_code(*inner); })) {
-      const Values indices = indices_of(op->body());
-      std::vector<Contraction> contractions;
-      find_contractions(op->body(), {.scope = {indices}, .outer_indices = indices}, contractions);
-      for (const Contraction& contraction : contractions) {
+      for (const Contraction& contraction : contractions_in(*op)) {
         if (!pack(contraction, false) && !contraction.guards.empty()) pack(contraction, true);
       }
     }
@@ -345,6 +332,13 @@ class Packer : public Rewriter {
 };
 
 }  // namespace
+
+std::vector<Contraction> contractions_in(const Operation& nest) {
+  const Values indices = indices_of(nest.body());
+  std::vector<Contraction> contractions;
+  find_contractions(nest.body(), {.scope = {indices}, .outer_indices = indices}, contractions);
+  return contractions;
+}
 
 Function pack_contractions(const Function& function, const loops::Machine& machine) {
   Builder builder;

@@ -22,13 +22,6 @@ constexpr std::size_t reach = 200;  // the steps looked at on each side of a see
 constexpr double enough_reuse = 64;
 constexpr double streamed_rows = 8;  // that the prefetcher can follow at once
 
-bool is_movable(const Operation& operation) {
-  const Kind kind = operation.kind;
-  return operation.is_pure() &&
-         (kind == Kind::map || kind == Kind::reduce || kind == Kind::primitive || kind == Kind::read ||
-          kind == Kind::bound || kind == Kind::data || kind == Kind::reshape || kind == Kind::stack);
-}
-
 bool is_lone_nest(const Step& step) {
   const Kind kind = step.operations[0]->kind;
   return !step.root && (kind == Kind::map || kind == Kind::reduce);
@@ -433,6 +426,13 @@ bool streams_rows(const Operation& map) {
            !Dependents(sum->body(), sum->body().parameters).include(read->sizes.back()) &&
            12 * elements > products && elements * static_cast<double>(byte_size(tensor.element())) >= large;
   });
+}
+
+bool is_movable(const Operation& operation) {
+  const Kind kind = operation.kind;
+  return operation.is_pure() &&
+         (kind == Kind::map || kind == Kind::reduce || kind == Kind::primitive || kind == Kind::read ||
+          kind == Kind::bound || kind == Kind::data || kind == Kind::reshape || kind == Kind::stack);
 }
 
 std::size_t Root::Member::axis() const {

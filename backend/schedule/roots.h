@@ -41,6 +41,9 @@ struct Step {
   std::optional<Root> root;
 };
 
+/// Whether it neither checks, overwrites nor has an effect, so that it may run whenever its operands exist.
+bool is_movable(const ir::Operation& operation);
+
 /// The region's operations in an order to run them, grouped under roots where that pays. Nothing moves
 /// across a check, an effect or an operation that overwrites.
 std::vector<Step> plan_steps(const ir::Region& region, const loops::Machine& machine);

@@ -1,0 +1,203 @@
+#include "backend/cuda/extract.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <map>
+#include <unordered_map>
+
+#include "backend/cuda/intrinsic.h"
+#include "backend/cuda/ptx.h"
+
+namespace tdl::cuda {
+namespace {
+
+using ir::Primitive;
+using loops::Block;
+using loops::Id;
+using loops::Instruction;
+using loops::no_id;
+using loops::Opcode;
+
+constexpr int widest_access = 16;
+
+/// The largest power of two, up to 16, known to divide each integer, and each pointer in bytes.
+std::vector<int> find_alignments(const loops::Kernel& kernel) {
+  std::vector<int> known(kernel.types.size(), 1);
+  const auto of_primitive = [&](const Instruction& instruction) {
+    const int last = known[instruction.operands.back()];
+    const int other = known[instruction.operands[instruction.operands.size() == 3 ? 1 : 0]];
+    switch (std::get<Primitive>(instruction.attribute)) {
+      case Primitive::multiply: return last * other;
+      case Primitive::add:
+      case Primitive::subtract:
+      case Primitive::minimum:
+      case Primitive::maximum:
+      case Primitive::select:
+      case Primitive::cast: return std::min(last, other);
+      default: return 1;
+    }
+  };
+  loops::walk(kernel.body, [&](const Instruction& instruction) {
+    if (instruction.result == no_id) return;
+    const loops::Type type = kernel.types[instruction.result];
+    const Opcode opcode = instruction.opcode;
+    int& alignment = known[instruction.result];
+    if (opcode == Opcode::offset) {
+      alignment = std::min(known[instruction.operands[0]],
+                           known[instruction.operands[1]] * static_cast<int>(byte_size(type.element)));
+    } else if (type.is_pointer) {
+      const bool is_fresh = opcode == Opcode::argument || opcode == Opcode::allocate ||
+                            opcode == Opcode::call || opcode == Opcode::intrinsic;
+      alignment = is_fresh ? widest_access : 1;
+    } else if (type.element == ElementType::i64 || type.element == ElementType::i32) {
+      if (opcode == Opcode::primitive) alignment = std::min(of_primitive(instruction), widest_access);
+      if (opcode == Opcode::constant)
+        alignment = 1 << std::countr_zero(static_cast<std::uint64_t>(
+                        std::get<Scalar>(instruction.attribute).bits() | widest_access));
+    }
+  });
+  return known;
+}
+
+class Extractor {
+ public:
+  explicit Extractor(loops::Kernel& host) : host_(host), alignments_(find_alignments(host)) {
+    loops::walk(host.body, [&](const Instruction& instruction) {
+      if (instruction.opcode == Opcode::constant) constants_.emplace(instruction.result, instruction);
+      const auto* name = std::get_if<std::string>(&instruction.attribute);
+      if (name != nullptr && *name == "tdl_cuda_constant") ++constant_tensors_;
+    });
+    words_ = fresh({ElementType::i64, 1, true});
+  }
+
+  void replace_launches(Block& block) {
+    Block replaced;
+    for (Instruction& instruction : block) {
+      if (instruction.opcode == Opcode::launch) {
+        replace(instruction, replaced);
+        continue;
+      }
+      for (Block& inner : instruction.blocks) replace_launches(inner);
+      replaced.push_back(std::move(instruction));
+    }
+    block = std::move(replaced);
+  }
+
+  Tensor load_first(const std::string& ptx) {
+    Tensor text = Tensor::allocate(ElementType::u8, {std::ssize(ptx) + 1});
+    std::memcpy(text.data.get(), ptx.c_str(), text.bytes());
+    Block start{{.opcode = Opcode::data, .attribute = text, .result = fresh({ElementType::u8, 1, true})}};
+    const std::vector<Id> operands{start[0].result, integer(start, std::ssize(kernels)),
+                                   integer(start, constant_tensors_)};
+    start.push_back(
+        {.opcode = Opcode::call, .operands = operands, .attribute = std::string("tdl_cuda_load")});
+    start.push_back({.opcode = Opcode::stack_buffer, .number = most_words_, .result = words_});
+    host_.body.insert(host_.body.begin(), start.begin(), start.end());
+    return text;
+  }
+
+  std::vector<DeviceKernel> kernels;
+
+ private:
+  /// A launch's body, with values numbered afresh.
+  struct Copy {
+    DeviceKernel kernel;
+    std::unordered_map<Id, Id> numbers;
+    std::vector<Id> captured;
+  };
+
+  Id fresh(loops::Type type) {
+    host_.types.push_back(type);
+    return static_cast<Id>(host_.types.size() - 1);
+  }
+
+  Id integer(Block& block, std::int64_t number) {
+    block.push_back({.attribute = Scalar::from_integer(ElementType::i64, number), .result = fresh({})});
+    return block.back().result;
+  }
+
+  Id define(Copy& copy, Id value) const {
+    copy.kernel.code.types.push_back(host_.types[value]);
+    return copy.numbers[value] = static_cast<Id>(copy.kernel.code.types.size() - 1);
+  }
+
+  Id use(Copy& copy, Id value) const {
+    if (const auto known = copy.numbers.find(value); known != copy.numbers.end()) return known->second;
+    const auto constant = constants_.find(value);
+    Instruction definition{.opcode = Opcode::argument, .number = std::ssize(copy.captured)};
+    if (constant == constants_.end()) {
+      copy.captured.push_back(value);
+      copy.kernel.parameters.push_back(host_.types[value]);
+    } else {
+      definition = constant->second;
+    }
+    definition.result = define(copy, value);
+    return copy.kernel.code.body.emplace_back(std::move(definition)).result;
+  }
+
+  void copy_block(Copy& copy, const Block& source, Block& target) const {
+    for (const Instruction& instruction : source) {
+      if (instruction.opcode == Opcode::outline) copy_block(copy, instruction.blocks[0], target);
+      if (instruction.opcode == Opcode::outline || instruction.opcode == Opcode::poll) continue;
+      Instruction own{
+          .opcode = instruction.opcode, .number = instruction.number, .attribute = instruction.attribute};
+      if (own.opcode == Opcode::load || own.opcode == Opcode::store)
+        own.number = alignments_[instruction.operands[0]];
+      for (const Id operand : instruction.operands) own.operands.push_back(use(copy, operand));
+      if (instruction.result != no_id) own.result = define(copy, instruction.result);
+      for (const Block& inner : instruction.blocks) copy_block(copy, inner, own.blocks.emplace_back());
+      target.push_back(std::move(own));
+    }
+  }
+
+  static std::string fingerprint(const DeviceKernel& kernel) {
+    std::string text = std::to_string(kernel.threads) + loops::print(kernel.code);
+    loops::walk(kernel.code.body, [&](const Instruction& instruction) {
+      const auto* scalar = std::get_if<Scalar>(&instruction.attribute);
+      text += " " + std::to_string(scalar != nullptr ? scalar->bits() : instruction.number);
+      if (scalar != nullptr) text += name_of(scalar->type());
+      if (const auto* lanes = std::get_if<std::vector<int>>(&instruction.attribute)) {
+        for (const int lane : *lanes) text += "," + std::to_string(lane);
+      }
+    });
+    return text;
+  }
+
+  void replace(const Instruction& launch, Block& target) {
+    Copy copy{.kernel = {.threads = static_cast<int>(launch.number)}};
+    Block body;
+    copy_block(copy, launch.blocks[0], body);
+    std::ranges::move(body, std::back_inserter(copy.kernel.code.body));
+    const auto [entry, is_new] = numbers_.emplace(fingerprint(copy.kernel), std::ssize(kernels));
+    if (is_new) kernels.push_back(std::move(copy.kernel));
+
+    const auto count = std::ssize(copy.captured);
+    most_words_ = std::max(most_words_, count);
+    for (std::int64_t k = 0; k < count; ++k)
+      target.push_back({.opcode = Opcode::spill, .operands = {words_, copy.captured[k]}, .number = k});
+    std::vector<Id> operands{integer(target, entry->second), launch.operands[0],
+                             integer(target, launch.number), integer(target, count), words_};
+    target.push_back({.opcode = Opcode::call,
+                      .operands = std::move(operands),
+                      .attribute = std::string("tdl_cuda_launch")});
+  }
+
+  loops::Kernel& host_;
+  std::vector<int> alignments_;
+  std::unordered_map<Id, Instruction> constants_;
+  std::int64_t constant_tensors_ = 0;
+  std::map<std::string, std::int64_t> numbers_;  // of the kernels, by fingerprint
+  Id words_;
+  std::int64_t most_words_ = 1;
+};
+
+}  // namespace
+
+Tensor extract_kernels(loops::Kernel& host, const Target::Gpu& gpu) {
+  Extractor extractor(host);
+  extractor.replace_launches(host.body);
+  return extractor.load_first(compile_ptx(extractor.kernels, gpu));
+}
+
+}  // namespace tdl::cuda

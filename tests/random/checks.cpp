@@ -88,7 +88,8 @@ class Checks {
     is_specialised_ = dice.percent(30);
     has_tiny_caches_ = dice.percent(50);
     has_wide_vectors_ = dice.percent(15);
-    effort_ = dice.percent(10) ? cpu::Effort::full : cpu::Effort::least;  // LLVM's own work is most of the time
+    effort_ =
+        dice.percent(10) ? cpu::Effort::full : cpu::Effort::least;  // LLVM's own work is most of the time
   }
 
   Verdict run(const std::vector<std::string>& modes) {
@@ -176,6 +177,12 @@ class Checks {
       const driver::Runnable compiled = native(symbolic, !is_fixed_narrow_);
       confirm(small, symbolic, compiled, small_sizes_);
       confirm(large, symbolic, compiled, sizes_);
+    }
+    if (begins("cuda")) {
+      const ir::Function chosen = is_fixed_narrow_ ? symbolic : with_fixed_sizes(symbolic);
+      const driver::Runnable compiled = driver::make_runnable(chosen, parse_target("cuda"), verify);
+      if (is_fixed_narrow_) confirm(small, chosen, compiled, small_sizes_);
+      confirm(large, chosen, compiled, sizes_);
     }
   }
 

@@ -22,7 +22,7 @@ namespace tdl::testing {
 namespace {
 
 constexpr std::string_view usage =
-    "usage: random_programs [--mode gradcheck,print,fixed,symbolic] [--no-shrink] [--show] FIRST..END | "
+    "usage: random_programs [--mode gradcheck,print,fixed,symbolic,cuda] [--no-shrink] [--show] FIRST..END | "
     "FILE\n"
     "Checks the programs with those seeds, or those in FILE. --show prints them instead.\n";
 

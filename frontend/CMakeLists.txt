@@ -1,7 +1,7 @@
 tdl_component(frontend USES tdl_ir TESTS_USE tdl_interpreter)
 target_link_libraries(tdl_frontend PRIVATE tdl_grammar)
 
-file(GLOB library_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/stdlib/*.tdl)
+file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/stdlib/*.tdl)
 set(embedded ${CMAKE_CURRENT_BINARY_DIR}/generated/standard_library.cpp)
 add_custom_command(
   OUTPUT ${embedded}

@@ -37,7 +37,7 @@ def as_input(leaf: Leaf, value: Any, casts: bool = False) -> Array:
     """`value` itself if it can be used as it is. With `casts`, typed elements convert as a data file's do."""
     if type(value) is np.ndarray and value.dtype is leaf.dtype and leaf.shape:
         array = value
-    elif type(value) is float and leaf.dtype.kind == "f" and not leaf.shape:
+    elif not leaf.shape and _fits(leaf, value):
         return np.array(value, leaf.dtype)
     else:
         array = _with_elements(leaf, value, casts)
@@ -45,6 +45,13 @@ def as_input(leaf: Leaf, value: Any, casts: bool = False) -> Array:
         raise mismatch(leaf, array)
     # A scalar is always copied, since a result may be written over it.
     return array if leaf.shape and is_dense(array) else np.array(array, leaf.dtype, order="C")
+
+
+def _fits(leaf: Leaf, value: Any) -> bool:
+    """A quick answer for the commonest scalars."""
+    if type(value) is int:
+        return leaf.element == "i64" and value.bit_length() < 64
+    return type(value) is float and leaf.dtype.kind == "f"
 
 
 def as_output(leaf: Leaf, value: Any) -> Array | None:

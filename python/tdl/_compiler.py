@@ -27,23 +27,25 @@ class Program:
     text: bytes
     folder: Path  # where its imports and data files are
     file: Path | None  # if the text is that file's
-    options: tuple[str, ...]
+    target: str
+    sizes: tuple[str, ...]  # as `N=128`
 
 
 def read_program(source: str | os.PathLike[str], target: Target, sizes: Mapping[str, int] | None) -> Program:
     if not isinstance(source, str | os.PathLike):
         raise ArgumentError(f"the source must be a path or TDL text, not {type(source).__name__}")
-    options = [f"--target={target if isinstance(target, str) else json.dumps(target, default=dict)}"]
+    target = target if isinstance(target, str) else json.dumps(target, default=dict)
+    fixed = []
     for name, size in sorted((sizes or {}).items()):
         try:
-            options.append(f"--size={name}={operator.index(size)}")
+            fixed.append(f"{name}={operator.index(size)}")
         except TypeError:
             raise ArgumentError(f"the size {name} must be a whole number, not {size!r}") from None
     if isinstance(source, str) and ("\n" in source or ("{" in source and not source.endswith(".tdl"))):
-        return Program(source.encode(), Path.cwd(), None, tuple(options))
+        return Program(source.encode(), Path.cwd(), None, target, tuple(fixed))
     file = Path(source).absolute()
     try:
-        return Program(file.read_bytes(), file.parent, file, tuple(options))
+        return Program(file.read_bytes(), file.parent, file, target, tuple(fixed))
     except OSError as error:
         raise Error(f"cannot read '{os.fspath(source)}': {error.strerror}") from None
 
@@ -76,7 +78,8 @@ def build(program: Program) -> Path:
 
 
 def _run(compiler: str, program: Program, options: list[str]) -> None:
-    command = [compiler, "compile", str(program.file or "-"), *program.options, *options]
+    command = [compiler, "compile", str(program.file or "-"), f"--target={program.target}", *options]
+    command += [f"--size={size}" for size in program.sizes]
     try:
         outcome = subprocess.run(command, input=program.text, cwd=program.folder, capture_output=True)
     except OSError as error:

@@ -1,8 +1,9 @@
 import os
 from collections.abc import Iterator, Mapping
 
-from ._compiler import Target, build, read_program
+from ._compiler import Program, Target, build, read_program
 from ._device import CudaArray
+from ._errors import Error
 from ._function import Function
 from ._native import Native
 
@@ -46,4 +47,14 @@ def compile(
     Text finds its imports and data files in the working directory. `target` is as for `tdl compile`, or
     a dict for its JSON form. `sizes` fixes size variables.
     """
-    return Library(build(read_program(source, target, sizes)))
+    return library_of(read_program(source, target, sizes))
+
+
+def library_of(program: Program) -> Library:
+    path = build(program)
+    try:
+        return Library(path)
+    except Error:
+        # The cache's copy may be damaged.
+        path.unlink(missing_ok=True)
+    return Library(build(program))

@@ -4,6 +4,7 @@ import ctypes
 import json
 import mmap
 import os
+import struct
 import tempfile
 from collections.abc import Callable
 from ctypes import c_char_p, c_int, c_int32, c_void_p
@@ -12,6 +13,7 @@ from typing import Any
 from ._errors import Error
 
 _FORMAT = 1
+_ELF_HEADER = struct.Struct("=18xH20xQ10xHH2x")
 
 
 class Native:
@@ -44,8 +46,7 @@ def _prefix_in(path: str) -> str:
     """A library's names start with the one that it was built under, whatever the file is called now."""
     try:
         with open(path, "rb") as file:
-            if file.read(4) != b"\x7fELF":
-                raise Error(f"'{path}' is not a shared library")
+            _check_header(path, file.read(_ELF_HEADER.size), os.fstat(file.fileno()).st_size)
             with mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as content:
                 end = content.find(b"_tdl_describe\0")
                 if end < 0:
@@ -55,6 +56,18 @@ def _prefix_in(path: str) -> str:
                 return content[content.rfind(b"\0", 0, end) + 1 : end].decode(errors="replace")
     except OSError as error:
         raise Error(f"cannot read '{path}': {error.strerror}") from None
+
+
+def _check_header(path: str, header: bytes, size: int) -> None:
+    """The loader crashes on a file that is cut short, and says that one for another CPU does not exist."""
+    if len(header) < _ELF_HEADER.size or not header.startswith(b"\x7fELF"):
+        raise Error(f"'{path}' is not a shared library")
+    machine, sections, section_size, section_count = _ELF_HEADER.unpack(header)
+    with open("/proc/self/exe", "rb") as own:
+        if machine != _ELF_HEADER.unpack(own.read(_ELF_HEADER.size))[0]:
+            raise Error(f"'{path}' was compiled for another architecture than this machine's")
+    if sections + section_size * section_count > size:
+        raise Error(f"'{path}' is cut short")
 
 
 def _open(path: str) -> ctypes.CDLL:

@@ -18,7 +18,7 @@ class _Record:
 
     def __init__(self, entries: Mapping[Any, Any], names: dict[str, Any] | None = None) -> None:
         self._entries = entries
-        self._names = names if names is not None else {str(key): key for key in entries}
+        self._names = names if names is not None else {str(key): key for key in entries.keys()}
 
     def has(self, field: str) -> bool:
         return field in self._names or bool(self._under(field))
@@ -80,12 +80,17 @@ def _elements(array: Group, value: Any) -> tuple[Iterator[Any], int] | None:
     """The elements of an array that is given one by one, and not as stacked leaves."""
     if isinstance(value, list) or (type(value) is tuple and array.fields is not None):
         return iter(value), len(value)
-    if not array.fields or not isinstance(value, Mapping | _Record):
+    if not array.fields or not _is_record(value):
         return None
     record = value if isinstance(value, _Record) else _Record(value)
     if record.has(array.fields[0]) or (count := record.count()) == 0:
         return None
     return (_entry(record, str(k), f"{array.path}[{k}]") for k in range(count)), count
+
+
+def _is_record(value: Any) -> bool:
+    # A data frame or a ParameterDict is no Mapping, but `dict` would take it for one.
+    return isinstance(value, _Record) or hasattr(value, "keys")
 
 
 def _entry(record: _Record, field: str, path: str) -> Any:
@@ -111,7 +116,7 @@ def _parts(whole: Group, value: Any, may_lack: bool) -> Sequence[Any]:
     elif dataclasses.is_dataclass(value) or hasattr(value, "_fields"):
         value = {field: getattr(value, field) for field in fields if hasattr(value, field)}
 
-    if not isinstance(value, Mapping | _Record):
+    if not _is_record(value):
         wanted = "a tuple" if whole.fields is None else f"a dict with the fields {', '.join(fields)}"
         raise ArgumentError(f"{whole.path} must be {wanted}, not {type(value).__name__}")
     record = value if isinstance(value, _Record) else _Record(value)

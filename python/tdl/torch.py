@@ -1,5 +1,6 @@
 """TDL functions as PyTorch operators, with the derivatives that TDL writes for them."""
 
+import functools
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -9,10 +10,10 @@ import numpy as np
 import torch
 
 from . import _cuda, _exports, _host
-from ._compiler import Program, Target, build, read_program
+from ._compiler import Program, Target, read_program
 from ._errors import ArgumentError, Error
 from ._function import Function
-from ._library import Library
+from ._library import library_of
 from ._types import DTYPES, Group, Shape, assemble, leaves_of
 
 __all__ = ["Operator", "operator"]
@@ -30,7 +31,8 @@ def operator(
     """The function `name` of a `.tdl` file or of source text, as a differentiable function of tensors.
 
     An `export def` is compiled once, for all sizes. Any other function, such as a generic one, is compiled
-    for each set of shapes, element types and other values that it is called with.
+    for each set of shapes, element types and other values that it is called with. CUDA tensors use the
+    target `cuda`, unless `target` is one for CUDA.
     """
     return Operator(read_program(source, target, sizes), name)
 
@@ -86,7 +88,7 @@ class _Compiled:
         self._pullbacks: dict[tuple[str, ...], _Compiled] = {}
         generated = replace(program, text=export.text.encode(errors="surrogateescape"), file=None)
         try:
-            self.function: Function = Library(build(generated))[export.name]
+            self.function: Function = library_of(generated)[export.name]
         except Error as error:
             raise self._relocated(error) from None
         # The parameter that each leaf belongs to.
@@ -100,14 +102,20 @@ class _Compiled:
             self._pullbacks[chosen] = _Compiled(self._program, export)
         return self._pullbacks[chosen]
 
+    @functools.cached_property
+    def on_cuda(self) -> Function:
+        if self.function._has_cuda:
+            return self.function
+        return _Compiled(replace(self._program, target="cuda"), self._export).function
+
     def run(self, leaves: Sequence[Any], sizes: tuple[int, ...] | None) -> list[torch.Tensor]:
-        planner = self.function._planner
         device = next(
             (leaf.device for leaf in leaves if isinstance(leaf, torch.Tensor) and leaf.is_cuda), None
         )
+        planner = (self.function if device is None else self.on_cuda)._planner
         try:
             values = [_as_array(value, leaf.path) for leaf, value in zip(planner.inputs, leaves)]
-            if device is None or not self.function._has_cuda:
+            if device is None:
                 return [torch.from_numpy(each) for each in _host.run(planner, values, sizes, None)]
             _cuda.common_device(values)
             stream = _cuda.stream_handle(torch.cuda.current_stream(device))

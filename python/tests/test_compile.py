@@ -88,10 +88,22 @@ def test_load_sees_a_rebuilt_or_renamed_library(folder, command):
     assert [library.f() for library in loaded] == [1, 2, 2]
 
 
+def test_a_damaged_cache_is_mended(folder, monkeypatch, python):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(folder))
+    assert python("-c", "import tdl; tdl.compile('export def f() { 7 }')").returncode == 0
+    (cached,) = folder.glob("tdl/*/*.so")
+    cached.write_bytes(cached.read_bytes()[:5000])
+    with pytest.raises(tdl.Error, match="is cut short"):
+        tdl.load(cached)
+    assert tdl.compile("export def f() { 7 }").f() == 7
+
+
 def test_load_refuses_other_files(folder):
+    (folder / "foreign.so").write_bytes(b"\x7fELF" + bytes(60))
     (folder / "empty.so").touch()
     cases = {
         "absent.so": "cannot read",
+        "foreign.so": "another architecture",
         "empty.so": "not a shared library",
         "/bin/sh": "does not describe itself",
     }

@@ -9,6 +9,7 @@
 
 #include "backend/cpu/compile.h"
 #include "backend/cpu/executable.h"
+#include "backend/cuda/timing.h"
 #include "backend/schedule/lower.h"
 #include "driver/gradient.h"
 #include "driver/pipeline.h"
@@ -29,15 +30,24 @@ double seconds_of(const std::function<void()>& action) {
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
-/// Sorted. The first call, which fills the pool and the caches, is left out.
-std::vector<double> time_calls(const std::function<void()>& call) {
-  call();
+/// The times of calls. The first, which fills the pool and the caches, is left out.
+struct Samples {
   std::vector<double> times;
-  for (double total = 0; total < seconds_to_measure || times.size() < fewest_calls; total += times.back()) {
-    times.push_back(seconds_of(call));
+  double total = 0;
+  double calls = 0;
+
+  /// Returns whether more are wanted.
+  bool add(double seconds) {
+    if (calls++ > 0) total += times.emplace_back(seconds);
+    return total < seconds_to_measure || times.size() < fewest_calls;
   }
-  std::ranges::sort(times);
-  return times;
+};
+
+Samples time_calls(const std::function<void()>& call) {
+  Samples samples;
+  while (samples.add(seconds_of(call))) {
+  }
+  return samples;
 }
 
 std::string duration_text(double seconds) {
@@ -45,7 +55,9 @@ std::string duration_text(double seconds) {
   return seconds >= 1e-3 ? fmt::format("{:.3g} ms", seconds * 1e3) : fmt::format("{:.3g} µs", seconds * 1e6);
 }
 
-std::string timing_line(const std::vector<double>& times) {
+/// Sorts the times.
+std::string timing_line(std::vector<double>& times) {
+  std::ranges::sort(times);
   return fmt::format("time         {} median, {} to {} in the middle half of {} calls\n",
                      duration_text(times[times.size() / 2]), duration_text(times[times.size() / 4]),
                      duration_text(times[times.size() * 3 / 4]), times.size());
@@ -114,19 +126,18 @@ std::string profile_table(const loops::Kernel& kernel, const std::vector<double>
   return table;
 }
 
-}  // namespace
-
-std::string benchmark(const frontend::Program& program, const std::string& name,
-                      const std::vector<frontend::Argument>& arguments, const Target& target, bool profile) {
-  frontend::Call call = program.call(name, arguments, frontend::Missing::keep);
-  fill_missing(call);
-  const Host host{runtime::with_dist({})};
-  if (target.kind == Target::Kind::interp) {
-    if (profile) throw Error("--profile times native kernels, and the interpreter has none");
-    const Runnable runnable = make_runnable(call.function, target);
-    return timing_line(time_calls([&] { runnable(call.leaves, host); }));
+std::string summary(std::vector<double> times, const ir::Function& prepared, std::int64_t temporary_bytes,
+                    double compile_seconds) {
+  std::string report = timing_line(times);
+  if (const auto flops = count_flops(prepared.body)) {
+    report += fmt::format("arithmetic   {:.3g} GFLOP/s\n", *flops / times[times.size() / 2] / 1e9);
   }
+  return report + fmt::format("temporaries  {:.3g} MB\ncompilation  {}\n",
+                              static_cast<double>(temporary_bytes) / 1e6, duration_text(compile_seconds));
+}
 
+std::string benchmark_on_cpu(const frontend::Call& call, const Host& host, const Target& target,
+                             bool profile) {
   const loops::Machine machine = cpu::describe(target);
   ir::Function prepared;
   std::optional<cpu::Executable> executable;
@@ -135,22 +146,56 @@ std::string benchmark(const frontend::Program& program, const std::string& name,
     executable.emplace(prepared, schedule::lower(prepared, machine, {.in_process = true}), target);
   });
   std::vector<Tensor> results = executable->run(call.leaves, host);
-  const std::vector<double> times = time_calls([&] { executable->run_into(results, call.leaves, host); });
-  std::string report = timing_line(times);
-  if (const auto flops = count_flops(prepared.body)) {
-    report += fmt::format("arithmetic   {:.3g} GFLOP/s\n", *flops / times[times.size() / 2] / 1e9);
-  }
-  report += fmt::format("temporaries  {:.3g} MB\ncompilation  {}\n",
-                        static_cast<double>(tdl_pool_bytes()) / 1e6, duration_text(compile_seconds));
+  const Samples samples = time_calls([&] { executable->run_into(results, call.leaves, host); });
+  std::string report = summary(samples.times, prepared, tdl_pool_bytes(), compile_seconds);
   if (!profile) return report;
 
   const loops::Kernel kernel =
       schedule::lower(prepared, machine, {.in_process = true, .times_kernels = true});
   const cpu::Executable timed(prepared, kernel, target);
   std::vector<double> seconds(kernel.effects.size());
-  const std::size_t calls =
-      time_calls([&] { timed.run_into(results, call.leaves, host, &seconds); }).size() + 1;
-  return report + profile_table(kernel, seconds, static_cast<double>(calls));
+  const double calls = time_calls([&] { timed.run_into(results, call.leaves, host, &seconds); }).calls;
+  return report + profile_table(kernel, seconds, calls);
+}
+
+std::string benchmark_on_gpu(const frontend::Call& call, const Host& host, const Target& target,
+                             bool profile) {
+  ir::Function prepared;
+  cuda::Program program;
+  const double compile_seconds = seconds_of([&] {
+    prepared = prepare_cuda(call.function);
+    program = cuda::lower(prepared, target, {.in_process = true});
+  });
+  Samples samples;
+  const auto measure = [&] {
+    samples = {};
+    return cuda::time_calls(prepared, program, target, call.leaves, host,
+                            [&](double seconds) { return samples.add(seconds); });
+  };
+  const cuda::Timing timing = measure();
+  std::string report = fmt::format("device       {}\n", timing.device) +
+                       summary(samples.times, prepared, timing.temporary_bytes, compile_seconds);
+  if (!profile) return report;
+
+  program = cuda::lower(prepared, target, {.in_process = true, .times_kernels = true});
+  const std::vector<double> seconds = measure().seconds;
+  return report + profile_table(program.host, seconds, samples.calls);
+}
+
+}  // namespace
+
+std::string benchmark(const frontend::Program& program, const std::string& name,
+                      const std::vector<frontend::Argument>& arguments, const Target& target, bool profile) {
+  frontend::Call call = program.call(name, arguments, frontend::Missing::keep);
+  fill_missing(call);
+  const Host host{runtime::with_dist({})};
+  const Target chosen = choose_device(target);
+  if (chosen.kind == Target::Kind::cuda) return benchmark_on_gpu(call, host, chosen, profile);
+  if (chosen.kind == Target::Kind::llvm) return benchmark_on_cpu(call, host, chosen, profile);
+  if (profile) throw Error("--profile times native kernels, and the interpreter has none");
+  const Runnable runnable = make_runnable(call.function, target);
+  Samples samples = time_calls([&] { runnable(call.leaves, host); });
+  return timing_line(samples.times);
 }
 
 }  // namespace tdl::driver

@@ -28,6 +28,17 @@ Target runnable_target(const std::string& text) {
   return target;
 }
 
+Target choose_device(Target target) {
+  if (target.kind != Target::Kind::cuda) return target;
+  try {
+    target.gpu = cuda::for_this_gpu(target.gpu);
+    return target;
+  } catch (const Error&) {
+    if (!target.falls_back_to_cpu) throw;
+    return cpu_target(target);
+  }
+}
+
 Runnable make_runnable(const ir::Function& function, const Target& target, const Observer& observe) {
   if (target.kind == Target::Kind::interp) {
     return [prepared = prepare_for_interpreter(function, observe)](const std::vector<Tensor>& arguments,
@@ -35,7 +46,7 @@ Runnable make_runnable(const ir::Function& function, const Target& target, const
       return Tree{prepared.result, interpreter::run(prepared, arguments, host)};
     };
   }
-  return [executable = make_executable(function, target, observe), result = function.result](
+  return [executable = make_executable(function, choose_device(target), observe), result = function.result](
              const std::vector<Tensor>& arguments, const Host& host) {
     return Tree{result, executable.run(arguments, host)};
   };

@@ -51,7 +51,7 @@ static int find_function(void* library, const char* name, void* pointer) {
 
 static int open_driver(void) {
   void* library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
-  if (library == NULL) return tdl_cuda_fail("no NVIDIA driver is installed: %s", dlerror());
+  if (library == NULL) return tdl_cuda_fail("no NVIDIA driver can be loaded: %s", dlerror());
 #define TDL_CUDA_FIND(name, ...) TDL_TRY(find_function(library, #name, (void*)&tdl_cuda_api.name));
   TDL_CUDA_FUNCTIONS(TDL_CUDA_FIND)
   const CUresult result = tdl_cuda_api.cuInit(0);

@@ -145,7 +145,7 @@ TEST_F(Runtime, RefusesAPointerThatTheDeviceCannotUse) {
 TEST_F(Runtime, PassesOnWhatTheDriverRefuses) {
   Numbers values = {1};
   const auto for_a_later_gpu = [](tdl_call* call, void* const*) {
-    return tdl_cuda_load(call, ".version 8.7 .target sm_120", 1, 0);
+    return tdl_cuda_load(call, ".version 8.7 .target sm_120 .address_size 64", 1, 0);
   };
   EXPECT_EQ(on_host(values, call, for_a_later_gpu), TDL_DEVICE_FAILED);
   EXPECT_PRED_FORMAT2(::testing::IsSubstring, "cuModuleLoadDataEx failed with CUDA_ERROR_INVALID_PTX",

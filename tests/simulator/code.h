@@ -75,6 +75,7 @@ constexpr Word dynamic_shared_address = (Word{1} << small_slot_bits) + 16;
 constexpr Word static_shared_limit = 48 << 10, shared_limit = 227 << 10;
 
 struct Module {
+  int architecture = 0;
   std::map<std::string, Function, std::less<>> functions;
   std::vector<Word> allocations;
 };

@@ -121,6 +121,7 @@ CUresult cuInit(unsigned flags) {
   if (devices == 0) return CUDA_ERROR_NO_DEVICE;
   if (the_driver != nullptr) return CUDA_SUCCESS;
   the_driver = new Driver(setting("TDL_SIMULATOR_SEED", 1));
+  the_driver->architecture = static_cast<int>(setting("TDL_SIMULATOR_ARCHITECTURE", 90));
   for (unsigned device = 0; device < devices; ++device) {
     CUcontext context = the_driver->contexts.emplace_back(new CUctx_st{static_cast<CUdevice>(device)});
     context->default_stream = the_driver->streams.add({context});
@@ -155,11 +156,12 @@ CUresult cuDeviceGetName(char* name, int length, CUdevice device) {
 CUresult cuDeviceGetAttribute(int* value, int attribute, CUdevice device) {
   return serve(__func__, [&](Driver& driver) {
     driver.context_of(device);
-    const std::map<int, int> values = {{CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 2},
-                                       {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 9},
-                                       {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 0},
-                                       {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, shared_limit},
-                                       {CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, 1}};
+    const std::map<int, int> values = {
+        {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 2},
+        {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, driver.architecture / 10},
+        {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, driver.architecture % 10},
+        {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, shared_limit},
+        {CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, 1}};
     require(values.contains(attribute), CUDA_ERROR_INVALID_VALUE, "this attribute is not simulated");
     *value = values.at(attribute);
   });

@@ -85,6 +85,7 @@ struct Driver {
   void finish_all();
 
   Machine machine;
+  int architecture = 0;
   std::vector<CUcontext> contexts;  // each device's primary one
   Handles<CUstream_st> streams;
   Handles<CUmod_st> modules;

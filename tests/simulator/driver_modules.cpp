@@ -60,6 +60,9 @@ CUresult cuModuleLoadDataEx(CUmodule* module, const void* image, unsigned count,
     try {
       parse_module(static_cast<const char*>(image), loaded.code, driver.machine.memory,
                    loaded.context->device);
+      if (loaded.code.architecture > driver.architecture)
+        throw Failure{CUDA_ERROR_INVALID_PTX,
+                      fmt::format("this device cannot run sm_{}", loaded.code.architecture)};
     } catch (const Failure& failure) {
       free_variables(driver, loaded.code);
       write_log(failure.reason, count, options, values);

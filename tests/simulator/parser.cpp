@@ -13,7 +13,6 @@
 namespace tdl::simulator {
 namespace {
 
-constexpr int newest_architecture = 90;
 constexpr Word most_parameter_bytes = 4096, most_local_bytes = 512 << 10;
 
 /// Such as `.align 16 .b8 name[64]`, after its space.
@@ -54,9 +53,8 @@ class Parser {
     tokens_.next();
     tokens_.expect(".target");
     const std::string_view target = tokens_.next();
-    if (target.starts_with("sm_")) std::from_chars(target.begin() + 3, target.end(), architecture_);
-    if (architecture_ == 0 || architecture_ > newest_architecture)
-      tokens_.refuse(fmt::format("this device cannot run {}", target));
+    if (target.starts_with("sm_")) std::from_chars(target.begin() + 3, target.end(), module_.architecture);
+    if (module_.architecture == 0) tokens_.refuse(fmt::format("unknown target `{}`", target));
     tokens_.expect(".address_size");
     tokens_.expect("64");
     while (!tokens_.peek().empty()) parse_item();
@@ -313,7 +311,7 @@ class Parser {
     }
     if (instruction.run == nullptr || !mnemonic.modifiers.empty())
       tokens_.refuse(fmt::format("the simulator does not know the instruction `{}`", text));
-    if (architecture_ < 80 && (mnemonic.name == "mma" || mnemonic.name == "cp"))
+    if (module_.architecture < 80 && (mnemonic.name == "mma" || mnemonic.name == "cp"))
       tokens_.refuse(fmt::format("`{}` needs sm_80", text));
     return instruction;
   }
@@ -369,7 +367,6 @@ class Parser {
   Module& module_;
   GlobalMemory& memory_;
   int device_;
-  int architecture_ = 0;
   std::unordered_map<std::string_view, Variable> globals_;  // only shared ones have a size
   Word shared_slots_ = dynamic_shared_address >> small_slot_bits, local_slots_ = 0;
 

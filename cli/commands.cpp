@@ -11,7 +11,9 @@
 #include "cli/repl/repl.h"
 #include "driver/bench.h"
 #include "driver/compile.h"
+#include "driver/exports.h"
 #include "driver/programs.h"
+#include "driver/stages.h"
 #include "driver/runnable.h"
 #include "driver/targets.h"
 #include "runtime/effects.h"
@@ -108,14 +110,16 @@ int gradcheck(const Invocation& call) {
 
 int compile(const Invocation& call) {
   const std::string& source = call.operands[0];
-  const driver::CompileOptions options{parse_option(call.one("target", "llvm"), driver::library_target),
+  const driver::CompileOptions options{parse_option(call.one("target", call.one("emit") == "ptx" ? "cuda" : "llvm"), driver::library_target),
                                        sizes_of(call), call.one("depfile")};
   const std::string output = call.one("output");
   if (call.options.contains("emit")) {
     if (call.options.contains("depfile"))
       throw UsageError("--depfile is for a library, so it cannot go with --emit");
     const driver::Stage stage = parse_option(call.one("emit"), driver::parse_stage);
-    const std::string text = driver::emit_stage(source, options, stage);
+    if (stage == driver::Stage::ptx && options.target.kind != Target::Kind::cuda)
+      throw UsageError(fmt::format("--emit ptx needs a cuda target, not `{}`", to_string(options.target)));
+    const std::string text = driver::emit_stage(driver::read_exports(source, options.sizes).exports, options.target, stage);
     if (output.empty()) {
       runtime::standard_output().write(text);
     } else {
@@ -213,7 +217,7 @@ const std::vector<Command>& commands() {
         {"target", "T", "llvm (the default) or cuda, with options; see `tdl targets`"},
         {"size", "N=128", "fix a size variable; may be repeated", true},
         {"depfile", "PATH", "list the files that were read, as a rule for Make"},
-        {"emit", "STAGE", "print ir, loops, llvm or asm instead, or write it to OUT"}},
+        {"emit", "STAGE", "print ir, loops, llvm, asm or ptx instead, or write it to OUT"}},
        "Build a C library of every `export def`",
        "NAME.h is written beside the library. The code is for this machine's CPU unless\n"
        "the target names another. It is linked by `cc`, or by $CC. A FILE of - is standard input.",

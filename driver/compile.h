@@ -1,4 +1,4 @@
-// `tdl compile`: from a source file's exports to a library, or to one of the stages on the way.
+// `tdl compile`: from a source file's exports to a library.
 #pragma once
 #include <cstdint>
 #include <map>
@@ -15,15 +15,8 @@ struct CompileOptions {
   std::string dependency_file;                // if not empty, where to list the files that were read
 };
 
-enum class Stage : std::uint8_t { ir, loops, llvm, assembly };
-
-/// These throw an Error that names the valid choices.
-Stage parse_stage(const std::string& name);
+/// Throws an Error unless a library can be built for it.
 Target library_target(const std::string& text);
-
-// A `source_path` of `-` is standard input.
-
-std::string emit_stage(const std::string& source_path, const CompileOptions& options, Stage stage);
 
 void build_library(const std::string& source_path, const CompileOptions& options,
                    const library::Destination& destination);

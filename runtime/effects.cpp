@@ -6,7 +6,6 @@
 
 #include "base/diagnostic.h"
 #include "runtime/file_system.h"
-#include "runtime/files.h"
 #include "runtime/format.h"
 #include "runtime/plot/chart.h"
 #include "runtime/progress.h"
@@ -28,13 +27,14 @@ std::string joined(const Tree& value) {
 
 class Performer {
  public:
-  Performer(Output output, Output status) : output_(std::move(output)), progress_(std::move(status)) {}
+  Performer(Output output, Output status, Saver save)
+      : output_(std::move(output)), progress_(std::move(status)), save_(save) {}
 
   void perform(const Effect& effect, std::span<const Tensor> leaves) {
     const Arguments arguments = split_leaves(effect.arguments, leaves);
     switch (effect.kind) {
       case Effect::Kind::print: return print(arguments);
-      case Effect::Kind::save: return save_file(joined(arguments.at(0)), arguments.at(1));
+      case Effect::Kind::save: return save_(joined(arguments.at(0)), arguments.at(1));
       case Effect::Kind::plot: return plot(arguments);
       case Effect::Kind::progress_begin: return progress_.begin(leaves[0].get(0).as_integer());
       case Effect::Kind::progress_step: return progress_.step();
@@ -81,12 +81,13 @@ class Performer {
 
   Output output_;
   ProgressLine progress_;
+  Saver save_;
 };
 
 }  // namespace
 
-EffectHandler make_output_handler(Output output, Output status) {
-  return [performer = std::make_shared<Performer>(std::move(output), std::move(status))](
+EffectHandler make_output_handler(Output output, Output status, Saver save) {
+  return [performer = std::make_shared<Performer>(std::move(output), std::move(status), save)](
              const Effect& effect, std::span<const Tensor> leaves) { performer->perform(effect, leaves); };
 }
 

@@ -37,3 +37,13 @@ foreach(release IN LISTS releases)
   add_test(NAME ${release} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
            COMMAND bash -c "frozen/replay '$<TARGET_FILE:tdl>' ${release} | diff ${release}/commands.txt -")
 endforeach()
+
+# The controller is built here too, so that it meets the project's warnings and lint.
+include(${PROJECT_SOURCE_DIR}/cmake/tdl-add-library.cmake)
+add_executable(tdl::tdl ALIAS tdl)
+tdl_add_library(cartpole ../examples/controller/cartpole.tdl)
+foreach(program controller time_calls)
+  add_executable(${program} ../examples/controller/${program}.cpp)
+  target_compile_options(${program} PRIVATE ${TDL_COMPILE_OPTIONS})
+  target_link_libraries(${program} PRIVATE cartpole)
+endforeach()

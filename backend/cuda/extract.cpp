@@ -194,10 +194,11 @@ class Extractor {
 
 }  // namespace
 
-Tensor extract_kernels(loops::Kernel& host, const Target::Gpu& gpu) {
+Tensor extract_kernels(loops::Kernel& host, const Target::Gpu& gpu, std::vector<DeviceKernel>& kernels) {
   Extractor extractor(host);
   extractor.replace_launches(host.body);
-  return extractor.load_first(compile_ptx(extractor.kernels, gpu));
+  kernels = extractor.kernels;
+  return extractor.load_first(compile_ptx(kernels, gpu));
 }
 
 }  // namespace tdl::cuda

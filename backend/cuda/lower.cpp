@@ -236,7 +236,7 @@ Program lower(const ir::Function& function, const Target& target, const schedule
   loops::walk(program.host.body, [&](const loops::Instruction& instruction) {
     if (instruction.opcode == loops::Opcode::launch) program.launches.push_back(instruction.note);
   });
-  program.ptx = extract_kernels(program.host, target.gpu);
+  program.ptx = extract_kernels(program.host, target.gpu, program.kernels);
   loops::partition_long_blocks(program.host);
   return program;
 }

@@ -2,6 +2,7 @@
 #include <string>
 #include <vector>
 
+#include "backend/cuda/ptx.h"
 #include "backend/schedule/lower.h"
 #include "backend/target/target.h"
 
@@ -17,6 +18,8 @@ struct Program {
   std::string listing;
   /// What each launch in the code does, in order.
   std::vector<std::string> launches;
+  /// What the PTX was compiled from.
+  std::vector<DeviceKernel> kernels;
 
   std::string ptx_text() const { return ptx.as<char>(); }
 };

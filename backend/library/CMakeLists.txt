@@ -11,28 +11,38 @@ if(CMAKE_BUILD_TYPE STREQUAL Sanitize)
 endif()
 list(TRANSFORM effect_components REPLACE ".+" "$<TARGET_FILE:\\0>" OUTPUT_VARIABLE effect_archives)
 
-# The part of the runtime that performs effects, as one object for the libraries that print, save or plot.
-add_custom_command(
-  OUTPUT effects.o
-  COMMAND ${CMAKE_C_COMPILER} -r -nostdlib -u tdl_effect_perform ${effect_archives} -o effects.o
-  DEPENDS ${effect_components}
-  VERBATIM)
-add_custom_target(tdl_effects_object DEPENDS effects.o)
-add_dependencies(tdl_library tdl_effects_object)
-
-# What that object needs, by versioned names, which exist wherever tdl itself runs.
-set(effect_libraries "")
-foreach(name fmt zip z csv stdc++)
+# What saving needs, by versioned names, which exist wherever tdl itself runs.
+set(format_libraries "")
+foreach(name zip z csv)
   execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=lib${name}.so OUTPUT_VARIABLE path
                   OUTPUT_STRIP_TRAILING_WHITESPACE)
   file(REAL_PATH ${path} path)
   if(path MATCHES "lib[^/]*\\.so\\.[0-9]+")
-    list(APPEND effect_libraries -l:${CMAKE_MATCH_0})
+    list(APPEND format_libraries -l:${CMAKE_MATCH_0})
   else()
-    list(APPEND effect_libraries -l${name})
+    list(APPEND format_libraries -l${name})
   endif()
 endforeach()
-list(JOIN effect_libraries " " effect_libraries)
+
+# The part of the runtime that performs effects, for the libraries that print, plot or save. Each object holds
+# its own copy of what it uses of the C++ libraries, and shows one symbol, so that it clashes with no other copy.
+# The trial link shows that nothing is missing. Unique symbols can be hidden only once they are weak.
+set(effect_objects "")
+foreach(name output_effects all_effects)
+  add_custom_command(
+    OUTPUT ${name}.o
+    COMMAND ${CMAKE_C_COMPILER} -r -nostdlib -u tdl_${name} -u tdl_formatting
+            -Wl,--gc-sections,--force-group-allocation ${effect_archives} -l:libstdc++.a -lgcc_eh -o ${name}.whole.o
+    COMMAND ${CMAKE_C_COMPILER} -shared -Wl,-z,defs ${name}.whole.o -lm ${format_libraries} -o ${name}.trial
+    COMMAND ${CMAKE_OBJCOPY} --wildcard --weaken-symbol=_Z* ${name}.whole.o
+    COMMAND ${CMAKE_OBJCOPY} --strip-unneeded --keep-global-symbol=tdl_${name} ${name}.whole.o ${name}.o
+    DEPENDS ${effect_components}
+    VERBATIM)
+  list(APPEND effect_objects ${CMAKE_CURRENT_BINARY_DIR}/${name}.o)
+endforeach()
+add_custom_target(tdl_effect_objects DEPENDS ${effect_objects})
+add_dependencies(tdl_library tdl_effect_objects)
+list(JOIN format_libraries " " format_libraries)
 
 # The runtime's C is every folder of it that holds a C file, and the bridge's headers.
 file(GLOB c_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/runtime/*/*.c)
@@ -48,7 +58,7 @@ endforeach()
 file(CONFIGURE OUTPUT embedded_sources.h CONTENT "#define TDL_EMBEDDED_SOURCES(X)${entries}\n")
 
 set_source_files_properties(embedded.cpp PROPERTIES
-  COMPILE_DEFINITIONS "TDL_EFFECT_LIBRARIES=\"${effect_libraries}\""
+  COMPILE_DEFINITIONS "TDL_FORMAT_LIBRARIES=\"${format_libraries}\""
   INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR}
   COMPILE_OPTIONS "-Wa,-I${PROJECT_SOURCE_DIR};-Wa,-I${CMAKE_CURRENT_BINARY_DIR}"
-  OBJECT_DEPENDS "${embedded_sources};${CMAKE_CURRENT_BINARY_DIR}/effects.o")
+  OBJECT_DEPENDS "${embedded_sources};${effect_objects}")

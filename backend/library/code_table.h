@@ -1,8 +1,7 @@
 #pragma once
 #include <string>
 
-#include "backend/loops/kernel.h"
-#include "ir/function.h"
+#include "backend/library/needs.h"
 
 namespace tdl::library {
 
@@ -13,9 +12,6 @@ std::string position_of(const Location& location);
 std::string code_name(const loops::Kernel& kernel);
 
 /// The C that tells runtime/bridge/entry.h of a kernel of `function`: its faults, conflicts and effects.
-std::string write_code_table(const loops::Kernel& kernel, const ir::Function& function);
-
-/// Whether it prints, saves, plots or shows progress.
-bool has_effects(const loops::Kernel& kernel);
+std::string write_code_table(const loops::Kernel& kernel, const ir::Function& function, const Needs& needs);
 
 }  // namespace tdl::library

@@ -13,7 +13,8 @@
 #define TDL_FILE(name, path) File{path, TDL_TEXT(name)},
 // clang-format on
 
-TDL_EMBED(effects, "effects.o")
+TDL_EMBED(output_effects, "output_effects.o")
+TDL_EMBED(all_effects, "all_effects.o")
 TDL_EMBEDDED_SOURCES(TDL_EMBED)
 
 namespace tdl::library::embedded {
@@ -23,8 +24,8 @@ std::span<const File> sources() {
   return files;
 }
 
-std::string_view effects_object() { return TDL_TEXT(effects); }
-
-std::string_view effect_libraries() { return TDL_EFFECT_LIBRARIES; }
+std::string_view output_effects() { return TDL_TEXT(output_effects); }
+std::string_view all_effects() { return TDL_TEXT(all_effects); }
+std::string_view format_libraries() { return TDL_FORMAT_LIBRARIES; }
 
 }  // namespace tdl::library::embedded

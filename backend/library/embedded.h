@@ -14,9 +14,11 @@ struct File {
 /// The C sources and headers of runtime/.
 std::span<const File> sources();
 
-std::string_view effects_object();
+/// The objects of runtime/bridge/effects.h.
+std::string_view output_effects();
+std::string_view all_effects();
 
-/// The linker flags for what `effects_object` needs, separated by spaces.
-std::string_view effect_libraries();
+/// The linker flags for what `all_effects` needs, separated by spaces.
+std::string_view format_libraries();
 
 }  // namespace tdl::library::embedded

@@ -11,6 +11,18 @@
 namespace tdl::library {
 namespace {
 
+/// -1 if a size is not constant, or if they are so many that the check for overflow should see them.
+std::int64_t known_bytes(const ir::Type& type) {
+  constexpr std::int64_t most = INT32_MAX;
+  std::int64_t bytes = byte_size(type.element);
+  for (const ir::Size& size : type.shape) {
+    const std::int64_t count = size.constant().value_or(-1);
+    if (count < 0 || count > most || bytes > most) return -1;
+    bytes *= count;
+  }
+  return bytes > most ? -1 : bytes;
+}
+
 /// Writes one export. In its C, `pK` is a parameter, so that no user's name can clash with another.
 class ExportWriter {
  public:
@@ -48,15 +60,16 @@ class ExportWriter {
     if (is_size) role = "TDL_SIZE";
     if (!leaf.value.is_scalar()) role = "TDL_INPUT";
     if (k >= signature_.first_result) role = "TDL_RESULT";
-    return fmt::format("{{{}, {}, {}, {}, {}, {}}},\n", c_string(leaf.label),
+    return fmt::format("{{{}, {}, {}, {}, {}, {}, {}}},\n", c_string(leaf.label),
                        c_string(type_text(signature_, leaf)), role, byte_size(leaf.value.element()),
-                       leaf.value.type().rank(), is_size ? *origin.sizes[0].constant() : 0);
+                       leaf.value.type().rank(), known_bytes(leaf.value.type()), is_size ? *origin.sizes[0].constant() : 0);
   }
 
   std::string write_table() const {
+    const Needs needs = needs_of(exports_);
     std::string text;
     const auto add_code = [&](const loops::Kernel& kernel) {
-      text += write_code_table(kernel, function_);
+      text += write_code_table(kernel, function_, needs);
       return code_name(kernel);
     };
     std::string codes;
@@ -137,19 +150,20 @@ std::string write_entries(const Interface& interface, const Exports& exports) {
   // The header comes first, before any macro of the C library can change a name in it.
   std::string text =
       "#pragma GCC visibility push(default)\n#include \"interface.h\"\n#pragma GCC visibility pop\n"
-      "#include \"runtime/bridge/entry.h\"\n";
+      "#include \"runtime/bridge/entry.h\"\n#include \"runtime/bridge/perform.h\"\n";
   text += exports.cuda.empty()
               ? "#define TDL_CALL tdl_call_cpu\n\n"
-              : "#include \"runtime/bridge/gpu.h\"\n#define TDL_CALL tdl_call_gpu_or_cpu\n\n";
+              : fmt::format("#define TDL_GPU_ARCHITECTURE {}\n#include \"runtime/bridge/gpu.h\"\n#define TDL_CALL tdl_call_gpu_or_cpu\n\n", exports.gpu_architecture);
   text += write_cpus(exports);
   std::string all;
   for (std::size_t k = 0; k < exports.functions.size(); ++k) {
     text += ExportWriter(interface, exports, k).write();
     all += fmt::format("&tdl_export_{}, ", k);
   }
-  text += fmt::format("static const tdl_export* const tdl_exports[] = {{{}0}};\n", all);
+  text += fmt::format("static const tdl_export* const* tdl_exports(void) {{\n"
+"  static const tdl_export* const all[] = {{{}0}};\n  return all;\n}}\n", all);
   text += fmt::format(
-      "#define TDL_WITH_EXPORT(action) (tdl_check_number(tdl_exports, {}, function, arguments) ? TDL_FAULT : "
+      "#define TDL_WITH_EXPORT(action) (tdl_check_number({}, function, arguments) ? TDL_FAULT : "
       "action)\n",
       exports.functions.size());
   text += fmt::format("static const char tdl_description[] = {};\n\n",

@@ -14,19 +14,19 @@ std::vector<CHelper> helpers_of(const std::string& prefix, bool has_cuda) {
       {"tdl_call", "int", "int32_t function, void* const* arguments",
        "Calls a function by its place in the description. `arguments` has a pointer for each size, then\n"
        "for each leaf of the parameters, scalars too, then for each leaf of the result.",
-       "return TDL_WITH_EXPORT(TDL_CALL(tdl_exports[function], arguments));"},
+       "return TDL_WITH_EXPORT(TDL_CALL(tdl_exports()[function], arguments));"},
       {"tdl_infer", "int", "int32_t function, void* const* arguments, const int64_t* shapes",
        "Sets each size that is negative, from the sizes of the parameters' leaves, given end to end.",
-       "return TDL_WITH_EXPORT(tdl_infer(tdl_exports[function], arguments, shapes));"},
+       "return TDL_WITH_EXPORT(tdl_infer(tdl_exports()[function], arguments, shapes));"},
       {"tdl_shapes", "int", "int32_t function, void* const* arguments, int64_t* shapes",
        "Writes the sizes of all leaves end to end, the parameters' first. It reads no tensor.",
-       "return TDL_WITH_EXPORT(tdl_shapes(tdl_exports[function], arguments, 0, shapes));"},
+       "return TDL_WITH_EXPORT(tdl_shapes(tdl_exports()[function], arguments, 0, shapes));"},
   };
   if (has_cuda) {
     helpers.push_back(
         {"tdl_call_cuda", "int", "int32_t function, void* stream, void* const* arguments",
          "The same call on a CUDA stream. Only sizes and scalar parameters are in the host's memory.",
-         "return TDL_WITH_EXPORT(tdl_call_gpu(tdl_exports[function], arguments, stream, false));"});
+         "return TDL_WITH_EXPORT(tdl_call_gpu(tdl_exports()[function], arguments, stream, false));"});
     helpers.push_back({"tdl_synchronize", "int", "void* stream",
                        "Waits for a stream, and reports the first fault of this library's calls on it, once.",
                        "return tdl_synchronize(stream);"});

@@ -5,10 +5,10 @@
 #include <algorithm>
 
 #include "backend/library/c_text.h"
-#include "backend/library/code_table.h"
 #include "backend/library/embedded.h"
 #include "backend/library/entry.h"
 #include "backend/library/header.h"
+#include "backend/library/needs.h"
 #include "backend/library/workshop.h"
 #include "base/text.h"
 #include "runtime/file_system.h"
@@ -20,38 +20,30 @@ using Words = std::vector<std::string>;
 
 std::string file_name(const std::string& path) { return path.substr(path.rfind('/') + 1); }
 
-bool any_kernel(const Exports& exports, const auto& predicate) {
-  return std::ranges::any_of(exports.cuda, predicate) ||
-         std::ranges::any_of(exports.cpus, [&](const Exports::Cpu& cpu) {
-           return std::ranges::any_of(cpu.kernels, predicate);
-         });
-}
-
-void require_native_effects(const Exports& exports) {
-  if (exports.architecture.empty()) return;
-  const std::vector<loops::Kernel>& kernels = exports.cpus.empty() ? exports.cuda : exports.cpus[0].kernels;
-  const auto found = std::ranges::find_if(kernels, has_effects);
-  throw Error(
-      fmt::format("a library for {} cannot print, save or plot: this tdl holds that code only for its own "
-                  "architecture",
-                  exports.architecture),
-      std::ranges::find_if(found->effects, [](const auto& site) { return !site.delivered_result; })->location,
-      {{Note::Kind::help, "return the value instead, or compile on such a machine"}});
-}
-
 /// Adds the parts of the runtime that the kernels call, and returns the linker's flags for what those need.
 Words add_runtime(const Exports& exports, Workshop& workshop) {
+  const Needs needs = needs_of(exports);
+  if (needs.output && !exports.architecture.empty()) {
+    throw Error(
+        fmt::format("a library for {} cannot print, save or plot: this tdl holds that code only for its own "
+                    "architecture",
+                    exports.architecture),
+        *needs.output, {{Note::Kind::help, "return the value instead, or compile on such a machine"}});
+  }
   Words libraries{"-lm", "-pthread"};
   workshop.compile("runtime/kernel/kernel.c");
-  if (any_kernel(exports, &loops::Kernel::uses_threads)) {
+  if (needs.threads) {
     workshop.compile("runtime/kernel/parallel.c", {"-fopenmp"});
     libraries.emplace_back("-lgomp");
   }
-  if (any_kernel(exports, has_effects)) {
-    require_native_effects(exports);
-    workshop.add_object(embedded::effects_object());
-    std::ranges::copy(split(embedded::effect_libraries(), " "), std::back_inserter(libraries));
+  if (needs.dist) workshop.compile("runtime/dist/dist.c");
+  if (!exports.cuda.empty()) {
+    for (const char* name : {"driver", "programs", "session"}) workshop.compile(fmt::format("runtime/cuda/{}.c", name));
   }
+  if (needs.dist || !exports.cuda.empty()) libraries.emplace_back("-ldl");
+  if (needs.output) workshop.add_object(needs.saving ? embedded::all_effects() : embedded::output_effects());
+  if (needs.saving)
+    std::ranges::copy(split(embedded::format_libraries(), " "), std::back_inserter(libraries));
   return libraries;
 }
 
@@ -84,9 +76,6 @@ std::string kernel_symbol(const std::string& prefix, const std::string& variant,
 }
 
 void build(const Interface& interface, const Exports& exports, const Destination& destination) {
-  for (const std::string& path : {destination.path, destination.header_path}) {
-    runtime::naming_file("write", path, [&] { runtime::check_can_replace(path); });
-  }
   Workshop workshop(exports.architecture, exports.objects);
   const Words libraries = add_runtime(exports, workshop);
   const std::string name = file_name(destination.path);

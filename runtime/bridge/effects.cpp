@@ -3,7 +3,7 @@
 #include <cstdio>
 #include <exception>
 
-#include "runtime/effects.h"
+#include "runtime/bridge/handler.h"
 
 namespace tdl::runtime {
 namespace {
@@ -34,15 +34,15 @@ struct Decoder {
 };
 
 }  // namespace
-}  // namespace tdl::runtime
 
-int tdl_effect_perform(void** handler, int kind, const tdl_node* nodes, void* const* leaves,
-                       const int64_t* sizes, char* error, size_t error_size) {
+int perform_for_library(Saver save, void** handler, int kind, const tdl_node* nodes, void* const* leaves,
+                        const int64_t* sizes, char* error, size_t error_size) {
   try {
-    if (*handler == nullptr) *handler = new tdl::EffectHandler(tdl::runtime::make_output_handler());
-    tdl::runtime::Decoder decoder{nodes, leaves, sizes};
-    const tdl::Effect effect{static_cast<tdl::Effect::Kind>(kind), decoder.next().children};
-    (*static_cast<tdl::EffectHandler*>(*handler))(effect, decoder.leaves);
+    if (*handler == nullptr)
+      *handler = new EffectHandler(make_output_handler(standard_output(), standard_error(), save));
+    Decoder decoder{nodes, leaves, sizes};
+    const Effect effect{static_cast<Effect::Kind>(kind), decoder.next().children};
+    (*static_cast<EffectHandler*>(*handler))(effect, decoder.leaves);
     return 0;
   } catch (const std::exception& failure) {
     std::snprintf(error, error_size, "%s", failure.what());
@@ -50,4 +50,10 @@ int tdl_effect_perform(void** handler, int kind, const tdl_node* nodes, void* co
   }
 }
 
-void tdl_effect_finish(void* handler) { delete static_cast<tdl::EffectHandler*>(handler); }
+void finish_for_library(void* handler) { delete static_cast<EffectHandler*>(handler); }
+
+}  // namespace tdl::runtime
+
+const tdl_effects tdl_output_effects{
+    [](auto... arguments) { return tdl::runtime::perform_for_library(nullptr, arguments...); },
+    tdl::runtime::finish_for_library};

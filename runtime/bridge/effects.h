@@ -20,11 +20,17 @@ typedef struct tdl_node {
   int rank;
 } tdl_node;
 
-/* Performs a tdl::Effect whose arguments are the children of nodes[0]. `*handler` starts as null, and lasts
- * for one call of an export. Returns 0, or else leaves a message in `error`. */
-int tdl_effect_perform(void** handler, int kind, const tdl_node* nodes, void* const* leaves,
-                       const int64_t* sizes, char* error, size_t error_size);
-void tdl_effect_finish(void* handler);
+typedef struct tdl_effects {
+  /* Performs a tdl::Effect whose arguments are the children of nodes[0]. `*handler` starts as null, and lasts
+   * for one call of an export. Returns 0, or else leaves a message in `error`. */
+  int (*perform)(void** handler, int kind, const tdl_node* nodes, void* const* leaves, const int64_t* sizes,
+                 char* error, size_t error_size);
+  void (*finish)(void* handler);
+} tdl_effects;
+
+/* Each is the one symbol of an object that holds what it needs of the C++ libraries. The first cannot save.
+ */
+extern const tdl_effects tdl_output_effects, tdl_all_effects;
 
 #ifdef __cplusplus
 }

@@ -3,10 +3,10 @@
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdio.h>
 #include <string.h>
 
-#include "runtime/bridge/effects.h"
 #include "runtime/bridge/processor.h"
 #include "runtime/bridge/sizes.h"
 #include "runtime/kernel/kernel.h"
@@ -22,6 +22,7 @@ typedef struct tdl_leaf {
   int role;
   int element_size;
   int rank;
+  int64_t bytes; /* or -1 if they must be worked out */
   int64_t least; /* of a size variable */
 } tdl_leaf;
 
@@ -36,8 +37,8 @@ typedef struct tdl_code {
   const char* const* faults; /* the message of each site, with %lld for each integer */
   const tdl_conflict* conflicts;
   int conflict_count;
+  const int32_t* delivered; /* the results that `perform` hands over, then -1 */
   int (*perform)(tdl_call* call, int32_t effect, void* const* leaves, const int64_t* sizes);
-  void (*finish)(void* handler);
 } tdl_code;
 
 typedef struct tdl_export {
@@ -61,6 +62,7 @@ typedef struct tdl_cpu {
 /* The `context` of a call with effect sites. */
 typedef struct tdl_context {
   void* handler;
+  void (*finish)(void* handler);
   void* const* results;
   /* Set if the results are not in the host's memory. */
   int (*upload)(tdl_call* call, void* result, const void* elements, int64_t bytes);
@@ -68,6 +70,7 @@ typedef struct tdl_context {
 
 /* The generated file defines these. The CPUs come most capable first, and end with a null name. */
 static const tdl_cpu* tdl_cpus(void);
+static const tdl_export* const* tdl_exports(void); /* which end with a null */
 static const char* tdl_target(void);
 
 static _Thread_local char tdl_error[2048];
@@ -121,56 +124,64 @@ __attribute__((cold)) static int tdl_refuse_cpu(const tdl_export* function) {
       function->where, tdl_missing_feature(least->needs), least->name, tdl_target());
 }
 
-/* Checks the size variables and the scalars, up to those of role `last`. */
-static inline int tdl_check_scalars(const tdl_export* function, void* const* arguments, int last) {
-  for (int k = 0; k < function->first_result; ++k) {
-    const tdl_leaf* leaf = &function->leaves[k];
-    if (leaf->role > last) continue;
-    if (arguments[k] == NULL) return tdl_refuse_null(function, leaf->label);
-    if (leaf->role != TDL_SIZE || *(const int64_t*)arguments[k] >= leaf->least) continue;
-    return tdl_fail(TDL_FAULT,
-                    leaf->least == 0 ? "%sthe size %s is %lld, which is negative"
-                                     : "%sthe size %s is %lld, but must be at least %lld",
-                    function->where, leaf->label, (long long)*(const int64_t*)arguments[k],
-                    (long long)leaf->least);
-  }
-  return TDL_OK;
+static inline bool tdl_is_valid_scalar(const tdl_leaf* leaf, const void* value) {
+  return value != NULL && (leaf->role != TDL_SIZE || *(const int64_t*)value >= leaf->least);
+}
+
+__attribute__((cold)) static int tdl_refuse_scalar(const tdl_export* function, const tdl_leaf* leaf, const int64_t* value) {
+  if (value == NULL) return tdl_refuse_null(function, leaf->label);
+  return tdl_fail(TDL_FAULT,
+                  leaf->least == 0 ? "%sthe size %s is %lld, which is negative"
+                                   : "%sthe size %s is %lld, but must be at least %lld",
+                  function->where, leaf->label, (long long)*value, (long long)leaf->least);
 }
 
 /* Checks `given`, and fills in the kernel's `arguments` and their `bytes`. Scalars are copied, so that a
  * result may overwrite one that a struct points to. A result with a negative size is left to the kernel,
  * which says where in the program that arose. */
-static inline int tdl_prepare(const tdl_export* function, void* const* given, void** arguments,
-                              int64_t* bytes, int64_t* scalars) {
+static inline int tdl_prepare(const tdl_export* function, void* const* given, void** arguments, int64_t* bytes,
+                              int64_t* scalars) {
+  const tdl_leaf* const leaves = function->leaves;
+  const int count = function->count;
+  bool needs_measuring = false;
+  for (int k = 0; k < count; ++k) {
+    const tdl_leaf* leaf = &leaves[k];
+    void* const pointer = arguments[k] = given[k];
+    bytes[k] = leaf->bytes;
+    if (leaf->role > TDL_SCALAR) {
+      needs_measuring |= leaf->bytes < 0 || pointer == NULL;
+      continue;
+    }
+    if (!tdl_is_valid_scalar(leaf, pointer)) return tdl_refuse_scalar(function, leaf, pointer);
+    arguments[k] = leaf->element_size == 8   ? memcpy(&scalars[k], pointer, 8)
+                   : leaf->element_size == 4 ? memcpy(&scalars[k], pointer, 4)
+                                             : memcpy(&scalars[k], pointer, 1);
+  }
+  if (!needs_measuring) return TDL_OK;
+
   int64_t shapes[function->axes + 1];
-  int status = tdl_check_scalars(function, given, TDL_SCALAR);
-  if (status == TDL_OK) status = function->measure(given, shapes);
+  const int status = function->measure(given, shapes);
   if (status != TDL_OK) return status;
   const int64_t* shape = shapes;
-  for (int k = 0; k < function->count; shape += function->leaves[k++].rank) {
-    const tdl_leaf* leaf = &function->leaves[k];
-    arguments[k] = given[k];
-    bytes[k] = tdl_bytes(leaf->element_size, leaf->rank, shape);
-    if (leaf->role <= TDL_SCALAR) {
-      arguments[k] = leaf->element_size == 8   ? memcpy(&scalars[k], given[k], 8)
-                     : leaf->element_size == 4 ? memcpy(&scalars[k], given[k], 4)
-                                               : memcpy(&scalars[k], given[k], 1);
-    } else if (bytes[k] < 0) {
-      if (bytes[k] == TDL_OVERFLOW || leaf->role == TDL_INPUT)
-        return tdl_refuse_size(function, leaf, bytes[k]);
-      bytes[k] = 0;
-    } else if (bytes[k] > 0 && given[k] == NULL) {
-      return tdl_refuse_null(function, leaf->label);
-    }
+  for (int k = 0; k < count; shape += leaves[k++].rank) {
+    const tdl_leaf* leaf = &leaves[k];
+    if (bytes[k] < 0) bytes[k] = tdl_bytes(leaf->element_size, leaf->rank, shape);
+    if (bytes[k] > 0 && given[k] == NULL) return tdl_refuse_null(function, leaf->label);
+    if (bytes[k] >= 0) continue;
+    if (bytes[k] == TDL_OVERFLOW || leaf->role == TDL_INPUT) return tdl_refuse_size(function, leaf, bytes[k]);
+    bytes[k] = 0;
   }
   return TDL_OK;
 }
 
 static inline int tdl_invoke(const tdl_code* code, void* const* arguments, int first_result) {
   tdl_context context = {.results = arguments + first_result};
-  tdl_call call = {.perform = code->perform, .context = &context};
+  tdl_call call;
+  memset(&call, 0, offsetof(tdl_call, integers)); /* a fault sets the integers that it needs */
+  call.perform = code->perform;
+  call.context = &context;
   const int status = tdl_run(code->kernel, &call, arguments);
-  if (code->finish != NULL) code->finish(context.handler);
+  if (context.finish != NULL) context.finish(context.handler);
   return status == TDL_OK ? TDL_OK : tdl_report(status, &call, code);
 }
 
@@ -209,8 +220,12 @@ static inline int tdl_call_cpu(const tdl_export* function, void* const* given) {
 /* Writes the sizes of all leaves end to end, less the first `skipped`. */
 static int tdl_shapes(const tdl_export* function, void* const* arguments, int skipped, int64_t* wanted) {
   int64_t shapes[function->axes + 1];
-  int status = tdl_check_scalars(function, arguments, TDL_SHAPING_SCALAR);
-  if (status == TDL_OK) status = function->measure(arguments, shapes);
+  for (int k = 0; k < function->first_result; ++k) {
+    const tdl_leaf* leaf = &function->leaves[k];
+    if (leaf->role <= TDL_SHAPING_SCALAR && !tdl_is_valid_scalar(leaf, arguments[k]))
+      return tdl_refuse_scalar(function, leaf, arguments[k]);
+  }
+  const int status = function->measure(arguments, shapes);
   if (status != TDL_OK) return status;
   const int64_t* shape = shapes;
   for (const tdl_leaf* leaf = function->leaves; leaf < function->leaves + function->count;
@@ -234,26 +249,9 @@ static int tdl_infer(const tdl_export* function, void* const* arguments, const i
 }
 
 /* For the helpers that take an export by its number. */
-static int tdl_check_number(const tdl_export* const* all, int count, int32_t number, void* const* arguments) {
+static int tdl_check_number(int count, int32_t number, void* const* arguments) {
+  const tdl_export* const* all = tdl_exports();
   if (number < 0 || number >= count)
     return tdl_fail(TDL_FAULT, "error: there is no function %d: the library has %d", (int)number, count);
   return arguments == NULL && all[number]->count > 0 ? tdl_refuse_null(all[number], "arguments") : TDL_OK;
-}
-
-/* For a result whose shape the kernel works out. */
-static inline int tdl_deliver(tdl_call* call, int position, const void* elements, int64_t element_size,
-                              int rank, const int64_t* shape) {
-  const tdl_context* context = call->context;
-  const int64_t bytes = tdl_bytes(element_size, rank, shape);
-  if (bytes <= 0) return 0;
-  if (context->upload != NULL) return context->upload(call, context->results[position], elements, bytes);
-  memmove(context->results[position], elements, (size_t)bytes);
-  return 0;
-}
-
-static inline int tdl_effect(tdl_context* context, const char* position, int kind, const tdl_node* nodes,
-                             void* const* leaves, const int64_t* sizes) {
-  char reason[sizeof tdl_error];
-  if (tdl_effect_perform(&context->handler, kind, nodes, leaves, sizes, reason, sizeof reason) == 0) return 0;
-  return tdl_fail(1, "%s%s", position, reason);
 }

@@ -2,6 +2,7 @@
 #include <omp.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdbool.h>
 
 #include "kernel.h"
 
@@ -48,8 +49,25 @@ static void work(team* shared, tdl_call own_call, int member) {
   }
 }
 
+/* The size of the team that libgomp keeps for this thread. */
+static _Thread_local int running_threads = 1;
+
+static void* do_nothing(void* nothing) { return nothing; }
+
+/* libgomp ends the process if it cannot start a thread, so this tries first. */
+static bool can_start(int count) {
+  pthread_t trials[MOST_THREADS];
+  int started = 0;
+  while (started < count && pthread_create(&trials[started], 0, do_nothing, 0) == 0) ++started;
+  for (int k = 0; k < started; ++k) pthread_join(trials[k], 0);
+  return started == count;
+}
+
 /* A child of fork would wait for ever for its parent's threads. */
-static void stop_threads(void) { omp_pause_resource_all(omp_pause_soft); }
+static void stop_threads(void) {
+  omp_pause_resource_all(omp_pause_soft);
+  running_threads = 1;
+}
 
 static void prepare_for_fork(void) { pthread_atfork(stop_threads, 0, 0); }
 
@@ -60,6 +78,10 @@ int tdl_parallel(tdl_call* call, tdl_task* task, void* closure, int64_t count, i
   if (threads > MOST_THREADS) threads = MOST_THREADS;
   if (count <= 0) return TDL_OK;
   if (count == 1 || threads == 1) return task(call, closure, 0, count);
+  if (threads > running_threads && !omp_in_parallel()) {
+    if (!can_start(threads - running_threads)) return task(call, closure, 0, count);
+    running_threads = threads;
+  }
 
   static pthread_once_t fork_handler_once = PTHREAD_ONCE_INIT;
   pthread_once(&fork_handler_once, prepare_for_fork);

@@ -27,6 +27,16 @@ TEST_F(Commands, EachHasHelpWithAnExample) {
   EXPECT_TRUE(contains(output_of("tdl --version"), "LLVM 19."));
 }
 
+TEST_F(Commands, TargetsListsAndSpellsThem) {
+  const std::string list = output_of("tdl targets");
+  for (const char* part : {"-mcpu=", "nvidia/nvidia-h100", "This machine:"})
+    EXPECT_TRUE(contains(list, part));
+  EXPECT_EQ(output_of(R"(tdl targets '{"tag": "nvidia/nvidia-h100"}')"), "cuda -arch=sm_90\n");
+  EXPECT_TRUE(contains(errors_of("tdl targets 'llvm -mtriple=x86_64-linux-gnu -mcpu=x86-64,haswel'", 2),
+                       "`haswell`"));
+  EXPECT_EQ(output_of(R"(tdl run p.tdl scale x=[1] --target '{"cpu": {"kind": "llvm"}}')"), "[2.0]\n");
+}
+
 TEST_F(Commands, RunPrintsTheSameOnBothTargets) {
   for (const std::string target : {" --target interp", ""}) {
     EXPECT_EQ(output_of("tdl run p.tdl" + target), "hello 1.5\n(1, true)\n");

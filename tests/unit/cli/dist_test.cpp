@@ -51,6 +51,15 @@ def main() {
   EXPECT_EQ(output_of(on_ranks(2, "tdl run main.tdl") + "\nls rank*"), "from 0\n10\nrank0.npy\nrank0.svg\n");
 }
 
+TEST_F(Dist, ALibraryJoinsTheJob) {
+  write("job.tdl", R"(import dist
+export def f(x: f32[N]) { let r = dist.rank(); print(dist.all_reduce((x * r, r + 1, [[x[0] > r]]))) })");
+  write("main.c", "#include \"job.h\"\nint main(void) { return job_f(2, (float[]){1, 2}); }");
+  output_of("tdl compile job.tdl; cc main.c ./libjob.so -o main");
+  EXPECT_EQ(output_of(on_ranks(3, "env LD_LIBRARY_PATH=. ./main")), "([3.0, 6.0], 6, [[true]])\n");
+  EXPECT_EQ(output_of("LD_LIBRARY_PATH=. ./main"), "([0.0, 0.0], 1, [[true]])\n");
+}
+
 TEST_F(Dist, MpiIsLoadedOnlyForAJobThatImportsDist) {
   write("with.tdl", "import dist\ndef main() { dist.size() }");
   write("without.tdl", "def main() { 7 }");

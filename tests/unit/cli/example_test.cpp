@@ -19,6 +19,8 @@ TEST_F(FashionMnist, ResumesToTheSameWeightsAndAgreesWithC) {
     tdl compile classifier.tdl -o libclassifier.so
     cc classify.c -L. -lclassifier -lz -o classify
     LD_LIBRARY_PATH=. ./classify $images $labels > c.txt)");
+  constexpr std::size_t most_code_bytes = 200'000;
+  EXPECT_LT(read("libclassifier.so").size(), read("weights.safetensors").size() + most_code_bytes);
   EXPECT_TRUE(read("resumed.txt").starts_with("epoch 2 "));
   const std::string from_c = read("c.txt");
   const std::string accuracy = from_c.substr(from_c.rfind(' '));

@@ -1,19 +1,10 @@
-#include "tests/unit/cli/support.h"
+#include "tests/unit/cli/libraries.h"
 
 namespace tdl::testing {
 namespace {
 
-class Library : public Shell {
+class Library : public Libraries {
  protected:
-  /// Builds tests/libraries/NAME.tdl, and runs NAME.c against it.
-  std::string call_from_c(const std::string& name, const std::string& suffix, const std::string& flags = "") {
-    const std::string file = "lib" + name + suffix;
-    return output_of("cp \"$ROOT\"/tests/libraries/* .\ntdl compile " + name + ".tdl -o " + file + "\n" +
-                     "cc -std=c99 -Wall -Wextra -pedantic -Werror " + name +
-                     ".c $(sed -n 's/.*Link with \\(.*\\)\\.$/\\1/p' " + name + ".h) -pthread " + flags +
-                     " -o caller\nLD_LIBRARY_PATH=. ./caller");
-  }
-
   const std::string twice = "export def twice(x: f32[N]) { exp(x) * 2 }\n";
 };
 
@@ -30,6 +21,49 @@ TEST_F(Library, FaultsAreStatusesAndThreadsAreIndependent) {
   EXPECT_EQ(call_from_c("faults", ".so"), "done\n");
 }
 
+TEST_F(Library, MayBeClosedWhileItsThreadsLive) {
+  EXPECT_EQ(output_of(R"(tdl compile "$ROOT"/tests/libraries/faults.tdl
+                         cc "$ROOT"/tests/libraries/unloading.c -pthread -ldl -o caller; ./caller)"), "done\n");
+}
+
+TEST_F(Library, DescribesItselfAndItsShapes) {
+  const std::string description = call_from_c("helpers", ".so");
+  for (const char* part : {R"({"format":1,"prefix":"helpers","target":"llvm","functions":[{"name":"repeat",)",
+                           R"("doc":"Repeats a vector.","sizes":["M","N","K"])",
+                           R"({"name":"cells","type":{"kind":"tensor","argument":7,"element":"f32","shape":[2]}})"}) {
+    EXPECT_TRUE(contains(description, part));
+  }
+}
+
+TEST_F(Library, AWarmCallAllocatesNothingAndASmallOneNever) {
+  build("memory", ".so", "--target 'llvm -threads=1'");
+  EXPECT_EQ(output_of("./caller"), "0 allocations, 1 threads\n");
+}
+
+TEST_F(Library, ScarceMemoryCostsThreadsAndThenGivesAStatus) {
+  build("memory", ".so", "--target 'llvm -threads=3'");
+  EXPECT_TRUE(contains(output_of("./caller"), "3 threads"));
+  EXPECT_EQ(output_of("ulimit -s 8192; ./caller starved"), "1 threads\n");
+}
+
+TEST_F(Library, OneThatPrintsNeedsNoCppRuntimeAndGetsOnWithOne) {
+  write("m.tdl", R"(export def f(x: f32) { print("x is", x); plot([x, 2], file="missing/a.svg") })");
+  write("main.cpp", R"(#include <iostream>
+#include "m.h"
+int main() { try { throw m_f(1.5); } catch (int status) { std::cout << status << ' ' << m_last_error(); } })");
+  output_of("tdl compile m.tdl -o libm1.so; tdl compile m.tdl -o libm.a; mv libm.a m.a");
+  EXPECT_EQ(needs("libm1.so"), "");
+  EXPECT_TRUE(output_of("c++ main.cpp m.a -o main; ./main").starts_with("x is 1.5\n4 m.tdl:1:"));
+}
+
+TEST_F(Library, ListsWhatItRead) {
+  write("a b#$.csv", "1\n");
+  write("part.tdl", R"(let k = load("a b#$.csv"))");
+  write("m.tdl", "import part\nimport nn\nexport def f() { part.k }");
+  EXPECT_EQ(output_of(R"(tdl compile m.tdl --depfile m.d; sed "s|$(pwd -P)|.|g" m.d)"),
+            R"(libm.so: ./m.tdl ./part.tdl ./a\ b\#$$.csv)" "\n");
+}
+
 TEST_F(Library, AnExportMayPrintSaveAndPlot) {
   for (const char* suffix : {".so", ".a"}) {
     EXPECT_EQ(call_from_c("effects", suffix),
@@ -44,9 +78,9 @@ TEST_F(Library, ShowsOnlyItsInterfaceAndNeedsOnlyTheCLibraries) {
   EXPECT_EQ(output_of("tdl compile m.tdl; nm -D --defined-only -j libm.so"),
             "m_last_error\nm_tdl_call\nm_tdl_cpu\nm_tdl_describe\nm_tdl_infer\nm_tdl_shapes\nm_tdl_shapes_"
             "twice\nm_twice\n");
-  const std::string other_needs = "readelf -d libm.so | grep NEEDED | grep -vE 'lib[cm].so.6|ld-linux";
-  EXPECT_EQ(run(other_needs + "|libgomp'").output, "");
-  EXPECT_EQ(run("tdl compile m.tdl --target 'llvm -threads=1'; " + other_needs + "'").output, "");
+  EXPECT_EQ(needs("libm.so"), "libgomp\n");
+  output_of("tdl compile m.tdl --target 'llvm -threads=1'");
+  EXPECT_EQ(needs("libm.so"), "");
 }
 
 TEST_F(Library, TheSameInputGivesTheSameBytes) {
@@ -69,10 +103,12 @@ int main(void) { float x = 0, y, z; return one_twice(1, &x, &y) || two_twice(&x,
 TEST_F(Library, NamesAreNeverSeenByAShellAndAFailureKeepsTheOldFile) {
   write("m.tdl", twice);
   const std::string compile = "tdl compile m.tdl -o 'liba $(touch b),c.so'";
-  output_of("CC='cc -w' " + compile + "; test ! -e b; cp liba*.so old");
+  output_of("CC='cc -w' " + compile + "; test ! -e b; cp liba*.so old; cp a*.h old.txt");
   EXPECT_TRUE(contains(errors_of("CC=false " + compile, 1), "`false` failed"));
   EXPECT_TRUE(contains(errors_of("CC=nonesuch " + compile, 1), "cannot run `nonesuch`"));
-  output_of("cmp old liba*.so");
+  write("m.tdl", "export def broken(");
+  errors_of(compile, 1);
+  output_of("cmp old liba*.so; cmp old.txt a*.h");
 }
 
 TEST_F(Library, EmitsEachStage) {

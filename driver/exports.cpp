@@ -1,0 +1,69 @@
+#include "driver/exports.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstdio>
+
+#include "base/spelling.h"
+#include "driver/programs.h"
+#include "frontend/limits.h"
+#include "ir/transforms/specialise.h"
+
+namespace tdl::driver {
+namespace {
+
+void check_sizes_exist(const std::vector<ir::Function>& functions, const std::map<std::string, std::int64_t>& sizes) {
+  std::vector<std::string> names;
+  for (const ir::Function& function : functions) {
+    for (const ir::Value& parameter : function.body.parameters) {
+      if (parameter.op()->kind == ir::Kind::size_variable) names.push_back(parameter.name());
+    }
+  }
+  for (const auto& [name, size] : sizes) {
+    if (std::ranges::count(names, name) == 0) {
+      throw Error(fmt::format("--size {0}={1}: no export has a size variable named {0}", name, size), {},
+                  suggest_nearest(name, names));
+    }
+  }
+}
+
+/// It stops once the text is too long for a source file.
+std::string read_standard_input() {
+  std::string text;
+  for (int byte = 0; text.size() <= frontend::limits::source_bytes && (byte = std::getchar()) != EOF;)
+    text += static_cast<char>(byte);
+  return text;
+}
+
+}  // namespace
+
+Source read_exports(const std::string& path, const std::map<std::string, std::int64_t>& sizes) {
+  std::vector<std::string> loaded;
+  frontend::Options settings = frontend_options();
+  settings.load = [&loaded, load = settings.load](const std::string& file) {
+    loaded.push_back(file);
+    return load(file);
+  };
+  const bool is_piped = path == "-";
+  const frontend::Program program =
+      is_piped ? frontend::Program::from_text("<stdin>", read_standard_input(), settings)
+               : frontend::Program::from_file(path, settings);
+  program.check();
+  std::vector<ir::Function> functions;
+  for (const frontend::Description& definition : program.definitions()) {
+    if (definition.is_exported) functions.push_back(program.elaborate(definition.name));
+  }
+  if (functions.empty()) {
+    throw Error(fmt::format("'{}' exports nothing", path), {},
+                {{Note::Kind::help, "write `export def` for each function that the library should have"}});
+  }
+  check_sizes_exist(functions, sizes);
+  for (ir::Function& function : functions) function = ir::specialise(function, sizes);
+  std::vector<std::string> files = program.files();
+  if (is_piped) files.erase(files.begin());
+  files.insert(files.end(), loaded.begin(), loaded.end());
+  return {functions, files};
+}
+
+}  // namespace tdl::driver

@@ -1,0 +1,61 @@
+#include "driver/stages.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "backend/cpu/compile.h"
+#include "backend/cuda/lower.h"
+#include "backend/library/library.h"
+#include "base/spelling.h"
+#include "base/text.h"
+#include "driver/pipeline.h"
+#include "ir/printer.h"
+
+namespace tdl::driver {
+
+Stage parse_stage(const std::string& name) {
+  const std::vector<std::string> names{"ir", "loops", "llvm", "asm", "ptx"};
+  const auto found = std::ranges::find(names, name);
+  if (found == names.end()) {
+    throw Error(fmt::format("there is no stage '{}'; the stages are {}", name, join(names, ", ")), {},
+                suggest_nearest(name, names));
+  }
+  return static_cast<Stage>(found - names.begin());
+}
+
+std::string emit_stage(const std::vector<ir::Function>& exports, const Target& target, Stage stage) {
+  const bool is_gpu = target.kind == Target::Kind::cuda;
+  const Target host = is_gpu ? cpu::baseline(target) : target;
+  const loops::Machine machine = cpu::describe(host);
+  std::vector<std::string> texts;
+  std::vector<loops::Kernel> kernels;
+  std::vector<cuda::DeviceKernel> device_kernels;
+  for (const ir::Function& function : exports) {
+    // The IR is shown as the last pass finds it, because copies have no spelling in TDL.
+    ir::Function optimised = function;
+    const Observer keep = [&](std::string_view pass, const ir::Function& after) {
+      if (pass != "ownership") optimised = after;
+    };
+    const ir::Function prepared = is_gpu ? prepare_cuda(function, keep) : prepare_native(function, machine, keep);
+    const schedule::LowerOptions options{.symbol = library::kernel_symbol("lib", "", function.name)};
+    if (stage == Stage::ir) {
+      texts.push_back(ir::print(optimised));
+    } else if (is_gpu) {
+      const cuda::Program program = cuda::lower(prepared, target, options);
+      if (stage == Stage::ptx && exports.size() == 1) return program.ptx_text();
+      texts.push_back(program.listing);
+      kernels.push_back(program.host);
+      device_kernels.insert(device_kernels.end(), program.kernels.begin(), program.kernels.end());
+    } else {
+      kernels.push_back(schedule::lower(prepared, machine, options));
+      if (stage == Stage::loops) texts.push_back(loops::print(kernels.back()));
+    }
+  }
+  if (stage == Stage::ir || stage == Stage::loops) return join(texts, "\n");
+  // A library has a module for each export, but only one module can be given to an assembler.
+  if (stage == Stage::ptx) return cuda::compile_ptx(device_kernels, target.gpu);
+  return cpu::compile(kernels, host, stage == Stage::llvm ? cpu::Output::llvm : cpu::Output::assembly);
+}
+
+}  // namespace tdl::driver

@@ -1,0 +1,62 @@
+/* Counts what the library asks of the allocator, by standing in front of glibc's. */
+#define _POSIX_C_SOURCE 200809L
+#include "memory.h"
+
+#include <string.h>
+#include <sys/resource.h>
+
+#include "check.h"
+
+void* __libc_malloc(size_t bytes);
+void* __libc_calloc(size_t count, size_t bytes);
+void* __libc_realloc(void* memory, size_t bytes);
+void* __libc_memalign(size_t alignment, size_t bytes);
+
+static int requests;
+
+#define COUNTED(call) return __atomic_add_fetch(&requests, 1, __ATOMIC_RELAXED), call
+void* malloc(size_t bytes) { COUNTED(__libc_malloc(bytes)); }
+void* calloc(size_t count, size_t bytes) { COUNTED(__libc_calloc(count, bytes)); }
+void* realloc(void* memory, size_t bytes) { COUNTED(__libc_realloc(memory, bytes)); }
+void* memalign(size_t alignment, size_t bytes) { COUNTED(__libc_memalign(alignment, bytes)); }
+void* aligned_alloc(size_t alignment, size_t bytes) { COUNTED(__libc_memalign(alignment, bytes)); }
+int posix_memalign(void** memory, size_t alignment, size_t bytes) {
+  COUNTED((*memory = __libc_memalign(alignment, bytes)) == NULL);
+}
+
+enum { N = 200, HUGE_N = 2000 };
+static float x[HUGE_N * HUGE_N];
+
+static long process_status(const char* pattern) {
+  char line[256];
+  long value = 0;
+  FILE* status = fopen("/proc/self/status", "r");
+  while (fgets(line, sizeof line, status) && sscanf(line, pattern, &value) != 1) continue;
+  fclose(status);
+  return value;
+}
+
+/* There is then room for small temporaries, but not for a thread's stack. */
+static void leave_little_memory(void) {
+  const struct rlimit limit = {(rlim_t)(process_status("VmSize: %ld") + 1500) * 1024, RLIM_INFINITY};
+  CHECK(setrlimit(RLIMIT_AS, &limit) == 0);
+}
+
+int main(int count, char** words) {
+  double s[4] = {0}, derivatives[16];
+  float total = 1;
+  if (count > 1 && strcmp(words[1], "starved") == 0) {
+    leave_little_memory();
+    CHECK(memory_large(HUGE_N, x, &total) == 2 && strstr(memory_last_error(), "memory.tdl:3:"));
+    CHECK(memory_large(N, x, &total) == 0 && total == 0);
+  } else {
+    const int before = requests;
+    CHECK(memory_small(s, derivatives) == 0 && requests == before);
+    CHECK(memory_large(N, x, &total) == 0 && requests > before);
+    const int warm = requests;
+    for (int trip = 0; trip < 20; ++trip) CHECK(memory_large(N, x, &total) == 0);
+    printf("%d allocations, ", requests - warm);
+  }
+  printf("%ld threads\n", process_status("Threads: %ld"));
+  return 0;
+}

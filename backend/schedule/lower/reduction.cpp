@@ -13,6 +13,8 @@ using Ids = std::vector<Id>;  // one for each row
 
 /// A sum is cut into blocks of this many additions, which are added up in f64, to keep its error small.
 constexpr std::int64_t block_steps = 128;
+/// A register tile has no time for that, so its blocks are longer and are added up in their own type.
+constexpr std::int64_t tile_block_steps = 256;
 
 class Reduction {
  public:
@@ -32,7 +34,7 @@ class Reduction {
     const ElementType element = op_->types[0].element;
     Ids results;
     if (blocked_level_) {
-      const Ids totals = start(ElementType::f64, 0);
+      const Ids totals = start(is_register_tile() ? element : ElementType::f64, 0);
       emit_blocks(0, totals);
       for (const Id total : totals) results.push_back(code_.cast(code_.get(total), element));
     } else {
@@ -94,13 +96,19 @@ class Reduction {
 
   bool is_vector_level(std::size_t level) const { return levels_[level].index == plan_.vector_index; }
 
+  bool is_register_tile() const { return is_product(body_) && frame_.rows.size() > 1; }
+
   void choose_blocks() {
-    const bool is_register_tile = is_product(body_) && frame_.rows.size() > 1;
-    if (op_->reducer() != ir::Reducer::sum || !is_float(op_->types[0].element) || is_register_tile) return;
+    const ElementType element = op_->types[0].element;
+    if (op_->reducer() != ir::Reducer::sum || !is_float(element)) return;
+    const double terms = ir::estimate(ir::extents_of(body_));
+    if (is_register_tile() &&
+        (element == ElementType::f64 || !edges_.empty() || terms <= 2 * tile_block_steps))
+      return;
     std::int64_t inner_steps = 1;
     for (std::size_t level = levels_.size(); level-- > 0;) {
       const std::int64_t stride = is_vector_level(level) ? plan_.lanes : 1;
-      const std::int64_t room = block_steps / inner_steps;
+      const std::int64_t room = (is_register_tile() ? tile_block_steps : block_steps) / inner_steps;
       const auto extent = levels_[level].extent.constant();
       if (!extent || *extent > room * stride) {
         blocked_level_ = level;
@@ -131,11 +139,12 @@ class Reduction {
       });
     }
     frame_.loop(ir::floor_divide(extent + block_length_ - 1, block_length_), [&](const Size& block) {
-      frame_.poll();
+      if (!is_register_tile()) frame_.poll();
       const Ids sums = emit_block(level, Strip{block, block_length_});
       for (std::size_t k = 0; k < sums.size(); ++k) {
+        const Id total = code_.get(totals[k]);
         code_.set(totals[k],
-                  code_.apply(Primitive::add, {code_.get(totals[k]), code_.cast(sums[k], ElementType::f64)}));
+                  code_.apply(Primitive::add, {total, code_.cast(sums[k], code_.type(total).element)}));
       }
     });
   }

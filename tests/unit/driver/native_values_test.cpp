@@ -127,6 +127,16 @@ const SizedProgram programs[] = {
 };
 INSTANTIATE_TEST_SUITE_P(, NativeCode, testing::ValuesIn(programs), testing::PrintToStringParamName());
 
+// Each 1 is half a unit in the last place of the first term, so one running sum would lose them all.
+TEST(NativeProduct, SumsInBlocks) {
+  const ir::Function function = function_of(R"(
+    def f(x: f32[1000, 32]) {
+        let first_is_large = [f32(if k == 0 { 2 ** 24 } else { 1 }) for i in 0..24, k in 0..1000]
+        min(first_is_large @ where(isnan(x), x, 1)) - 2 ** 24
+    })");
+  EXPECT_GT(run_on("llvm", function, random_arguments(function, {}))[0].get(0).as_float(), 700);
+}
+
 class NativeSum : public testing::TestWithParam<SizedProgram> {};
 
 TEST_P(NativeSum, HasTheSameBitsOnAnyNumberOfThreads) {

@@ -1,5 +1,7 @@
 #include "driver/pipeline.h"
 
+#include <algorithm>
+
 #include "autodiff/differentiate.h"
 #include "backend/cuda/staging.h"
 #include "backend/schedule/contractions.h"
@@ -8,6 +10,7 @@
 #include "backend/schedule/inlining.h"
 #include "backend/schedule/layouts.h"
 #include "backend/schedule/private_copies.h"
+#include "backend/schedule/small_batches.h"
 #include "ir/analysis.h"
 #include "ir/transforms/distribute.h"
 #include "ir/transforms/gather.h"
@@ -90,6 +93,9 @@ ir::Function prepare_native(const ir::Function& function, const loops::Machine& 
   Passes passes(function, observe);
   differentiate_into_nests(passes);
   fuse_nests(passes);
+  const auto has_fixed_shape = [](const ir::Value& value) { return ir::is_constant(value.type().shape); };
+  if (!std::ranges::all_of(function.body.parameters, has_fixed_shape))
+    passes.run_and_sweep("batches", schedule::provide_for_small_batches);
   passes.run_and_sweep(
       "pack", [&](const ir::Function& nests) { return schedule::pack_contractions(nests, machine); });
   passes.run_and_sweep(

@@ -95,6 +95,11 @@ class Emitter {
         when(ir_.CreateICmpNE(in[0], in[1]), [&] { ir_.CreateMemCpy(in[0], {}, in[1], {}, bytes); });
         break;
       }
+      case Opcode::prefetch:
+        // For reading, into the second level of cache, as data.
+        ir_.CreateIntrinsic(llvm::Intrinsic::prefetch, {ir_.getPtrTy()},
+                            {in[0], ir_.getInt32(0), ir_.getInt32(2), ir_.getInt32(1)});
+        break;
       case Opcode::variable: {
         Value* slot = local(in[0]->getType());
         ir_.CreateStore(in[0], slot);

@@ -49,7 +49,7 @@ Id Builder::emit(Instruction instruction, Type type) {
 
 void Builder::emit(Instruction instruction) {
   std::erase(instruction.operands, no_id);
-  if (instruction.opcode != Opcode::set) ++memory_state_;
+  if (instruction.opcode != Opcode::set && instruction.opcode != Opcode::prefetch) ++memory_state_;
   blocks_.back().push_back(std::move(instruction));
 }
 

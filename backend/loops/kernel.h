@@ -46,6 +46,7 @@ enum class Opcode : std::uint8_t {
   store,         // (pointer, value, mask)
   scatter,       // (pointer, offsets, value, mask)
   copy,          // (destination, source, elements): nothing if the pointers are equal
+  prefetch,      // (pointer): a hint, at any address
 
   variable,  // (initial value); not visible inside a `parallel` or an `outline`
   get,       // (variable)

@@ -7,6 +7,7 @@
 
 #include "backend/schedule/lower/vector_plan.h"
 #include "backend/schedule/operand.h"
+#include "backend/schedule/roots.h"
 #include "ir/analysis.h"
 #include "ir/prover.h"
 #include "ir/rewriter.h"
@@ -70,6 +71,7 @@ class LayoutChooser {
       : repeats_(repeats),
         outer_(contraction.outer_indices),
         inner_(contraction.reduction->body().parameters),
+        limits_(range_limits(*contraction.reduction)),
         operands_(operands),
         machine_(machine),
         element_(contraction.product.element()) {}
@@ -120,7 +122,9 @@ class LayoutChooser {
     const Operand& vectors = operands_[side];
     const Operand& scalars = operands_[1 - side];
     const Operand::Axis& axis = vectors.axis_of(index);
-    if (axis.position.coefficient_of(index) != Size(1)) return std::nullopt;
+    const bool is_window = axis.indices.size() > 1;
+    const std::int64_t step = axis.position.coefficient_of(index).value_or(0).constant().value_or(0);
+    if (step < 1 || step > 4) return std::nullopt;
 
     double most_rows = 1;
     for (const Value& other : outer_) most_rows *= vectors.uses(other) ? 1 : estimate(extent_of(other));
@@ -130,17 +134,20 @@ class LayoutChooser {
 
     Layout layout{.vector_operand = side, .vector_index = index};
     const bool is_contiguous = vectors.stride(index) == Size(1);
-    const bool is_window = axis.indices.size() > 1;
     // Rows far apart fall into few cache sets, and defeat the prefetcher.
+    const double vector_stride = term_stride(vectors);
+    const bool is_fresh = vectors.is_plain() && vectors.value().op()->operands[0].op()->kind == Kind::map;
+    const double reuse_to_pay = is_fresh && std::fmod(vector_stride, 512) != 0 ? 32 : 12;
     const bool is_sparse =
-        !is_window && term_stride(vectors) > 256 && depth() >= 32 && reuse_of(side) * repeats_[side] >= 12;
-    layout.copies_vector_operand = !vectors.is_plain() || !is_contiguous || is_sparse;
+        !is_window && vector_stride > 256 && depth() >= 32 && reuse_of(side) * repeats_[side] >= reuse_to_pay;
+    layout.copies_vector_operand = step > 1 || !vectors.is_plain() || !is_contiguous || is_sparse;
     if (layout.copies_vector_operand && !is_window && (columns > 4 * width || !extent_of(index).constant()))
       layout.panel = lanes;
     const double stride = term_stride(scalars);
-    const bool thrashes = depth() > 512 ? stride >= 256 && reuse_of(1 - side) >= 32
-                                        : stride > 0 && std::fmod(stride, 1024) == 0 && depth() >= 128 &&
-                                              reuse_of(1 - side) >= 128;
+    const bool thrashes =
+        depth() > 512
+            ? stride >= 256 && reuse_of(1 - side) >= (is_constant(extents_of({outer_})) ? 32 : 128)
+            : stride > 0 && std::fmod(stride, 1024) == 0 && depth() >= 128 && reuse_of(1 - side) >= 128;
     layout.copies_row_operand = !scalars.is_plain() || thrashes;
 
     // Two multiply-adds and two loads start each cycle, and a sum can be added to every fourth. A window's
@@ -154,6 +161,17 @@ class LayoutChooser {
     const double row_cycles = std::floor(columns / lanes) * step_cycles(lanes / width) +
                               (left > 0 ? step_cycles(std::ceil(left / width)) : 0);
     layout.cycles = results * depth() * row_cycles / columns / rows;
+    // Of sizes that are not known, a batch may be 1, and an image's width seldom fills whole vectors.
+    if (!extent_of(index).constant() && columns > width)
+      layout.cycles *= index == outer_[0] ? 2 : is_window ? 1.2 : 1;
+    // Lanes that disagree on a limit cannot stop at it.
+    if (std::ranges::any_of(limits_, [&](const Size& limit) { return limit.depends_on(index); }))
+      layout.cycles *= 1.2;
+    // A large operand that the rows walk down in place is waited for line by line.
+
+    if (!layout.copies_row_operand && stride >= 1024 &&
+        is_large_matrix(scalars.value().op()->operands[0], scalars.estimate_size() / 2))
+      layout.cycles += scalars.estimate_size();
     if (layout.copies_vector_operand)
       layout.cycles += vectors.estimate_size() * (is_contiguous ? 0.4 : 0.8) / repeats_[side];
     if (layout.copies_row_operand) layout.cycles += scalars.estimate_size() * 0.6 / repeats_[1 - side];
@@ -166,6 +184,7 @@ class LayoutChooser {
   std::array<double, 2> repeats_;  // how often a loop around the nest reuses a copy of each operand
   const Values& outer_;
   const Values& inner_;
+  Sizes limits_;
   const std::array<Operand, 2>& operands_;
   const loops::Machine& machine_;
   ElementType element_;
@@ -229,6 +248,8 @@ class Packer : public Rewriter {
     if (is_nest && !op->has_check &&
         std::ranges::all_of(op->body().operations, [](const Op& inner) { return is_scalar_code(*inner); })) {
       for (const Contraction& contraction : contractions_in(*op)) {
+        const bool is_repeated = repeats_of(contraction, 0) * repeats_of(contraction, 1) > 1;
+        if (!is_repeated && contraction.guards.empty() && streams_rows(*op)) continue;
         if (!pack(contraction, false) && !contraction.guards.empty()) pack(contraction, true);
       }
     }
@@ -295,8 +316,8 @@ class Packer : public Rewriter {
       for (const Summed& each : summed) order.push_back(each.index);
       if (is_vector) order.push_back(layout->vector_index);
       const auto copy = operand.store(
-          builder, [&](const Value& value) { return (*this)(value); }, order, leading,
-          is_vector ? layout->panel : 0, contraction.is_guarded);
+          builder, [&](const Value& value) { return (*this)(value); },
+          {order, leading, is_vector ? layout->panel : 0, is_vector}, contraction.is_guarded);
       if (!copy) return false;
       stored[side] = *copy;
     }

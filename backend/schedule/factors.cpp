@@ -94,7 +94,7 @@ class FactorStorer : public Rewriter {
     const int panel =
         is_cut ? register_tile(machine_, factor.value().element(), columns, enough_reuse).first : 0;
     const auto copy = factor.store(
-        builder, [&](const Value& value) { return (*this)(value); }, order, leading, panel, false);
+        builder, [&](const Value& value) { return (*this)(value); }, {order, leading, panel}, false);
     if (copy) stored_.emplace(factor.value().op().get(), *copy);
   }
 

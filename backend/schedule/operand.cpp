@@ -147,8 +147,8 @@ void Operand::find_axes() {
 
 std::optional<Operand::Stored> Operand::store(Builder& builder,
                                               const std::function<Value(const Value&)>& outer,
-                                              const Values& order, std::size_t leading, int panel,
-                                              bool was_guarded) const {
+                                              const Arrangement& arrangement, bool was_guarded) const {
+  const auto& [order, leading, panel, has_unit_step] = arrangement;
   CheckedCopier copier(builder);
   Values outer_values = free_values(slice_);
   for (const Size& guard : guards_)
@@ -171,8 +171,20 @@ std::optional<Operand::Stored> Operand::store(Builder& builder,
   for (const Axis* axis : ordered) {
     const Size extent = copier(axis->extent);
     const bool is_cut = panel > 0 && axis == ordered.back();
-    Size position(indices.emplace_back(make_index(is_cut ? panel : extent, axis->carrier.name())));
-    stored.index.push_back(is_cut ? modulo(axis->position, panel) : axis->position);
+    const std::int64_t phases =
+        has_unit_step && axis == ordered.back() ? step_of(axis->position, order.back()) : 1;
+    Size position;
+    if (phases > 1) {
+      position = Size(indices.emplace_back(make_index(phases)));
+      position = position +
+                 Size(indices.emplace_back(make_index(floor_divide(extent + phases - 1, phases)))) * phases;
+      stored.index.insert(stored.index.end(),
+                          {modulo(axis->position, phases), floor_divide(axis->position, phases)});
+      guards.push_back(extent - 1 - position);
+    } else {
+      position = Size(indices.emplace_back(make_index(is_cut ? panel : extent, axis->carrier.name())));
+      stored.index.push_back(is_cut ? modulo(axis->position, panel) : axis->position);
+    }
     if (is_cut) {
       const auto at = static_cast<std::ptrdiff_t>(std::min(leading_axes, indices.size() - 1));
       const Value number = make_index(floor_divide(extent + panel - 1, panel));

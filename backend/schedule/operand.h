@@ -33,12 +33,19 @@ class Operand {
     ir::Value tensor;
     ir::Sizes index;
   };
-  /// Emits a copy with the axes in the order of `order`'s indices. If `panel` is not 0, the last of those is
-  /// cut into panels that wide, whose number comes after the first `leading` indices. `outer` renames the
-  /// values from outside the scope. Declines if a read cannot be proved safe outside the nest.
+  struct Arrangement {
+    ir::Values order;  // of the axes, by their indices
+    /// If `panel` is not 0, the last axis is cut into panels that wide, whose number comes after the first
+    /// `leading` indices.
+    std::size_t leading = 0;
+    int panel = 0;
+    /// Whether the last index must step by one element. A strided window is then dealt into its phases.
+    bool has_unit_step = false;
+  };
+  /// Emits a copy. `outer` renames the values from outside the scope. Declines if a read cannot be proved
+  /// safe outside the nest.
   std::optional<Stored> store(ir::Builder& builder, const std::function<ir::Value(const ir::Value&)>& outer,
-                              const ir::Values& order, std::size_t leading, int panel,
-                              bool was_guarded) const;
+                              const Arrangement& arrangement, bool was_guarded) const;
 
   const ir::Value& value() const { return value_; }
 

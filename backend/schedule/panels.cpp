@@ -49,7 +49,8 @@ std::optional<Root> root_over_panels(const Op& nest, const std::vector<Step>& st
     const double bytes = estimate_bytes(packed.type());
     const double panel_bytes = bytes / estimate(shape[0]);
     const std::int64_t width = shape.back().constant().value_or(0);
-    if (width < 2 || bytes <= 2 * cache || panel_bytes > cache || estimate(shape[0]) < fewest_panels)
+    if (width < 2 || bytes <= (is_constant(shape) ? 2 * cache : cache) || panel_bytes > cache ||
+        estimate(shape[0]) < fewest_panels)
       continue;
 
     const auto stands_alone = [&](const Step& step) { return !step.root && step.operations[0] == layout; };

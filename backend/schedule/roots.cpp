@@ -60,15 +60,18 @@ double trips_of(const Operation& read, const Operation& nest, const Value& excep
   return trips;
 }
 
-/// Whether a reduction fills register tiles for many results, each with terms enough to dwarf its stores and
-/// few enough to stay in cache. Cutting it would only multiply the stores.
-bool is_best_whole(const Member& member) {
+/// Whether a reduction fills register tiles for many results, each with few enough terms to stay in cache.
+bool fills_tiles(const Member& member) {
   const double results = estimate(member.op->types[0].shape);
   const double terms = estimate(extents_of(member.reduction().body()));
-  return results >= 512 && terms >= 1024 && terms <= 8192 &&
-         std::ranges::all_of(reads_in(*member.op), [&](const Op& read) {
+  return results >= 512 && terms <= 8192 && std::ranges::all_of(reads_in(*member.op), [&](const Op& read) {
            return trips_of(*read, *member.op, {}) * 12 <= results * terms;
          });
+}
+
+/// Whether it also has terms enough to dwarf its stores. Cutting it would only multiply those.
+bool is_best_whole(const Member& member) {
+  return fills_tiles(member) && estimate(extents_of(member.reduction().body())) >= 1024;
 }
 
 class Cluster {
@@ -96,6 +99,8 @@ class Cluster {
 
     // A tile whose length is chosen when the code runs is cut again only into smaller ones.
     bool is_in_tile = false;
+    for (const Size& extent : extents_of(root.members[0].op->body()))
+      extent.for_each_value([&](const Value& value) { is_in_tile = is_in_tile || is_index(value); });
     extent_.for_each_value([&](const Value& value) { is_in_tile = is_in_tile || is_index(value); });
     if (is_in_tile && root.tile > 1 && static_cast<double>(root.tile) >= estimate(extent_))
       return std::nullopt;
@@ -157,6 +162,8 @@ class Cluster {
         spared = std::max(spared, bytes_read(read, {}));
     }
     if (streams_rows(*member.op)) return member.crosses;
+    const auto only_packs = [](const auto& entry) { return entry.first->is_layout(); };
+    if (member.crosses && fills_tiles(member) && std::ranges::all_of(members_, only_packs)) return false;
     if (member.crosses)
       return estimate_bytes(member.op->types[0]) <= std::max(resists ? 0 : cache / 4, spared / 32);
     if (!contains(member.op->body(), Kind::reduce)) return true;
@@ -301,7 +308,10 @@ class Cluster {
     const double terms =
         first.crosses ? estimate(extents_of(first.reduction().body())) / estimate(extent_) : 1;
     if (root.members.size() == 1 && streams_rows(*first.op)) {
-      root.tile = round_tile(std::max(streamed_rows / terms, 1.0), 1);
+      // More rows at once spare the stores of a result that has several rows itself.
+      const Sizes& shape = first.op->types[0].shape;
+      const double rows = estimate(shape) > 8 * estimate(shape.back()) ? 2 * streamed_rows : streamed_rows;
+      root.tile = round_tile(std::max(rows / terms, 1.0), 1);
       return;
     }
     // A lone reduction keeps nothing in cache but its terms, and should seldom touch its results.
@@ -310,11 +320,14 @@ class Cluster {
     const Size bytes = unit_bytes(root.members);
     root.tile = round_tile(std::max(static_cast<double>(room) / estimate(bytes), shortest), least);
     if (bytes.constant() || root.tile == 1) return;
-    const std::int64_t granule = least > 16 ? 32 : 1;
+    // Register tiles want rows in fours, which the second level of cache can usually spare.
+    const std::int64_t granule = least > 16 ? 32 : 4;
+    const Size a_few = minimum(floor_divide(Size(machine_.level2_bytes / 2), bytes), 4);
     const std::int64_t shortest_tile = std::bit_floor(static_cast<std::uint32_t>(shortest));
     root.variable = make_size_variable("tile", shortest_tile, root.tile);
     root.fitted =
-        maximum(minimum(floor_divide(Size(room / granule), bytes) * granule, Size(room)), shortest_tile);
+        maximum(minimum(maximum(floor_divide(Size(room / granule), bytes) * granule, a_few), Size(room)),
+                shortest_tile);
   }
 
   std::int64_t round_tile(double wanted, double least) const {
@@ -407,24 +420,31 @@ void form_roots(std::vector<Step>& steps, const Region& region, const loops::Mac
 
 }  // namespace
 
+bool is_large_matrix(const Value& tensor, double elements) {
+  const double least_bytes = is_constant(tensor.type().shape) ? 1 << 20 : 1 << 18;
+  return tensor.op()->kind != Kind::map &&
+         elements * static_cast<double>(byte_size(tensor.element())) >= least_bytes;
+}
+
 bool streams_rows(const Operation& map) {
-  constexpr double large = 1 << 20;
+  constexpr double largest_result = 1 << 18;
+  constexpr double most_reuse = 24;
   const Operation* sum = map.kind == Kind::map ? final_reduction(map) : nullptr;
   if (sum == nullptr || sum->reducer() != Reducer::sum ||
       !is_primitive(sum->body().results[0], Primitive::multiply))
     return false;
   const Sizes summed = extents_of(sum->body());
   const double products = estimate(map.types[0].shape) * estimate(summed);
-  if (estimate(summed) < 8 * streamed_rows || estimate_bytes(map.types[0]) > large / 4) return false;
+  if (estimate(summed) < 8 * streamed_rows || estimate_bytes(map.types[0]) > largest_result) return false;
   return std::ranges::any_of(reads_in(map), [&](const Op& read) {
     const Value& tensor = read->operands[0];
     const auto along_rows = std::ranges::find_if(map.body().parameters, [&](const Value& index) {
       return read->sizes.back().coefficient_of(index) == Size(1) && estimate(extent_of(index)) >= 256;
     });
     const double elements = std::min(trips_of(*read, map, {}), estimate(tensor.type().shape));
-    return tensor.op()->kind != Kind::map && along_rows != map.body().parameters.end() &&
+    return along_rows != map.body().parameters.end() &&
            !Dependents(sum->body(), sum->body().parameters).include(read->sizes.back()) &&
-           12 * elements > products && elements * static_cast<double>(byte_size(tensor.element())) >= large;
+           most_reuse * elements >= products && is_large_matrix(tensor, elements);
   });
 }
 

@@ -185,7 +185,14 @@ Size Frame::name(const Size& resolved, std::int64_t least) {
 void Frame::loop(const Size& extent, const std::function<void(const Size&)>& body, const std::string& note) {
   if (extent.constant().value_or(1) <= 0) return;
   if (extent == 1) return body(0);
-  code.loop(evaluate(extent), [&](Id position) { body(counter(position, extent)); }, note);
+  code.loop(
+      evaluate(extent),
+      [&](Id position) {
+        open_loops_.push_back(*counter(position, extent).variable());
+        body(Size(open_loops_.back()));
+        open_loops_.pop_back();
+      },
+      note);
 }
 
 void Frame::bind_index(const Value& index, const Size& resolved) {
@@ -253,7 +260,33 @@ Id Frame::load(const Access& access, Id mask) {
   return code.load(access.pointer, access.stride == Size(1) ? lanes : 1, mask);
 }
 
+void Frame::prefetch(const Buffer& buffer, const Sizes& resolved, const Row& row) {
+  constexpr std::int64_t line_bytes = 64;
+  const auto size = static_cast<std::int64_t>(byte_size(code.type(buffer.pointer).element));
+  if (lanes < machine.lanes(code.type(buffer.pointer).element)) return;
+  const Access access = locate(buffer, resolved, row);
+  for (std::int64_t first = 0; access.stride == Size(1) && first < lanes; first += line_bytes / size)
+    code.emit({loops::Opcode::prefetch, {code.offset(access.pointer, code.integer(first))}});
+}
+
+/// The processor does not foresee a walk down the columns of a large tensor.
+void Frame::prefetch_next_rows(const Buffer& buffer, const Sizes& resolved, const Row& row) {
+  constexpr std::int64_t rows_ahead = 16;
+  const ElementType element = code.type(buffer.pointer).element;
+  if (ir::estimate_bytes({element, buffer.shape}) <= static_cast<double>(machine.level2_bytes)) return;
+  const auto loop = std::find_if(open_loops_.rbegin(), open_loops_.rend(), [](const Value& counter) {
+    return ir::estimate(ir::extent_of(counter)) > 4;
+  });
+  if (loop == open_loops_.rend() || ir::estimate(ir::extent_of(*loop)) < 2 * rows_ahead) return;
+  const Size stride = buffer.at(resolved).offset.coefficient_of(*loop).value_or(0);
+  if (!ir::is_free_of_data(stride) || ir::estimate_bytes({element, {stride}}) < 1024) return;
+  Buffer later = buffer;
+  later.offset = later.offset + stride * rows_ahead;
+  prefetch(later, resolved, row);
+}
+
 Id Frame::read(const Buffer& buffer, const Sizes& resolved, const Row& row) {
+  if (lanes > 1 && rows.size() == 1 && !machine.is_gpu) prefetch_next_rows(buffer, resolved, row);
   const Id mask = row.mask == no_id || is_surely_inside(resolved, buffer.shape) ? no_id : row.mask;
   return load(locate(buffer, resolved, row), mask);
 }

@@ -85,6 +85,9 @@ class Frame {
 
   Id read(const Buffer& buffer, const Sizes& resolved, const Row& row);
   void write(const Buffer& buffer, const Sizes& resolved, Id value, const Row& row);
+  /// Asks the cache for what a `read` there would load, if that is a whole vector. It may lie outside the
+  /// buffer.
+  void prefetch(const Buffer& buffer, const Sizes& resolved, const Row& row);
   /// The address of the buffer's first element.
   Id address(const Buffer& buffer) { return code.offset(buffer.pointer, evaluate(buffer.offset)); }
 
@@ -92,7 +95,9 @@ class Frame {
   const loops::Machine& machine;
   std::vector<Row> rows;
   std::unordered_map<Value, Buffer> buffers;  // of tensors and accumulators
-  Value lane;                                 // the lane's counter, inside a vector loop
+  /// Tiles of large tensors that a root is about to need, for a nest with time to spare to fetch.
+  std::vector<Buffer> upcoming;
+  Value lane;  // the lane's counter, inside a vector loop
   int lanes = 1;
 
  private:
@@ -106,10 +111,12 @@ class Frame {
   Id load(const Access& access, Id mask);
   Id load_every_other(Id pointer, Id mask);
   Id load_reversed(Id pointer, Id mask);
+  void prefetch_next_rows(const Buffer& buffer, const Sizes& resolved, const Row& row);
   Id find_scalar(const Value& value, const Row& row) const;
   Id evaluate(const ir::Atom& atom, const Row& row);
 
   std::unordered_map<Value, Id> counters_;
+  Values open_loops_;  // their counters, outermost first
 };
 
 }  // namespace tdl::schedule

@@ -35,6 +35,7 @@ class FlatNest {
     plan_ = plan_vectors(frame, body_, stores, false);
     split_body();
     choose_levels();
+    choose_prefetches();
   }
 
   void emit() {
@@ -79,6 +80,39 @@ class FlatNest {
       (stays ? inner_ : outer_).push_back(op);
       for (const Value& result : stays&& plan_.vector_index ? ir::results_of(op) : Values{})
         varying.push_back(result);
+    }
+    // What only the epilogue needs would otherwise wait in memory through the whole sum.
+    const auto sum = std::ranges::find(inner_, Kind::reduce, &ir::Operation::kind);
+    if (sum == inner_.end() || op_->has_check || op_->has_bound || op_->adds_outside) return;
+    const std::vector<Op> needed = ir::slice_for(body_, {Value(*sum)});
+    std::ranges::stable_partition(inner_, [&](const Op& op) { return std::ranges::count(needed, op) > 0; });
+  }
+
+  /// Slow arithmetic hides the wait for memory: for a register tile's own results and their epilogue, or for
+  /// the next tile of the root around.
+  void choose_prefetches() {
+    if (op_->kind != Kind::map || !plan_.vector_index || plan_.transposes) return;
+    const double work = ir::estimate_work(body_);
+    const auto is_large = [&](const Buffer& buffer) {
+      const ElementType element = frame_.code.type(buffer.pointer).element;
+      return ir::estimate_bytes({element, buffer.shape}) > static_cast<double>(frame_.machine.level2_bytes);
+    };
+    const Sizes here = ir::as_sizes(indices_);
+    if (plan_.rows > 1 && work >= 128) {
+      for (const Output& output : outputs_) {
+        if (is_large(output.buffer)) prefetches_.emplace_back(output.buffer, here);
+      }
+      for (const Op& op : inner_) {
+        if (op->kind == Kind::read && op->sizes == here && is_large(frame_.buffers.at(op->operands[0])))
+          prefetches_.emplace_back(frame_.buffers.at(op->operands[0]), here);
+      }
+    } else if (work >= 16 && !ir::contains(body_, Kind::reduce)) {
+      const Sizes shape = frame_.resolve(ir::extents_of(body_));
+      std::erase_if(frame_.upcoming, [&](const Buffer& buffer) {
+        const bool is_taken = buffer.shape == shape && prefetches_.size() < 2;
+        if (is_taken) prefetches_.emplace_back(buffer, here);
+        return is_taken;
+      });
     }
   }
 
@@ -251,6 +285,10 @@ class FlatNest {
 
   /// Rows past the end repeat the last row, so only their writes need a mask.
   void emit_elements() {
+    for (const Row& row : frame_.rows) {
+      for (const auto& [buffer, index] : prefetches_)
+        frame_.prefetch(buffer, frame_.resolve(index, row), row);
+    }
     const auto first_write = std::ranges::find_if(inner_, &ir::Operation::adds_outside);
     lower_scalar_code(frame_, {inner_.begin(), first_write});
     std::vector<Id> masks;
@@ -279,6 +317,7 @@ class FlatNest {
   std::vector<Op> inner_;
   std::vector<Level> levels_;
   std::int64_t strip_length_ = 0;
+  std::vector<std::pair<Buffer, Sizes>> prefetches_;
   std::vector<Id> overhang_masks_;  // for each row but the first
 };
 

@@ -191,10 +191,10 @@ class Reduction {
     }
     std::int64_t copies = 1;
     for (const Level& inner : std::span(levels_).subspan(level)) {
-      if (inner.extent.constant().value_or(-1) < 0 || inner.extent.offset() > 4) return false;
+      if (inner.extent.constant().value_or(-1) < 0 || inner.extent.offset() > 8) return false;
       copies *= inner.extent.offset();
     }
-    return copies * std::ssize(frame_.rows) <= 24;
+    return copies * std::ssize(frame_.rows) <= (level + 1 == levels_.size() && level > 0 ? 48 : 24);
   }
 
   void emit_levels(std::size_t level, const std::optional<Strip>& strip) {

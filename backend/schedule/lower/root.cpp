@@ -75,6 +75,24 @@ class RootLowering {
            std::ranges::all_of(outputs_, is_made_in_place);
   }
 
+  /// The next tile of each tensor that streams in from memory or out to it.
+  std::vector<Buffer> upcoming(const std::optional<Size>& length) const {
+    const auto cache = static_cast<double>(frame_.machine.level2_bytes);
+    const Size next = frame_.resolve(tile_.start + root_.length());
+    std::vector<Buffer> tiles;
+    const auto add = [&](const Value& tensor, const Buffer& buffer) {
+      if (tensor.is_scalar() || tensor.type().shape[0] != root_.extent) return;
+      const double bytes = ir::estimate_bytes(tensor.type());
+      if (bytes >= 2 * cache && bytes / ir::estimate(tiles_) <= cache / 4)
+        tiles.push_back(buffer.along(0, next, length));
+    };
+    for (const Value& input : tile_.inputs) add(input, frame_.buffers.at(input));
+    for (const Output& output : outputs_) {
+      if (!output.member->crosses && output.member->axis() == 0) add(output.value, output.whole);
+    }
+    return tiles;
+  }
+
   void emit_tile(const Size& number, const Size& slot) {
     frame_.with_rows(1, [&] {
       frame_.bind_index(tile_.number, number);
@@ -90,7 +108,9 @@ class RootLowering {
                  ? output.partials.at({slot})
                  : output.whole.along(output.member->axis(), frame_.resolve(tile_.start), length)});
       }
+      std::vector<Buffer> outer = std::exchange(frame_.upcoming, upcoming(length));
       lowering_.lower_region(tile_.body, steps_, destinations);
+      frame_.upcoming = std::move(outer);
     });
   }
 

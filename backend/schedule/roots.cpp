@@ -308,10 +308,7 @@ class Cluster {
     const double terms =
         first.crosses ? estimate(extents_of(first.reduction().body())) / estimate(extent_) : 1;
     if (root.members.size() == 1 && streams_rows(*first.op)) {
-      // More rows at once spare the stores of a result that has several rows itself.
-      const Sizes& shape = first.op->types[0].shape;
-      const double rows = estimate(shape) > 8 * estimate(shape.back()) ? 2 * streamed_rows : streamed_rows;
-      root.tile = round_tile(std::max(rows / terms, 1.0), 1);
+      root.tile = round_tile(std::max(streamed_rows / terms, 1.0), 1);
       return;
     }
     // A lone reduction keeps nothing in cache but its terms, and should seldom touch its results.

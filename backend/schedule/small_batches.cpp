@@ -55,12 +55,15 @@ class Provider : public Rewriter {
     const Op sum = *std::ranges::find(body.operations, Kind::reduce, &Operation::kind);
     const Value& term = sum->body().results[0];
     if (sum->reducer() != Reducer::sum || !is_primitive(term, Primitive::multiply)) return std::nullopt;
-    for (const Value& factor : term.op()->operands) {
-      const Operation& read = *factor.op();
+    const Dependents of_sum(sum->body(), sum->body().parameters);
+    for (const std::size_t side : {0, 1}) {
+      const Operation& read = *term.op()->operands[side].op();
+      const Operation& other = *term.op()->operands[1 - side].op();
+      // Rows that lie across the other operand are a weight's, in its gradient, and no batch.
+      if (other.kind == Kind::read && !of_sum.include(other.sizes.back())) continue;
       if (read.kind != Kind::read || is_packed_once(read)) continue;
       Product product{sum};
       double elements = estimate(extents_of(sum->body()));
-      const Dependents of_sum(sum->body(), sum->body().parameters);
       auto index = body.parameters.begin();
       for (; index != body.parameters.end() && !Dependents(body, {*index}).include(read); ++index)
         product.rows.push_back(*index);

@@ -257,6 +257,15 @@ class FlatNest {
         overhang_masks_.clear();
       });
     };
+    if (!extent.constant() && plan_.transposes) {
+      // Only a whole square can be transposed, so the last rows go one by one.
+      const Id is_whole = frame_.is_non_negative(extent - plan_.rows - first_row, frame_.rows[0]);
+      return frame_.code.branch(
+          is_whole, [&] { emit_tile(first_row, plan_.rows, false); },
+          [&] {
+            frame_.loop(extent - first_row, [&](const Size& row) { emit_tile(first_row + row, 1, false); });
+          });
+    }
     if (!extent.constant() || (plan_.row_indices.size() > 1 && extent.offset() % plan_.rows != 0))
       return emit_tile(first_row, plan_.rows, true);
     const std::int64_t left = extent.offset() % plan_.rows;

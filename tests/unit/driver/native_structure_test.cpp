@@ -77,6 +77,32 @@ TEST(NativeStructure, SoftmaxIsOnePassWithOneExp) {
   }
 }
 
+TEST(NativeStructure, AHistogramRunsOnThreads) {
+  const SizedProgram histogram{"", {{"N", 1000000}}, R"(
+    def f(at: i64[N]) { var counts = i64(zeros((100,))); for i in 0..N { counts[at[i]] += 1 }; counts })"};
+  for (const ir::Function& function : {histogram.fixed(), histogram.symbolic()}) {
+    std::int64_t checks_on_threads = 0;
+    loops::walk(kernel_for(haswell, function).body, [&](const Instruction& loop) {
+      if (loop.opcode == Opcode::parallel && loop.note.find("reductions") == std::string::npos)
+        checks_on_threads += count(loop.blocks[0], Opcode::fail);
+    });
+    EXPECT_GT(checks_on_threads, 0);
+  }
+}
+
+TEST(NativeStructure, PairwiseDistancesNeedNoSumAcrossLanes) {
+  const SizedProgram distances{"",
+                               {{"M", 96}, {"N", 48}, {"D", 24}},
+                               "def f(a: f32[M, D], b: f32[N, D]) { sum((a[:, none] - b) ** 2, -1) }"};
+  int tiles = 0;
+  loops::walk(kernel_for(haswell, distances.fixed()).body, [&](const Instruction& nest) {
+    if (!nest.note.starts_with("map of reductions")) return;
+    ++tiles;
+    EXPECT_EQ(count(nest.blocks[0], Opcode::shuffle) + count(nest.blocks[0], Opcode::gather), 0);
+  });
+  EXPECT_EQ(tiles, 1);
+}
+
 /// The most lanes that any innermost loop gives to `multiply_add` in one trip.
 int largest_tile(const loops::Kernel& kernel) {
   int largest = 0;
@@ -158,6 +184,16 @@ TEST(NativeMemory, ALargeOperandIsNeverPackedWhole) {
     const auto growth = pool_growth(on_one_thread(function), random_arguments(function, product.sizes), 1);
     EXPECT_LT(growth[0], weight_bytes / 4);
   }
+}
+
+TEST(NativeMemory, OneRowOfAnyBatchPacksNoWeights) {
+  const ir::Function function =
+      SizedProgram{"", {}, "def f(x: f32[M, 4096], w: f32[4096, 512]) { x @ w }"}.symbolic();
+  const Runnable runnable = on_one_thread(function);
+  const auto bytes = [&](std::int64_t rows) {
+    return pool_growth(runnable, random_arguments(function, {{"M", rows}}), 1)[0];
+  };
+  EXPECT_LT(2 * bytes(1), bytes(64));
 }
 
 SizedProgram attention(std::int64_t length) {

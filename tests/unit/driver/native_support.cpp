@@ -56,6 +56,8 @@ std::vector<loops::Type> uses_of(ir::Primitive primitive, const loops::Kernel& k
   return types;
 }
 
+ir::Function SizedProgram::symbolic() const { return ir::specialise(function_of(source), {}); }
+
 ir::Function SizedProgram::fixed() const { return ir::specialise(symbolic(), sizes); }
 
 std::ostream& operator<<(std::ostream& stream, const SizedProgram& program) { return stream << program.name; }

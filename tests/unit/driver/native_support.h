@@ -30,7 +30,7 @@ struct SizedProgram {
   SizeValues sizes;
   std::string source;
 
-  ir::Function symbolic() const { return function_of(source); }
+  ir::Function symbolic() const;
   ir::Function fixed() const;
 
   friend std::ostream& operator<<(std::ostream& stream, const SizedProgram& program);

@@ -65,6 +65,10 @@ const SizedProgram programs[] = {
       def f(a: f64[M, 333], b: f64[333, 611], c: f64[611]) { a @ sin(b) + c })"},
     {"skinny_products", {{"M", 301}, {"K", 203}}, R"(
       def f(a: f32[M, K], u: f32[M], v: f32[K], thin: f32[K, 3]) { (a @ v, u @ a, a @ thin) })"},
+    {"streamed_product", {{"B", 2}, {"M", 3}}, R"(
+      def f(a: f64[B, M, 131], b: f64[131, 1013], c: f64[1013]) { tanh(a @ b + c) })"},
+    {"one_row_of_any_batch", {{"M", 1}, {"K", 93}, {"N", 71}}, R"(
+      def f(a: f32[M, K], b: f32[K, N], bt: f32[N, K]) { (a @ b, nn.linear(a, bt)) })"},
     {"batched_product",
      {{"B", 3}, {"M", 37}, {"K", 29}, {"N", 43}},
      with_gradients("a: f32[B, M, K], b: f32[B, K, N]", "(a, b)", "p[0] @ p[1]")},
@@ -75,6 +79,22 @@ const SizedProgram programs[] = {
     {"strided_dilated_convolution",
      {{"B", 2}, {"C", 5}, {"H", 15}, {"W", 38}, {"K", 9}},
      convolution("x: f32[B, C, H, W], w: f32[K, C, 3, 3]", "stride=2, padding=2, dilation=(1, 2)")},
+    {"convolution_of_small_images",
+     {{"B", 3}, {"C", 33}, {"H", 5}, {"W", 3}, {"K", 35}},
+     convolution("x: f32[B, C, H, W], w: f32[K, C, 3, 3]", "padding=1")},
+    {"convolution_in_phases",
+     {{"B", 1}, {"H", 20}, {"W", 97}, {"K", 7}},
+     convolution("x: f32[B, 3, H, W], w: f32[K, 3, 5, 7]", "stride=(2, 3), padding=3")},
+    {"strided_and_reversed_reads", {{"M", 5}, {"N", 77}}, R"(
+      def f(x: f32[M, 2 * N - 1], y: f32[M, N]) {
+          (x[:, ::2] * flip(y, 1), [if j > i { x[i, 2 * j - 1] - y[i, N - j] } else { 1 } for i in 0..M, j in 0..N])
+      })"},
+    {"histogram_and_its_total", {{"N", 70001}}, R"(
+      def f(start: f64[16], at: i64[N], w: f64[N]) {
+          var (bins, total) = (start, start[0])
+          for i in 0..N { bins[at[i]] += w[i]; total += w[i] * f64(at[i]) }
+          (bins, total)
+      })"},
     {"depthwise_convolution",
      {{"B", 2}, {"H", 17}, {"W", 35}},
      convolution("x: f32[B, 18, H, W], w: f32[18, 1, 3, 3]", "padding=1, groups=18")},
@@ -160,6 +180,10 @@ const SizedProgram sums[] = {
     {"layer_norm_gradient", {{"N", 1009}, {"D", 301}}, R"(
       def f(x: f32[N, D], w: f32[D], b: f32[D], dy: f32[N, D]) { vjp(|p| nn.layer_norm(*p), (x, w, b), dy) })"},
     {"long_product", {{"M", 13}, {"K", 30011}, {"N", 19}}, "def f(a: f32[M, K], b: f32[K, N]) { a @ b }"},
+    {"streamed_product", {{"M", 2}, {"K", 613}, {"N", 1009}}, "def f(a: f32[M, K], b: f32[K, N]) { a @ b }"},
+    {"convolution_of_one_image",
+     {{"B", 1}, {"C", 19}, {"H", 41}, {"K", 23}},
+     convolution("x: f32[B, C, H, H], w: f32[K, C, 3, 3]", "padding=1")},
     {"scatter_of_rows", {{"N", 10007}, {"D", 131}}, R"(
       def f(x: f32[16, D], at: i64[N], dy: f32[N, D]) { vjp(|x| x[at], x, dy) })"},
     {"scatter_of_elements", {{"N", 1000003}}, R"(

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "ir/analysis.h"
+#include "ir/division.h"
 #include "ir/fold_primitive.h"
 #include "ir/prover.h"
 #include "ir/rewriter.h"
@@ -84,11 +85,14 @@ std::optional<Value> copied_tensor(const Region& body) {
 
 /// Whether an `if` only combines a few integers or bools, so that evaluating both branches is cheaper.
 bool is_cheap_choice(const Operation& choice) {
-  const auto is_exact = [](const Value& value) { return value.is_scalar() && !is_float(value.element()); };
+  const auto is_exact = [](const Value& value) {
+    return value.is_scalar() && !is_float(value.element()) && !may_divide_by_zero(value);
+  };
   return std::ranges::all_of(choice.regions, [&](const Region& branch) {
     return branch.operations.size() <= 8 && std::ranges::all_of(branch.results, is_exact) &&
            std::ranges::all_of(branch.operations, [](const Op& op) {
-             return op->kind == Kind::primitive && !is_transcendental(op->primitive());
+             return op->kind == Kind::primitive && !is_transcendental(op->primitive()) &&
+                    !may_divide_by_zero(*op);
            });
   });
 }

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "ir/analysis.h"
+#include "ir/division.h"
 #include "ir/rewriter.h"
 #include "ir/transforms/index_solver.h"
 
@@ -81,6 +82,8 @@ std::optional<double> term_work(const Site& site) {
 bool solve(const Operation& nest, Site& site) {
   const Operation& addition = site.addition();
   const Sizes& shape = addition.operands[0].type().shape;
+  if (std::ranges::any_of(addition.sizes, [](const Size& size) { return may_divide_by_zero(size); }))
+    return false;
   const auto is_data = [&](const Size& size) { return !is_known_outside(size, nest, site.indices); };
   const auto depends = [&](const Size& size, const Value& index) {
     return is_data(size) ? Dependents(nest.body(), {index}).include(size) : size.depends_on(index);

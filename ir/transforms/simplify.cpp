@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "ir/analysis.h"
+#include "ir/division.h"
 #include "ir/rewriter.h"
 
 namespace tdl::ir {
@@ -106,7 +107,7 @@ class Simplifier : public Rewriter {
           op->free_values, [&](const Value& value) { return inside.contains(value.op().get()); });
       const bool pinned = op->has_effect || op->adds_outside || op->kind == Kind::barrier ||
                           op->kind == Kind::copy || overwritten.contains(op.get()) ||
-                          (after_check && op->kind != Kind::primitive);
+                          (after_check && (op->kind != Kind::primitive || may_divide_by_zero(*op)));
       if (varies || pinned || (!is_entered && (op->has_check || op->has_bound || may_run_forever(op)))) {
         inside.insert(op.get());
         after_check = after_check || op->kind == Kind::check || op->has_effect;

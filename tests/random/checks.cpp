@@ -99,6 +99,9 @@ class Checks {
     } catch (const Mismatch& mismatch) {
       return {Verdict::Kind::failed, fmt::format("{}: {}\n{}", stage_, mismatch.what, mismatch.detail)};
     } catch (const Error& error) {
+      // A read that was left unguarded may be certain to fail.
+      if (stage_ == "interp" && std::strstr(error.what(), "is out of range") != nullptr)
+        return {Verdict::Kind::faulted};
       return {Verdict::Kind::failed,
               fmt::format("{}: refused: {}\n{}", stage_, error.what(), render(error.diagnostics[0]))};
     } catch (const std::exception& error) {

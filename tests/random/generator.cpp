@@ -85,7 +85,7 @@ class Generator {
     function += ") {\n";
     std::vector<Variable> defined;
     for (std::size_t count = 1 + dice_.below(3); count > 0; --count) {
-      function += definition();
+      function += definition(count == 1);
       defined.push_back(scope_.tensors.back());
     }
     function += "    (";
@@ -155,13 +155,16 @@ class Generator {
     return {std::to_string(size), static_cast<double>(size)};
   }
 
-  Fragment definition() {
+  Fragment definition(bool is_last) {
     fuel_ = dice_.pick<int>({2, 3, 4, 6, 9});
-    for (;;) {
-      const Rule& rule = pick(grammar().floats);
+    const std::vector<Rule>& rules = grammar().floats;
+    for (int attempt = 0;; ++attempt) {
+      // Seeds take the rules in turn, so that a short run misses none.
+      const bool is_due = is_last && attempt < 20;
+      const Rule& rule = is_due ? rules[seed_ % rules.size()] : pick(rules);
       Bindings bindings;
       if (rule.shape == "*") bindings.wanted = scope_.pick_tensor().shape;
-      if (!bind_extents(rule, bindings) || (rule.shape.empty() && dice_.percent(70))) continue;
+      if (!bind_extents(rule, bindings) || (!is_due && rule.shape.empty() && dice_.percent(70))) continue;
       const Shape shape = shape_from(rule.shape, bindings);
       if (elements_in(shape) > budget_) continue;
       const std::string name = fresh('v');

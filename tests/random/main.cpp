@@ -133,8 +133,8 @@ int run(const Settings& settings) {
     for (std::size_t k = 0; k < settings.count; ++k) fmt::print("{}\n", to_string(settings.program(k)));
     return 0;
   }
-  // Each child would otherwise warm the parser and LLVM again.
-  check("# seed=0 A=3\ndef f(a: f32[A]) { ([tanh(sum(a)) * a[i] for i in 0..A],) }\n", settings.modes);
+  // Each child would otherwise warm the parser again.
+  check("# seed=0 A=3\ndef f(a: f32[A]) { ([tanh(sum(a)) * a[i] for i in 0..A],) }\n", {"print"});
   Progress progress;
   std::size_t failed = 0;
   for (; (progress = check_until_failure(settings, progress)).next < settings.count; ++progress.next) {

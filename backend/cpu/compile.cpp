@@ -88,6 +88,10 @@ std::unique_ptr<llvm::TargetMachine> make_first_machine(const Target& target) {
       }
     }
   }
+  // These gain nothing here, and without them code for one AVX2 CPU runs on all, and under Valgrind.
+  if (triple.isX86()) {
+    for (const char* name : {"sse4a", "tbm", "gfni", "avxvnni"}) features.AddFeature(name, false);
+  }
   const llvm::SubtargetFeatures requested(target.features);
   for (const std::string& feature : requested.getFeatures()) features.AddFeature(feature);
   llvm::TargetOptions options;

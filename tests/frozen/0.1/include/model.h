@@ -39,8 +39,8 @@ typedef struct model_Line_out {
  * out  result1->weight  f32[I_]
  * out  result1->bias    f32
  */
-int model_step(int64_t I_, int64_t B, const model_Line* p, const float* x, const float* y, float rate,
-               float* result0, const model_Line_out* result1);
+int model_step(int64_t I_, int64_t B, const model_Line* p, const float* x, const float* y,
+               float rate, float* result0, const model_Line_out* result1);
 
 /*
  * in   N        a size

@@ -162,6 +162,14 @@ class Cluster {
         spared = std::max(spared, bytes_read(read, {}));
     }
     if (streams_rows(*member.op)) return member.crosses;
+    // A tile would take a short piece of each row of a large matrix, which memory delivers slowly.
+    const auto is_shredded = [&](const Op& read) {
+      const Value& tensor = read->operands[0];
+      return has_several_axes(tensor.type().shape) && read->sizes.back().depends_on(member.index) &&
+             trips_of(*read, *member.op, member.index) >= enough_reuse &&
+             is_large_matrix(tensor, trips_of(*read, *member.op, {})) && bytes_read(read, {}) > 32 * spared;
+    };
+    if (member.crosses && std::ranges::any_of(reads_in(*member.op), is_shredded)) return false;
     const auto only_packs = [](const auto& entry) { return entry.first->is_layout(); };
     if (member.crosses && fills_tiles(member) && std::ranges::all_of(members_, only_packs)) return false;
     if (member.crosses)

@@ -196,6 +196,13 @@ TEST(NativeMemory, OneRowOfAnyBatchPacksNoWeights) {
   EXPECT_LT(2 * bytes(1), bytes(64));
 }
 
+// Cutting the sums would leave partial results for each row.
+TEST(NativeMemory, RowsOfALargeMatrixAreSummedWhole) {
+  constexpr std::int64_t rows = 2000;
+  const ir::Function function = function_of("def f(w: f32[V, 768], x: f32[768]) { w @ exp(sin(x)) }");
+  EXPECT_LT(pool_growth(on_one_thread(function), random_arguments(function, {{"V", rows}}), 1)[0], 4 * rows);
+}
+
 SizedProgram attention(std::int64_t length) {
   return {
       "",

@@ -7,7 +7,7 @@
 
 #include "backend/schedule/lower/vector_plan.h"
 #include "backend/schedule/operand.h"
-#include "backend/schedule/roots.h"
+#include "backend/schedule/traffic.h"
 #include "ir/analysis.h"
 #include "ir/prover.h"
 #include "ir/rewriter.h"

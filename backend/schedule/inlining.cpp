@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "backend/schedule/roots.h"
+#include "backend/schedule/traffic.h"
 #include "ir/analysis.h"
 #include "ir/rewriter.h"
 

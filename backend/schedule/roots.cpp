@@ -1,11 +1,12 @@
 #include "backend/schedule/roots.h"
 
 #include <algorithm>
-#include <bit>
 #include <unordered_map>
 #include <unordered_set>
 
 #include "backend/schedule/panels.h"
+#include "backend/schedule/tile_length.h"
+#include "backend/schedule/traffic.h"
 #include "ir/analysis.h"
 #include "ir/prover.h"
 
@@ -18,46 +19,10 @@ using OpSet = std::unordered_set<const Operation*>;
 
 constexpr std::size_t most_members = 48;
 constexpr std::size_t reach = 200;  // the steps looked at on each side of a seed
-/// The rows or terms that a register tile, and the columns that a vector loop, need to run well.
-constexpr double enough_reuse = 64;
-constexpr double streamed_rows = 8;  // that the prefetcher can follow at once
 
 bool is_lone_nest(const Step& step) {
   const Kind kind = step.operations[0]->kind;
   return !step.root && (kind == Kind::map || kind == Kind::reduce);
-}
-
-/// The reduction that gives each element of the nest's result, if its extents are the same for all.
-const Operation* final_reduction(const Operation& nest) {
-  if (nest.kind == Kind::reduce) return &nest;
-  const Region& body = nest.body();
-  if (body.results.size() != 1 || std::ranges::count(body.operations, body.results[0].op()) == 0)
-    return nullptr;
-  const Operation& last = *body.results[0].op();
-  if (last.kind != Kind::reduce || Dependents(body, body.parameters).include(extents_of(last.body())))
-    return nullptr;
-  return &last;
-}
-
-std::vector<Op> reads_in(const Operation& nest) {
-  std::vector<Op> reads;
-  walk(nest.body(), [&](const Op& op) {
-    if (op->kind == Kind::read && nest.uses(op->operands[0])) reads.push_back(op);
-  });
-  return reads;
-}
-
-bool has_several_axes(const Sizes& shape) {
-  return std::ranges::count_if(shape, [](const Size& size) { return size != 1; }) > 1;
-}
-
-/// The trips of those loops of `nest` that `read` depends on, `except` one.
-double trips_of(const Operation& read, const Operation& nest, const Value& except) {
-  double trips = 1;
-  for (const Value& value : read.free_values) {
-    if (is_index(value) && !nest.uses(value) && value != except) trips *= estimate(extent_of(value));
-  }
-  return trips;
 }
 
 /// Whether a reduction fills register tiles for many results, each with few enough terms to stay in cache.
@@ -80,6 +45,7 @@ class Cluster {
       : steps_(steps), machine_(machine), extent_(extent_of(seed.index)) {
     if (!seed.crosses && !is_worth_tiling(seed)) return;
     members_.emplace(seed.op.get(), seed);
+    if (streams_rows(*seed.op)) return;  // its tiles are too short for any other nest
     grow_forward();
     for (int round = 0; round < 4 && grow_backward(); ++round) grow_forward();
   }
@@ -91,7 +57,7 @@ class Cluster {
       if (const Member* member = find(step.operations[0].get())) root.members.push_back(*member);
     }
     if (root.members.size() < (may_stand_alone ? 1 : 2)) return std::nullopt;
-    choose_tile(root);
+    choose_tile(root, machine_);
     // Two tiles of little work gain nothing from cache or threads.
     double work = 0;
     for (const Member& member : root.members) work += estimate_work(*member.op);
@@ -161,12 +127,12 @@ class Cluster {
       if (read->uses(member.index) && find(source.get()) != nullptr && !is_mere_packing)
         spared = std::max(spared, bytes_read(read, {}));
     }
-    if (streams_rows(*member.op)) return member.crosses;
+    if (streams_rows(*member.op)) return false;
     // A tile would take a short piece of each row of a large matrix, which memory delivers slowly.
     const auto is_shredded = [&](const Op& read) {
       const Value& tensor = read->operands[0];
-      return has_several_axes(tensor.type().shape) && read->sizes.back().depends_on(member.index) &&
-             trips_of(*read, *member.op, member.index) >= enough_reuse &&
+      return tensor.type().rank() > 1 && read->sizes.back().depends_on(member.index) &&
+             trips_of(*read, *member.op, member.index) >= 8 * streamed_rows &&
              is_large_matrix(tensor, trips_of(*read, *member.op, {})) && bytes_read(read, {}) > 32 * spared;
     };
     if (member.crosses && std::ranges::any_of(reads_in(*member.op), is_shredded)) return false;
@@ -240,110 +206,6 @@ class Cluster {
       }
     }
     return grew;
-  }
-
-  /// The shortest tile with which the member still runs well.
-  static double least_tile(const Member& member) {
-    const Operation& nest = *member.op;
-    const Region& body = nest.body();
-    const Dependents of_axis(body, {member.index});
-    double least = 1;
-    if (!member.crosses && has_several_axes(nest.types[0].shape) && member.axis() + 1 == nest.types[0].rank())
-      least = enough_reuse;
-    const bool is_contraction =
-        nest.kind == Kind::map && contains(body, Kind::reduce) && has_several_axes(nest.types[0].shape);
-    for (const Op& read : reads_in(nest)) {
-      if (!has_several_axes(read->operands[0].type().shape) || trips_of(*read, nest, member.index) == 1)
-        continue;
-      if (read->sizes.back().depends_on(member.index)) least = enough_reuse;
-      if (!is_contraction || (!member.crosses && of_axis.include(*read))) continue;
-      double reuse = 1;
-      for (const Value& index : member.crosses ? member.reduction().body().parameters : body.parameters) {
-        if (index != member.index && (member.crosses || !read->uses(index)))
-          reuse *= estimate(extent_of(index));
-      }
-      // A few rows are better kept on one thread through all the nests than shared out anew for each.
-      const bool is_thin = !member.crosses && estimate(extent_of(member.index)) * reuse <= 32;
-      least = std::max(least, (is_thin ? 8 : enough_reuse) / reuse);
-    }
-    return least;
-  }
-
-  /// The bytes that one position of the axis touches.
-  Size unit_bytes(const std::vector<Member>& members) const {
-    std::unordered_map<Value, Size> streamed;  // elements
-    const auto note = [&](const Value& tensor, const Size& elements) {
-      const auto known = streamed.try_emplace(tensor, elements).first;
-      if (estimate(elements) > estimate(known->second)) known->second = elements;
-    };
-    for (const Member& member : members) {
-      const auto known_or_guessed = [&](const Size& size) {
-        const bool is_usable = is_known_outside(size, *member.op) && is_free_of_data(size);
-        return is_usable ? size : Size(static_cast<std::int64_t>(estimate(size)));
-      };
-      const auto share_of = [&](const Value& tensor) {
-        Sizes shape = tensor.type().shape;
-        const auto axis = std::ranges::find(shape, extent_);
-        if (axis == shape.end()) return Size(static_cast<std::int64_t>(estimate(shape) / estimate(extent_)));
-        shape.erase(axis);
-        return known_or_guessed(product(shape));
-      };
-      for (const Value& result : member.crosses ? Values{} : results_of(member.op))
-        note(result, share_of(result));
-      for (const Op& read : reads_in(*member.op)) {
-        if (!read->uses(member.index)) continue;
-        Size trips = 1;
-        for (const Value& value : read->free_values) {
-          if (is_index(value) && !member.op->uses(value) && value != member.index)
-            trips = trips * known_or_guessed(extent_of(value));
-        }
-        const Size share = share_of(read->operands[0]);
-        note(read->operands[0], estimate(trips) <= estimate(share) ? trips : share);
-      }
-    }
-    Size bytes = 4;
-    for (const auto& [tensor, elements] : streamed)
-      bytes = bytes + elements * static_cast<std::int64_t>(byte_size(tensor.element()));
-    return bytes;
-  }
-
-  void choose_tile(Root& root) const {
-    double least = 1;
-    for (const Member& member : root.members) {
-      if (!member.op->types.empty()) least = std::max(least, least_tile(member));
-    }
-    const Member& first = root.members[0];
-    const double terms =
-        first.crosses ? estimate(extents_of(first.reduction().body())) / estimate(extent_) : 1;
-    if (root.members.size() == 1 && streams_rows(*first.op)) {
-      root.tile = round_tile(std::max(streamed_rows / terms, 1.0), 1);
-      return;
-    }
-    // A lone reduction keeps nothing in cache but its terms, and should seldom touch its results.
-    const double shortest = root.members.size() == 1 ? std::max(least, 512 / terms) : least;
-    const std::int64_t room = machine_.level1_bytes * 11 / 10;
-    const Size bytes = unit_bytes(root.members);
-    root.tile = round_tile(std::max(static_cast<double>(room) / estimate(bytes), shortest), least);
-    if (bytes.constant() || root.tile == 1) return;
-    // Register tiles want rows in fours, which the second level of cache can usually spare.
-    const std::int64_t granule = least > 16 ? 32 : 4;
-    const Size a_few = minimum(floor_divide(Size(machine_.level2_bytes / 2), bytes), 4);
-    const std::int64_t shortest_tile = std::bit_floor(static_cast<std::uint32_t>(shortest));
-    root.variable = make_size_variable("tile", shortest_tile, root.tile);
-    root.fitted =
-        maximum(minimum(maximum(floor_divide(Size(room / granule), bytes) * granule, a_few), Size(room)),
-                shortest_tile);
-  }
-
-  std::int64_t round_tile(double wanted, double least) const {
-    const auto tile = static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(wanted)));
-    // A tile that divides the axis has no ragged end.
-    const std::int64_t granule = tile >= 16 && (least > 16 || tile >= 256) ? 8 : 1;
-    for (std::int64_t even = tile; extent_.constant() && tile < extent_.offset() && even * 2 >= tile;
-         even -= granule) {
-      if (extent_.offset() % even == 0) return even;
-    }
-    return tile;
   }
 
   std::span<Step> steps_;
@@ -424,34 +286,6 @@ void form_roots(std::vector<Step>& steps, const Region& region, const loops::Mac
 }
 
 }  // namespace
-
-bool is_large_matrix(const Value& tensor, double elements) {
-  const double least_bytes = is_constant(tensor.type().shape) ? 1 << 20 : 1 << 18;
-  return tensor.op()->kind != Kind::map &&
-         elements * static_cast<double>(byte_size(tensor.element())) >= least_bytes;
-}
-
-bool streams_rows(const Operation& map) {
-  constexpr double largest_result = 1 << 18;
-  constexpr double most_reuse = 24;
-  const Operation* sum = map.kind == Kind::map ? final_reduction(map) : nullptr;
-  if (sum == nullptr || sum->reducer() != Reducer::sum ||
-      !is_primitive(sum->body().results[0], Primitive::multiply))
-    return false;
-  const Sizes summed = extents_of(sum->body());
-  const double products = estimate(map.types[0].shape) * estimate(summed);
-  if (estimate(summed) < 8 * streamed_rows || estimate_bytes(map.types[0]) > largest_result) return false;
-  return std::ranges::any_of(reads_in(map), [&](const Op& read) {
-    const Value& tensor = read->operands[0];
-    const auto along_rows = std::ranges::find_if(map.body().parameters, [&](const Value& index) {
-      return read->sizes.back().coefficient_of(index) == Size(1) && estimate(extent_of(index)) >= 256;
-    });
-    const double elements = std::min(trips_of(*read, map, {}), estimate(tensor.type().shape));
-    return along_rows != map.body().parameters.end() &&
-           !Dependents(sum->body(), sum->body().parameters).include(read->sizes.back()) &&
-           most_reuse * elements >= products && is_large_matrix(tensor, elements);
-  });
-}
 
 bool is_movable(const Operation& operation) {
   const Kind kind = operation.kind;

@@ -48,14 +48,6 @@ bool is_movable(const ir::Operation& operation);
 /// across a check, an effect or an operation that overwrites.
 std::vector<Step> plan_steps(const ir::Region& region, const loops::Machine& machine);
 
-/// Whether that many elements of `tensor` would have to come from beyond the nearest caches. One of unknown
-/// size is given the benefit of the doubt.
-bool is_large_matrix(const ir::Value& tensor, double elements);
-
-/// Whether a map's sum of products walks down the columns of a large tensor that it hardly reuses. A root
-/// then cuts the sum, so that the tensor is read a few whole rows at a time.
-bool streams_rows(const ir::Operation& map);
-
 /// What one tile of a root computes, as ordinary IR.
 struct Tile {
   ir::Value number;  // an index

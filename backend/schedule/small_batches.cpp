@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "backend/schedule/roots.h"
+#include "backend/schedule/traffic.h"
 #include "ir/analysis.h"
 #include "ir/prover.h"
 #include "ir/rewriter.h"

@@ -13,8 +13,8 @@
 #include "driver/compile.h"
 #include "driver/exports.h"
 #include "driver/programs.h"
-#include "driver/stages.h"
 #include "driver/runnable.h"
+#include "driver/stages.h"
 #include "driver/targets.h"
 #include "runtime/effects.h"
 #include "runtime/file_system.h"
@@ -110,8 +110,9 @@ int gradcheck(const Invocation& call) {
 
 int compile(const Invocation& call) {
   const std::string& source = call.operands[0];
-  const driver::CompileOptions options{parse_option(call.one("target", call.one("emit") == "ptx" ? "cuda" : "llvm"), driver::library_target),
-                                       sizes_of(call), call.one("depfile")};
+  const driver::CompileOptions options{
+      parse_option(call.one("target", call.one("emit") == "ptx" ? "cuda" : "llvm"), driver::library_target),
+      sizes_of(call), call.one("depfile")};
   const std::string output = call.one("output");
   if (call.options.contains("emit")) {
     if (call.options.contains("depfile"))
@@ -119,7 +120,8 @@ int compile(const Invocation& call) {
     const driver::Stage stage = parse_option(call.one("emit"), driver::parse_stage);
     if (stage == driver::Stage::ptx && options.target.kind != Target::Kind::cuda)
       throw UsageError(fmt::format("--emit ptx needs a cuda target, not `{}`", to_string(options.target)));
-    const std::string text = driver::emit_stage(driver::read_exports(source, options.sizes).exports, options.target, stage);
+    const std::string text =
+        driver::emit_stage(driver::read_exports(source, options.sizes).exports, options.target, stage);
     if (output.empty()) {
       runtime::standard_output().write(text);
     } else {

@@ -34,7 +34,8 @@ class Assembler {
     exports.gpu_architecture = cuda::architecture_of(target_.gpu);
     for (const ir::Function& function : functions) {
       exports.functions.push_back(prepare_cuda(function));
-      exports.cuda.push_back(cuda::lower(exports.functions.back(), target_, options_for(function, "cuda")).host);
+      exports.cuda.push_back(
+          cuda::lower(exports.functions.back(), target_, options_for(function, "cuda")).host);
     }
   }
 
@@ -86,9 +87,11 @@ void build_library(const std::string& source_path, const CompileOptions& options
   Assembler assembler(options.target, destination.prefix);
   if (is_gpu) assembler.add_gpu_code(source.exports);
   if (!is_gpu || options.target.falls_back_to_cpu) {
-    for (const Target& variant : cpu::variants(options.target)) assembler.add_cpu_code(source.exports, variant);
+    for (const Target& variant : cpu::variants(options.target))
+      assembler.add_cpu_code(source.exports, variant);
   }
-  const library::Interface interface = library::describe_interface(assembler.exports.functions, destination.prefix, is_gpu);
+  const library::Interface interface =
+      library::describe_interface(assembler.exports.functions, destination.prefix, is_gpu);
   assembler.add_baseline_code();
   library::build(interface, assembler.exports, destination);
   if (!rule.empty()) runtime::save_bytes(rule_path, rule);

@@ -13,7 +13,8 @@
 namespace tdl::driver {
 namespace {
 
-void check_sizes_exist(const std::vector<ir::Function>& functions, const std::map<std::string, std::int64_t>& sizes) {
+void check_sizes_exist(const std::vector<ir::Function>& functions,
+                       const std::map<std::string, std::int64_t>& sizes) {
   std::vector<std::string> names;
   for (const ir::Function& function : functions) {
     for (const ir::Value& parameter : function.body.parameters) {

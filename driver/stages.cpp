@@ -37,7 +37,8 @@ std::string emit_stage(const std::vector<ir::Function>& exports, const Target& t
     const Observer keep = [&](std::string_view pass, const ir::Function& after) {
       if (pass != "ownership") optimised = after;
     };
-    const ir::Function prepared = is_gpu ? prepare_cuda(function, keep) : prepare_native(function, machine, keep);
+    const ir::Function prepared =
+        is_gpu ? prepare_cuda(function, keep) : prepare_native(function, machine, keep);
     const schedule::LowerOptions options{.symbol = library::kernel_symbol("lib", "", function.name)};
     if (stage == Stage::ir) {
       texts.push_back(ir::print(optimised));

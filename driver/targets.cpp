@@ -14,8 +14,8 @@ std::string describe_targets() {
   const std::string gpu = tdl_cuda_describe(nullptr, &device) == 0
                               ? fmt::format("cuda -arch=sm_{}: {}", device.architecture, device.name)
                               : fmt::format("none: {}", tdl_cuda_error());
-  return fmt::format("{}\nThis machine:\n{}  threads   {}\n  GPU       {}\n", list_targets(), cpu::describe_this_machine(),
-                     std::thread::hardware_concurrency(), gpu);
+  return fmt::format("{}\nThis machine:\n{}  threads   {}\n  GPU       {}\n", list_targets(),
+                     cpu::describe_this_machine(), std::thread::hardware_concurrency(), gpu);
 }
 
 std::string canonical_target(const std::string& text) {

@@ -3,6 +3,7 @@
 #include <array>
 #include <utility>
 
+#include "backend/schedule/lower/extent.h"
 #include "backend/schedule/lower/scalar_code.h"
 #include "ir/analysis.h"
 
@@ -98,7 +99,7 @@ void Device::emit_allocation(Id pointer, const ir::Type& type, const Location& l
       .number = frame.code.fault_site({{"cannot allocate " + what + ": out of memory on the GPU"}}, location),
       .attribute = std::string("tdl_cuda_allocate"),
       .result = pointer};
-  for (const Size& size : type.shape) allocation.operands.push_back(frame.evaluate(size));
+  for (const Size& size : type.shape) allocation.operands.push_back(schedule::evaluate_extent(frame, size));
   frame.code.emit(std::move(allocation));
 }
 

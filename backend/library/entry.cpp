@@ -62,7 +62,8 @@ class ExportWriter {
     if (k >= signature_.first_result) role = "TDL_RESULT";
     return fmt::format("{{{}, {}, {}, {}, {}, {}, {}}},\n", c_string(leaf.label),
                        c_string(type_text(signature_, leaf)), role, byte_size(leaf.value.element()),
-                       leaf.value.type().rank(), known_bytes(leaf.value.type()), is_size ? *origin.sizes[0].constant() : 0);
+                       leaf.value.type().rank(), known_bytes(leaf.value.type()),
+                       is_size ? *origin.sizes[0].constant() : 0);
   }
 
   std::string write_table() const {
@@ -151,17 +152,21 @@ std::string write_entries(const Interface& interface, const Exports& exports) {
   std::string text =
       "#pragma GCC visibility push(default)\n#include \"interface.h\"\n#pragma GCC visibility pop\n"
       "#include \"runtime/bridge/entry.h\"\n#include \"runtime/bridge/perform.h\"\n";
-  text += exports.cuda.empty()
-              ? "#define TDL_CALL tdl_call_cpu\n\n"
-              : fmt::format("#define TDL_GPU_ARCHITECTURE {}\n#include \"runtime/bridge/gpu.h\"\n#define TDL_CALL tdl_call_gpu_or_cpu\n\n", exports.gpu_architecture);
+  text += exports.cuda.empty() ? "#define TDL_CALL tdl_call_cpu\n\n"
+                               : fmt::format(
+                                     "#define TDL_GPU_ARCHITECTURE {}\n#include "
+                                     "\"runtime/bridge/gpu.h\"\n#define TDL_CALL tdl_call_gpu_or_cpu\n\n",
+                                     exports.gpu_architecture);
   text += write_cpus(exports);
   std::string all;
   for (std::size_t k = 0; k < exports.functions.size(); ++k) {
     text += ExportWriter(interface, exports, k).write();
     all += fmt::format("&tdl_export_{}, ", k);
   }
-  text += fmt::format("static const tdl_export* const* tdl_exports(void) {{\n"
-"  static const tdl_export* const all[] = {{{}0}};\n  return all;\n}}\n", all);
+  text += fmt::format(
+      "static const tdl_export* const* tdl_exports(void) {{\n"
+      "  static const tdl_export* const all[] = {{{}0}};\n  return all;\n}}\n",
+      all);
   text += fmt::format(
       "#define TDL_WITH_EXPORT(action) (tdl_check_number({}, function, arguments) ? TDL_FAULT : "
       "action)\n",

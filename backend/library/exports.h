@@ -22,7 +22,7 @@ struct Exports {
   std::vector<ir::Function> functions;
   std::vector<Cpu> cpus;            // the most capable first; none if there is only code for a GPU
   std::vector<loops::Kernel> cuda;  // which run on the host, and launch the GPU's
-  int gpu_architecture = 0;  // the oldest that can run those
+  int gpu_architecture = 0;         // the oldest that can run those
   std::vector<std::optional<loops::Kernel>> shapes;  // of `shape_function`, where there is one
   std::vector<std::string> objects;                  // the machine code of all those kernels
 };

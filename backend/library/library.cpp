@@ -33,12 +33,13 @@ Words add_runtime(const Exports& exports, Workshop& workshop) {
   Words libraries{"-lm", "-pthread"};
   workshop.compile("runtime/kernel/kernel.c");
   if (needs.threads) {
-    workshop.compile("runtime/kernel/parallel.c", {"-fopenmp"});
+    workshop.compile("runtime/kernel/parallel.c");
     libraries.emplace_back("-lgomp");
   }
   if (needs.dist) workshop.compile("runtime/dist/dist.c");
   if (!exports.cuda.empty()) {
-    for (const char* name : {"driver", "programs", "session"}) workshop.compile(fmt::format("runtime/cuda/{}.c", name));
+    for (const char* name : {"driver", "programs", "session"})
+      workshop.compile(fmt::format("runtime/cuda/{}.c", name));
   }
   if (needs.dist || !exports.cuda.empty()) libraries.emplace_back("-ldl");
   if (needs.output) workshop.add_object(needs.saving ? embedded::all_effects() : embedded::output_effects());

@@ -46,11 +46,10 @@ std::string Workshop::next_object() const { return fmt::format("{}.o", objects_.
 
 void Workshop::add_object(std::string_view bytes) { objects_.push_back(add_file(next_object(), bytes)); }
 
-void Workshop::compile(const std::string& name, const Words& flags) {
+void Workshop::compile(const std::string& name) {
   objects_.push_back(folder_ / next_object());
   cc(Words{"-c", "-std=c11", "-O2", "-g0", "-fPIC", "-fvisibility=hidden", "-I", folder_.path(),
-           folder_ / name, "-o", objects_.back()} +
-     flags);
+           folder_ / name, "-o", objects_.back()});
   // An archive would take a mixture without complaint.
   if (const std::string machine = machine_of(objects_.back());
       !machine.empty() && machine != machine_of(objects_[0])) {

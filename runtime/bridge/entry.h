@@ -128,7 +128,8 @@ static inline bool tdl_is_valid_scalar(const tdl_leaf* leaf, const void* value) 
   return value != NULL && (leaf->role != TDL_SIZE || *(const int64_t*)value >= leaf->least);
 }
 
-__attribute__((cold)) static int tdl_refuse_scalar(const tdl_export* function, const tdl_leaf* leaf, const int64_t* value) {
+__attribute__((cold)) static int tdl_refuse_scalar(const tdl_export* function, const tdl_leaf* leaf,
+                                                   const int64_t* value) {
   if (value == NULL) return tdl_refuse_null(function, leaf->label);
   return tdl_fail(TDL_FAULT,
                   leaf->least == 0 ? "%sthe size %s is %lld, which is negative"
@@ -139,8 +140,8 @@ __attribute__((cold)) static int tdl_refuse_scalar(const tdl_export* function, c
 /* Checks `given`, and fills in the kernel's `arguments` and their `bytes`. Scalars are copied, so that a
  * result may overwrite one that a struct points to. A result with a negative size is left to the kernel,
  * which says where in the program that arose. */
-static inline int tdl_prepare(const tdl_export* function, void* const* given, void** arguments, int64_t* bytes,
-                              int64_t* scalars) {
+static inline int tdl_prepare(const tdl_export* function, void* const* given, void** arguments,
+                              int64_t* bytes, int64_t* scalars) {
   const tdl_leaf* const leaves = function->leaves;
   const int count = function->count;
   bool needs_measuring = false;

@@ -1,10 +1,18 @@
 /* Parallel loops on OpenMP's threads. Only a library whose kernels have one links this file, and libgomp. */
-#include <omp.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 
 #include "kernel.h"
+
+/* libgomp's own interface, since under another compiler than GCC the pragmas would call another library. */
+void GOMP_parallel(void (*function)(void*), void* data, unsigned threads, unsigned flags);
+int omp_get_max_threads(void);
+int omp_get_num_threads(void);
+int omp_get_thread_num(void);
+int omp_in_parallel(void);
+int omp_pause_resource_all(int kind);
+enum { omp_pause_soft = 1 };
 
 enum { MOST_THREADS = 256, CHUNKS_PER_THREAD = 16 };
 
@@ -17,6 +25,8 @@ typedef struct share {
 
 typedef struct team {
   tdl_call* call;
+  tdl_call initial_call;
+  pthread_mutex_t failure_lock;
   tdl_task* task;
   void* closure;
   int64_t chunk;
@@ -26,7 +36,10 @@ typedef struct team {
   share shares[MOST_THREADS];
 } team;
 
-static void work(team* shared, tdl_call own_call, int member) {
+static void work(void* data) {
+  team* shared = data;
+  tdl_call own_call = shared->initial_call;
+  const int member = omp_get_thread_num();
   const uint64_t mark = tdl_mark();
   for (int offset = 0; offset < shared->size; ++offset) {
     share* source = &shared->shares[(member + offset) % shared->size];
@@ -39,12 +52,13 @@ static void work(team* shared, tdl_call own_call, int member) {
       const int status = interrupted ? TDL_INTERRUPTED : shared->task(&own_call, shared->closure, begin, end);
       if (status == TDL_OK) continue;
       tdl_unwind(mark);
-#pragma omp critical(tdl_failure)
+      pthread_mutex_lock(&shared->failure_lock);
       if (begin < shared->first_failure) {
         shared->first_failure = begin;
         shared->status = status;
         *shared->call = own_call;
       }
+      pthread_mutex_unlock(&shared->failure_lock);
     }
   }
 }
@@ -99,9 +113,9 @@ int tdl_parallel(tdl_call* call, tdl_task* task, void* closure, int64_t count, i
     atomic_init(&shared.shares[member].next, begin);
     shared.shares[member].end = begin + (count - begin) / (shared.size - member);
   }
-  const tdl_call initial = *call;
+  shared.initial_call = *call;
+  shared.failure_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
   /* The whole team, whatever the count: libgomp ends the threads that a smaller team leaves out. */
-#pragma omp parallel num_threads(threads)
-  work(&shared, initial, omp_get_thread_num());
+  GOMP_parallel(work, &shared, (unsigned)threads, 0);
   return shared.status;
 }

@@ -48,7 +48,8 @@ static void results_may_share_be_unaligned_or_be_empty(void) {
   float* x = upload(numbers, sizeof numbers);
   CHECK(device_reversed_cuda(stream, N, x, x) == 0);
   for (int k = 0; k < N; k += 333) CHECK(element(x, k) == N - 1 - k);
-  CHECK(device_reversed_cuda(stream, 2, x + 1, x + 5) == 0 && element(x, 5) == N - 3 && element(x, 7) == N - 8);
+  CHECK(device_reversed_cuda(stream, 2, x + 1, x + 5) == 0 && element(x, 5) == N - 3 &&
+        element(x, 7) == N - 8);
   CHECK(device_reversed_cuda(stream, 0, NULL, NULL) == 0);
   CHECK(device_counting_cuda(stream, 3, x) == 0 && element(x, 2) == 2 && element(x, 3) == N - 4);
   CHECK(says(device_reversed_cuda(stream, N, numbers, x), "not in device memory"));

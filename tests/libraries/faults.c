@@ -49,6 +49,8 @@ int main(void) {
   CHECK(says(faults_total(INT64_C(1) << 32, INT64_C(1) << 32, zeros, &y), "overflows"));
   CHECK(says(faults_hungry(INT64_C(1) << 28, 0, &y), "memory"));
   CHECK(says(faults_hungry(INT64_C(1) << 32, 0, &y), "faults.tdl:"));
+  CHECK(says(faults_wrapping(INT64_C(1) << 62, NULL, 0, &y), "memory"));
+  CHECK(faults_wrapping(3, NULL, 8, &y) == 0 && y == 2);
 
   pthread_t threads[THREADS];
   int64_t indices[THREADS] = {111, 222, 333, 444};

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backend/schedule/lower/extent.h"
 #include "backend/schedule/lower/nest.h"
 #include "backend/schedule/lower/reduction.h"
 #include "ir/analysis.h"
@@ -115,7 +116,7 @@ Buffer TensorLowering::allocate(const ir::Type& type, const Location& location, 
   loops::Instruction allocation{
       .opcode = Opcode::allocate,
       .number = frame.code.fault_site({{"cannot allocate " + what + ": out of memory"}}, location)};
-  for (const Size& size : type.shape) allocation.operands.push_back(frame.evaluate(size));
+  for (const Size& size : type.shape) allocation.operands.push_back(evaluate_extent(frame, size));
   const Id memory = frame.code.emit(std::move(allocation), pointer);
   scope_->releases[last_step].push_back(memory);
   return Buffer::dense(memory, type.shape);

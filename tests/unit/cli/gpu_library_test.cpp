@@ -18,7 +18,8 @@ TEST_F(GpuLibrary, TakesHostPointersAsOnTheCpu) {
 }
 
 TEST_F(GpuLibrary, TakesDevicePointersWithoutWaiting) {
-  build("device", ".a", "--target nvidia/nvidia-h100", R"(cc -I"$ROOT" -Wl,--no-as-needed "$BUILD"/simulator/libcuda.so)");
+  build("device", ".a", "--target nvidia/nvidia-h100",
+        R"(cc -I"$ROOT" -Wl,--no-as-needed "$BUILD"/simulator/libcuda.so)");
   EXPECT_EQ(output_of(simulated + "./caller"), "done\n");
 }
 
@@ -30,12 +31,15 @@ TEST_F(GpuLibrary, UsesItsCpuCodeOnlyIfItHasSomeAndThereIsNoDevice) {
   EXPECT_EQ(output_of("./caller"), "done\n");
 
   write("m.tdl", "export def f(x: f32[N]) { x * 2 }");
-  write("m.c", "#include \"m.h\"\n#include <stdio.h>\n"
-               "int main(void) { float x = 1; return m_f(1, &x, &x) ? fputs(m_last_error(), stderr), 1 : 0; }");
+  write("m.c",
+        "#include \"m.h\"\n#include <stdio.h>\n"
+        "int main(void) { float x = 1; return m_f(1, &x, &x) ? fputs(m_last_error(), stderr), 1 : 0; }");
   build("m", ".so", "--target cuda");
   EXPECT_TRUE(contains(errors_of(without_device + "./caller", 1), "m.tdl:1:12: error: m_f: "));
-  EXPECT_TRUE(contains(output_of("tdl compile m.tdl --target 'cuda -arch=sm_90' --emit ptx"), ".target sm_90"));
-  EXPECT_EQ(output_of(without_device + R"(tdl run m.tdl f x=[1] --target '{"cpu": "llvm", "cuda": "cuda"}')"), "[2.0]\n");
+  EXPECT_TRUE(
+      contains(output_of("tdl compile m.tdl --target 'cuda -arch=sm_90' --emit ptx"), ".target sm_90"));
+  EXPECT_EQ(output_of(without_device + R"(tdl run m.tdl f x=[1] --target '{"cpu": "llvm", "cuda": "cuda"}')"),
+            "[2.0]\n");
   EXPECT_EQ(output_of("tdl compile signatures.tdl --emit ptx | grep -c '^.version'"), "1\n");
   write("m.tdl", "export def f(x: f32) { x }\nexport def f_cuda(x: f32) { x }");
   EXPECT_TRUE(contains(errors_of("tdl compile m.tdl --target cuda", 1), "with device pointers"));

@@ -39,7 +39,8 @@ TEST_F(Installation, BuildsAStaticLibraryWithOptionsAndFollowsWhatItLoads) {
     tdl_add_library(m STATIC m.tdl TARGET [[{"kind": "llvm", "threads": 2}]] SIZES M=1000 N=1000)
     add_executable(main main.c)
     target_link_libraries(main m))");
-  write("my project/m.tdl", R"(export def f(x: f32[M, N]) { save("y.npz", x[0]); f64(sum(exp(x))) * sum(load("k.csv")) })");
+  write("my project/m.tdl",
+        R"(export def f(x: f32[M, N]) { save("y.npz", x[0]); f64(sum(exp(x))) * sum(load("k.csv")) })");
   write("my project/k.csv", "2\n");
   write("my project/main.c", R"(#include <stdio.h>
     #include "m.h"

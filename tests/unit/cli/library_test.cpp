@@ -23,14 +23,16 @@ TEST_F(Library, FaultsAreStatusesAndThreadsAreIndependent) {
 
 TEST_F(Library, MayBeClosedWhileItsThreadsLive) {
   EXPECT_EQ(output_of(R"(tdl compile "$ROOT"/tests/libraries/faults.tdl
-                         cc "$ROOT"/tests/libraries/unloading.c -pthread -ldl -o caller; ./caller)"), "done\n");
+                         cc "$ROOT"/tests/libraries/unloading.c -pthread -ldl -o caller; ./caller)"),
+            "done\n");
 }
 
 TEST_F(Library, DescribesItselfAndItsShapes) {
   const std::string description = call_from_c("helpers", ".so");
-  for (const char* part : {R"({"format":1,"prefix":"helpers","target":"llvm","functions":[{"name":"repeat",)",
-                           R"("doc":"Repeats a vector.","sizes":["M","N","K"])",
-                           R"({"name":"cells","type":{"kind":"tensor","argument":7,"element":"f32","shape":[2]}})"}) {
+  for (const char* part :
+       {R"({"format":1,"prefix":"helpers","target":"llvm","functions":[{"name":"repeat",)",
+        R"("doc":"Repeats a vector.","sizes":["M","N","K"])",
+        R"({"name":"cells","type":{"kind":"tensor","argument":7,"element":"f32","shape":[2]}})"}) {
     EXPECT_TRUE(contains(description, part));
   }
 }
@@ -61,7 +63,8 @@ TEST_F(Library, ListsWhatItRead) {
   write("part.tdl", R"(let k = load("a b#$.csv"))");
   write("m.tdl", "import part\nimport nn\nexport def f() { part.k }");
   EXPECT_EQ(output_of(R"(tdl compile m.tdl --depfile m.d; sed "s|$(pwd -P)|.|g" m.d)"),
-            R"(libm.so: ./m.tdl ./part.tdl ./a\ b\#$$.csv)" "\n");
+            R"(libm.so: ./m.tdl ./part.tdl ./a\ b\#$$.csv)"
+            "\n");
 }
 
 TEST_F(Library, AnExportMayPrintSaveAndPlot) {

@@ -1,8 +1,9 @@
 /* Counts what the library asks of the allocator, by standing in front of glibc's. */
-#define _POSIX_C_SOURCE 200809L
+#define _DEFAULT_SOURCE
 #include "memory.h"
 
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 
 #include "check.h"
@@ -42,6 +43,14 @@ static void leave_little_memory(void) {
   CHECK(setrlimit(RLIMIT_AS, &limit) == 0);
 }
 
+/* Touching any page of the cache but the first is a signal. */
+static void an_update_costs_its_elements(void) {
+  enum { ROWS = 1 << 24 };
+  float* cache = mmap(NULL, sizeof(float) * 2 * ROWS, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  CHECK(mprotect(cache, 1, PROT_READ | PROT_WRITE) == 0);
+  CHECK(memory_remember(ROWS, cache, 3, (float[]){4, 5}, cache) == 0 && cache[7] == 5);
+}
+
 int main(int count, char** words) {
   double s[4] = {0}, derivatives[16];
   float total = 1;
@@ -51,6 +60,7 @@ int main(int count, char** words) {
     CHECK(memory_large(N, x, &total) == 0 && total == 0);
   } else {
     const int before = requests;
+    an_update_costs_its_elements();
     CHECK(memory_small(s, derivatives) == 0 && requests == before);
     CHECK(memory_large(N, x, &total) == 0 && requests > before);
     const int warm = requests;

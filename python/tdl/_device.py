@@ -80,7 +80,7 @@ class CudaArray:
         self.shape = shape
         self.dtype = dtype
         self._device = device
-        self._stream = stream
+        self._stream = stream  # of the latest work on it
         pointer = c_void_p()
         _call("cuMemAlloc_v2", byref(pointer), c_size_t(max(math.prod(shape) * dtype.itemsize, 1)))
         weakref.finalize(self, _free, device, pointer).atexit = False
@@ -99,16 +99,19 @@ class CudaArray:
     ) -> object:
         if copy or (dl_device is not None and tuple(dl_device) != self.__dlpack_device__()):
             raise BufferError("a CudaArray is only shared, on its own device: copy it with numpy.asarray")
-        if stream != -1 and (stream or _dlpack.DEFAULT_STREAM) != self._stream:
+        if stream != -1 and (wanted := stream or _dlpack.DEFAULT_STREAM) != self._stream:
+            # The whole device is awaited, because the earlier stream may have been destroyed.
             with using(self._device):
-                _call("cuStreamSynchronize", c_void_p(self._stream))
+                _call("cuCtxSynchronize")
+            self._stream = wanted
         return _dlpack.export_cuda(self._view(), self._device)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         if copy is False:
             raise ValueError("a CudaArray must be copied to reach the host")
         with using(self._device):
-            return np.asarray(download(self._view(), self._stream), dtype)
+            _call("cuCtxSynchronize")
+            return np.asarray(download(self._view(), _dlpack.DEFAULT_STREAM), dtype)
 
     def __float__(self) -> float:
         return float(np.asarray(self).item())

@@ -1,0 +1,135 @@
+"""These need the simulated driver, which ctest puts on LD_LIBRARY_PATH, and which runs a stream's work late."""
+
+import re
+from pathlib import Path
+
+import device
+import numpy as np
+import pytest
+import torch
+from device import Stream, Tensor
+from numpy.testing import assert_allclose, assert_array_equal
+
+import tdl
+
+EXPORTS = Path(__file__).with_name("exports.tdl")
+
+
+@pytest.fixture(scope="module")
+def lib():
+    device.start()
+    return tdl.compile(EXPORTS, target="cuda")
+
+
+def floats(*shape):
+    return np.random.default_rng(shape).standard_normal(shape, np.float32)
+
+
+def test_host_arrays_give_host_arrays(lib):
+    assert lib.reversed([1, 2, 3]).tolist() == [3, 2, 1]
+
+
+@pytest.mark.parametrize("batch", [0, 5])
+def test_device_tensors_give_device_tensors(lib, batch):
+    weight, bias, x = floats(3, 2), floats(2), floats(batch, 3)
+    y = lib.apply({"weight": Tensor(weight), "bias": bias}, Tensor(x))
+    assert isinstance(y, tdl.CudaArray) and y.shape == (batch, 2)
+    assert_allclose(np.asarray(y), x @ weight + bias, atol=1e-5)
+
+
+def test_results_are_shared_and_feed_other_calls(lib):
+    a, b, c, d = lib.tensors(Tensor(np.array([0.5, 1])), [1, 2], [3, 4], Tensor(np.array([True, False])))
+    assert device.consume(a) == ((2, 0), 2, 64, np.array([1.5, 2]).tobytes())
+    assert device.consume(d) == ((2, 0), 6, 8, b"\0\1")
+    assert [np.asarray(each).tolist() for each in lib.tensors(a, b, c, d)] == [
+        [2.5, 3],
+        [3, 4],
+        [5, 6],
+        [True, False],
+    ]
+
+    p, x = {"weight": floats(3, 2), "bias": floats(2)}, floats(5, 3)
+    loss, _ = lib.step(p, Tensor(x), 0.5)
+    assert float(loss) == pytest.approx(float(lib.step(p, x, 0.5)[0]))
+    assert_array_equal(
+        np.asarray(lib.step(p, Tensor(x), loss)[1]["bias"]), lib.step(p, x, float(loss))[1]["bias"]
+    )
+
+
+def test_any_layout_is_read(lib):
+    x = floats(9)
+    for select in (lambda x: x[1:], lambda x: x[::2], lambda x: x[7:1:-3]):
+        assert_array_equal(np.asarray(lib.reversed(Tensor(x, select))), select(x)[::-1])
+
+
+def test_a_stream_is_used_in_place_and_is_not_awaited(lib):
+    stream, cache, row = Stream(), Tensor(np.zeros((3, 2), np.float32)), Tensor(np.float32([1, 2]))
+    assert lib.write(cache, row, 1, out=cache, stream=stream) is cache
+    assert set(cache.streams + row.streams) == {stream.cuda_stream} and not stream.is_idle()
+    lib.write.synchronize(stream)
+    assert stream.is_idle() and cache.read().tolist() == [[0, 0], [1, 2], [0, 0]]
+
+
+def test_a_result_is_ready_for_any_stream(lib):
+    x = Tensor(np.float32([1, 2]))
+    y = lib.reversed(x, stream=Stream())
+    lib.reversed(y, out=x, stream=(second := Stream()))
+    lib.twice(x, out=(y, x), stream=second)
+    assert np.asarray(y).tolist() == [2, 3]
+
+
+def test_a_fault_on_the_device_is_raised(lib):
+    gather = tdl.compile("export def gather(x: f32[N], i: i64[M]) { x[i] }", target="cuda").gather
+    x, bad = Tensor(floats(3)), Tensor(np.array([0, 7]))
+    with pytest.raises(tdl.Error, match="index 7 is out of range"):
+        gather(x, bad)
+    stream = Stream()
+    gather(x, bad, out=Tensor(floats(2)), stream=stream.cuda_stream)
+    with pytest.raises(tdl.Error, match="index 7 is out of range"):
+        gather.synchronize(stream)
+    assert_array_equal(np.asarray(gather(x, [2], stream=stream)), floats(3)[2:])
+
+
+def test_mistakes_are_named(lib):
+    x = Tensor(floats(4))
+    shifted = Tensor(floats(4), lambda x: x[1:])
+    head = Tensor(floats(4), lambda x: x[:3])
+    head.pointer = shifted.pointer
+    cases = {
+        "x must be f32[N], but it is float64[4]": lambda: lib.reversed(Tensor(np.zeros(4))),
+        "out must be on the CUDA device": lambda: lib.reversed(x, out=floats(4)),
+        "out is not contiguous": lambda: lib.reversed(x, out=Tensor(floats(8), lambda x: x[::2])),
+        "out must be f32[4], but it is f32[3]": lambda: lib.reversed(x, out=head),
+        "out overlaps an argument": lambda: lib.reversed(head, out=shifted),
+        "the stream must be a CUDA stream": lambda: lib.reversed(x, stream="default"),
+        "x cannot be read: it is on a CUDA device": lambda: tdl.compile(EXPORTS).reversed(x),
+    }
+    for message, call in cases.items():
+        with pytest.raises(tdl.ArgumentError, match=re.escape(message)):
+            call()
+
+
+class OnDevice(torch.Tensor):
+    """PyTorch for the CPU has no CUDA tensors, so this one keeps its elements in a Tensor of ours."""
+
+    __torch_function__ = torch._C._disabled_torch_function_impl
+    is_cuda, device = True, torch.device("cuda", 0)
+    detach = resolve_neg = contiguous = lambda self: self
+
+    def __new__(cls, array, requires_grad=False):
+        self = torch.Tensor._make_subclass(cls, torch.zeros(array.shape), requires_grad)
+        self.memory = Tensor(array)
+        self.__dlpack__, self.__dlpack_device__ = self.memory.__dlpack__, self.memory.__dlpack_device__
+        return self
+
+
+def test_an_operator_runs_on_the_current_stream(lib, monkeypatch):
+    stream = Stream()
+    monkeypatch.setattr(torch.cuda, "current_stream", lambda device: stream)
+    monkeypatch.setattr(torch, "empty", lambda shape, dtype, device: OnDevice(np.zeros(shape, np.float32)))
+    cube = tdl.torch.operator("def cube(x) { x ** 3 }", "cube")
+    x = OnDevice(np.float32([1, 2]), requires_grad=True)
+    y = cube(x)
+    (gradient,) = torch.autograd.grad(y, x, OnDevice(np.float32([1, 10])))
+    assert y.memory.read().tolist() == [1, 8] and gradient.memory.read().tolist() == [3, 120]
+    assert x.memory.streams == [stream.cuda_stream] * 2

@@ -118,6 +118,20 @@ class LayoutChooser {
                : estimate(operand.stride(*last).value_or(1)) * static_cast<double>(byte_size(element_));
   }
 
+  /// The part of the row operand that one strip of the vector operand meets, if it outgrows the cache, is
+  /// fetched anew for each strip. Two passes hide behind the arithmetic.
+  double elements_read_again(std::size_t vector_side, double lanes) const {
+    const Operand& scalars = operands_[1 - vector_side];
+    const double room = static_cast<double>(machine_.level2_bytes) / static_cast<double>(byte_size(element_));
+    double batch = 1;
+    for (const Value& index : outer_)
+      batch *= scalars.uses(index) && operands_[vector_side].uses(index) ? estimate(extent_of(index)) : 1;
+    // A sum too long for one strip to stay in cache is cut, which spares both operands.
+    if (scalars.estimate_size() / batch <= 4 * room || depth() * lanes > room) return 0;
+    const double strips = reuse_of(1 - vector_side) / std::max(room / 2 / depth(), lanes);
+    return scalars.estimate_size() * std::max(strips - 2, 0.0);
+  }
+
   std::optional<Layout> along(const Value& index, std::size_t side) const {
     const Operand& vectors = operands_[side];
     const Operand& scalars = operands_[1 - side];
@@ -168,10 +182,10 @@ class LayoutChooser {
     if (std::ranges::any_of(limits_, [&](const Size& limit) { return limit.depends_on(index); }))
       layout.cycles *= 1.2;
     // A large operand that the rows walk down in place is waited for line by line.
-
     if (!layout.copies_row_operand && stride >= 1024 &&
         is_large_matrix(scalars.value().op()->operands[0], scalars.estimate_size() / 2))
       layout.cycles += scalars.estimate_size();
+    layout.cycles += elements_read_again(side, lanes) / 4;
     if (layout.copies_vector_operand)
       layout.cycles += vectors.estimate_size() * (is_contiguous ? 0.4 : 0.8) / repeats_[side];
     if (layout.copies_row_operand) layout.cycles += scalars.estimate_size() * 0.6 / repeats_[1 - side];

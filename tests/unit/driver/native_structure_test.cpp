@@ -141,6 +141,17 @@ TEST(NativeStructure, AProductsTileFitsTheRegisters) {
   }
 }
 
+// Lanes along the batch would pack less, but would pass over all the filters for each pixel.
+TEST(NativeStructure, SmallImagesPutTheirLanesAlongManyFilters) {
+  const ir::Function function =
+      function_of("def f(x: f32[16, 256, 7, 7], w: f32[512, 256, 3, 3]) { nn.conv2d(x, w, padding=1) }");
+  double largest_copy = 0;
+  ir::walk(prepare_native(function, cpu::describe(parse_target(haswell))).body, [&](const ir::Op& op) {
+    if (op->is_layout()) largest_copy = std::max(largest_copy, ir::estimate(op->types[0].shape));
+  });
+  EXPECT_EQ(largest_copy, 512 * 256 * 3 * 3);
+}
+
 Runnable on_one_thread(const ir::Function& function) {
   return make_runnable(function, parse_target("llvm -threads=1"));
 }

@@ -33,6 +33,28 @@ class CheckedCopier : public Rewriter {
   bool is_safe = true;
 };
 
+/// Makes one axis of the `count` that stand before the last, in a copy's body and in the `index` that reads
+/// it.
+void merge_axes(Builder& builder, Region& body, Sizes& index, std::ptrdiff_t count) {
+  const std::ptrdiff_t first = std::ssize(index) - 1 - count;
+  const Sizes all_extents = extents_of(body);
+  const Sizes extents(all_extents.begin() + first, all_extents.end() - 1);
+  const Size position = flatten(Sizes(index.begin() + first, index.end() - 1), extents);
+  index.insert(index.erase(index.begin() + first, index.end() - 1), position);
+
+  Values arguments = make_indices(all_extents);
+  Values indices = arguments;
+  Size rest(*indices.insert(indices.erase(indices.begin() + first, indices.end() - 1),
+                            make_index(product(extents))));
+  for (std::ptrdiff_t axis = count; axis-- > 1;) {
+    arguments[first + axis] = modulo(rest, extents[axis]).value();
+    rest = floor_divide(rest, extents[axis]);
+  }
+  arguments[first] = rest.value();
+  builder.open(indices);
+  body = builder.close(Rewriter(builder).inline_region(body, arguments));
+}
+
 }  // namespace
 
 Operand::Operand(const Region& scope, const Value& value, const Sizes& guards)
@@ -145,6 +167,18 @@ void Operand::find_axes() {
   }
 }
 
+std::ptrdiff_t Operand::short_run(std::span<const Axis* const> axes) const {
+  constexpr std::int64_t long_enough = 64;
+  std::ptrdiff_t count = 0;
+  Size length = 1;
+  for (auto axis = axes.rbegin(); is_plain() && axis != axes.rend(); ++axis, ++count) {
+    const bool continues = (*axis)->indices.size() == 1 && stride((*axis)->carrier) == length;
+    if (!continues || length.constant().value_or(long_enough) >= long_enough || length == 0) break;
+    length = length * (*axis)->extent;
+  }
+  return count;
+}
+
 std::optional<Operand::Stored> Operand::store(Builder& builder,
                                               const std::function<Value(const Value&)>& outer,
                                               const Arrangement& arrangement, bool was_guarded) const {
@@ -214,6 +248,11 @@ std::optional<Operand::Stored> Operand::store(Builder& builder,
         return uses(index) || extent_of(index).constant().value_or(0) > 0;
       });
   if (!copier.is_safe && !always_ran) return std::nullopt;
+  if (panel > 0) {
+    const std::ptrdiff_t count = short_run(
+        std::span(ordered).first(ordered.size() - 1).subspan(std::min(leading_axes, ordered.size() - 1)));
+    if (count > 1) merge_axes(builder, body, stored.index, count);
+  }
   stored.tensor = builder.layout(std::move(body));
   return stored;
 }

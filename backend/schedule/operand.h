@@ -51,6 +51,9 @@ class Operand {
 
  private:
   void find_axes();
+  /// How many of the last `axes` follow each other in memory, and are too short to be transposed unless
+  /// merged.
+  std::ptrdiff_t short_run(std::span<const Axis* const> axes) const;
 
   ir::Value value_;
   ir::Region slice_;  // its indices, and the operations that compute it

@@ -95,6 +95,9 @@ const SizedProgram programs[] = {
           for i in 0..N { bins[at[i]] += w[i]; total += w[i] * f64(at[i]) }
           (bins, total)
       })"},
+    {"many_filters_on_a_small_image",
+     {{"C", 7}, {"K", 53}},
+     convolution("x: f32[2, C, 5, 3], w: f32[K, C, 3, 2]", "padding=1")},
     {"depthwise_convolution",
      {{"B", 2}, {"H", 17}, {"W", 35}},
      convolution("x: f32[B, 18, H, W], w: f32[18, 1, 3, 3]", "padding=1, groups=18")},

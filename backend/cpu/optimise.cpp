@@ -1,9 +1,23 @@
 #include "backend/cpu/optimise.h"
 
+#include <llvm/IR/InstIterator.h>
+#include <llvm/IR/IntrinsicInst.h>
 #include <llvm/IR/Module.h>
 #include <llvm/Passes/PassBuilder.h>
 
 namespace tdl::cpu {
+namespace {
+
+/// Strength reduction would see through a clamped index, and may compute it again on every trip of a loop.
+void hide_clamps(llvm::Function& function) {
+  for (llvm::Instruction& instruction : llvm::instructions(function)) {
+    if (!llvm::isa<llvm::MinMaxIntrinsic>(instruction) || !instruction.getType()->isIntegerTy(64)) continue;
+    auto* opaque = new llvm::FreezeInst(&instruction, "", std::next(instruction.getIterator()));
+    instruction.replaceUsesWithIf(opaque, [&](const llvm::Use& use) { return use.getUser() != opaque; });
+  }
+}
+
+}  // namespace
 
 void run_passes(llvm::Module& module, llvm::TargetMachine& machine, const char* pipeline) {
   llvm::LoopAnalysisManager loops;
@@ -20,6 +34,7 @@ void run_passes(llvm::Module& module, llvm::TargetMachine& machine, const char* 
   llvm::ModulePassManager passes;
   llvm::cantFail(builder.parsePassPipeline(passes, pipeline));
   passes.run(module, modules);
+  for (llvm::Function& function : module) hide_clamps(function);
 }
 
 void optimise(llvm::Module& module, llvm::TargetMachine& machine) {

@@ -36,8 +36,8 @@ class LoopSplitter : public Rewriter {
         trips_(maximum(extent_of(index_), 0)) {
     for (const Op& op : body_.operations) {
       if (op->has_check) break;  // what follows may rely on it
-      if (can_go_before(*op)) early_.emplace(op.get(), Value());
-      if (can_go_after(*op)) late_.push_back(op);
+      if (const Op part = early_part(op)) early_.emplace(part.get(), Early{op});
+      if (can_go_after(*op) || is_outer_product(*op)) late_.push_back(op);
     }
   }
 
@@ -45,7 +45,8 @@ class LoopSplitter : public Rewriter {
 
   Values split() {
     for (const Op& op : body_.operations) {
-      if (early_.contains(op.get())) early_[op.get()] = for_all_trips(*op);
+      if (const Op part = early_part(op); early_.contains(part.get()))
+        early_[part.get()].for_all_trips = for_all_trips(op, part);
     }
     Values taped;
     for (const Op& op : late_) {
@@ -76,8 +77,12 @@ class LoopSplitter : public Rewriter {
 
   Values rewrite(const Op& op) override {
     if (std::ranges::count(late_, op) > 0) return {};
-    if (const auto early = early_.find(op.get()); early != early_.end()) {
-      return {builder.subtensor(early->second, {Size((*this)(index_))})};
+    if (const auto early = early_.find(op.get()); early != early_.end() && early->second.for_all_trips) {
+      Sizes position{Size(index_)};
+      if (op != early->second.map) {
+        for (const Value& index : early->second.map->body().parameters) position.emplace_back(index);
+      }
+      return {builder.subtensor(early->second.for_all_trips, (*this)(position))};
     }
     const auto tape = op->kind == Kind::read ? tapes_.find(op->operands[0]) : tapes_.end();
     if (tape == tapes_.end()) return clone(op);
@@ -98,17 +103,58 @@ class LoopSplitter : public Rewriter {
     return is_known_outside(type.shape, loop_) && estimate_bytes(for_each_trip(type)) <= most_bytes;
   }
 
-  bool can_go_before(const Operation& map) const {
-    if (map.kind != Kind::map || map.types.size() != 1 || map.has_bound || !can_be_kept(map.types[0]))
-      return false;
-    const Operation* reduction = only_reduction(map.body());
-    if (reduction == nullptr ||
-        std::ranges::any_of(map.free_values, [&](const Value& value) { return is_local(value); }))
-      return false;
-    const Value& term = reduction->body().results[0];
-    const Dependents of_trip(map.body(), {index_});
-    return is_primitive(term, Primitive::multiply) &&
-           of_trip.include(term.op()->operands[0]) != of_trip.include(term.op()->operands[1]);
+  /// What of a product need not wait for the loop: the whole map, or only its sum, or nothing.
+  Op early_part(const Op& map) const {
+    if (map->kind != Kind::map || map->types.size() != 1 || map->has_bound || !can_be_kept(map->types[0]))
+      return nullptr;
+    const Region& body = map->body();
+    if (only_reduction(body) == nullptr) return nullptr;
+    const Op sum = *std::ranges::find(body.operations, Kind::reduce, &Operation::kind);
+    const Value& term = sum->body().results[0];
+    const Dependents of_trip(body, {index_});
+    if (!is_primitive(term, Primitive::multiply) ||
+        of_trip.include(term.op()->operands[0]) == of_trip.include(term.op()->operands[1]))
+      return nullptr;
+    const auto waits = [&](const Value& value) { return is_local(value); };
+    if (std::ranges::none_of(map->free_values, waits)) return map;
+    const Values needed = free_values({body.parameters, slice_for(body, {Value(sum)}), {Value(sum)}});
+    return std::ranges::none_of(needed, waits) ? sum : nullptr;
+  }
+
+  bool can_be_taped(const Value& value, const Operation& nest) const {
+    const bool is_overwritten = std::ranges::any_of(body_.operations, [&](const Op& op) {
+      return op->uses(value) && op.get() != &nest && op->kind != Kind::map && op->kind != Kind::reduce &&
+             op->kind != Kind::accumulate;
+    });
+    return !is_local(value) || (!value.is_scalar() && !is_overwritten && can_be_kept(value.type()));
+  }
+
+  /// Whether it adds one product to each of the same many elements on every trip, from far fewer factors.
+  bool is_outer_product(const Operation& nest) const {
+    if (nest.kind != Kind::accumulate || !nest.operands.empty() || nest.has_bound) return false;
+    Values indices = indices_of(nest.body());
+    std::vector<Op> additions;
+    bool is_plain = true;
+    walk(nest.body(), [&](const Op& op) {
+      if (op->kind == Kind::add_to) {
+        additions.push_back(op);
+      } else if (op->kind == Kind::accumulate && op->operands.empty()) {
+        indices.insert(indices.end(), op->body().parameters.begin(), op->body().parameters.end());
+      } else {
+        is_plain = is_plain && (op->kind == Kind::read || op->kind == Kind::primitive);
+      }
+    });
+    if (!is_plain || additions.size() != 1) return false;
+    const Operation& addition = *additions[0];
+    double kept = 0;
+    for (const Value& value : nest.free_values) {
+      if (!can_be_taped(value, nest)) return false;
+      kept += is_local(value) ? estimate(value.type().shape) : 0;
+    }
+    const Sizes extents = extents_of({indices});
+    return is_primitive(addition.operands[1], Primitive::multiply) && loop_.uses(addition.operands[0]) &&
+           is_known_outside(extents, loop_) && is_known_outside(addition.sizes, loop_, indices) &&
+           estimate(extents) >= std::max(16 * kept, 1024.0);
   }
 
   /// Whether it adds one sum to each of some elements, the same ones on every trip.
@@ -123,35 +169,40 @@ class LoopSplitter : public Rewriter {
     const auto is_same_each_trip = [&](const Value& value) {
       return loop_.uses(value) || std::ranges::count(body.parameters, value) > 0;
     };
-    const auto can_be_taped = [&](const Value& value) {
-      const bool is_overwritten = std::ranges::any_of(body_.operations, [&](const Op& op) {
-        return op->uses(value) && op.get() != &nest && op->kind != Kind::map && op->kind != Kind::reduce &&
-               op->kind != Kind::accumulate;
-      });
-      return !is_local(value) || (!value.is_scalar() && !is_overwritten && can_be_kept(value.type()));
-    };
     return is_known_outside(extents_of(body), loop_) &&
            is_known_outside(extents_of(reduction->body()), loop_) &&
            std::ranges::all_of(
                addition.free_values,
                [&](const Value& v) { return v == addition.operands[1] || is_same_each_trip(v); }) &&
-           std::ranges::all_of(nest.free_values, can_be_taped);
+           std::ranges::all_of(nest.free_values,
+                               [&](const Value& value) { return can_be_taped(value, nest); });
   }
 
-  Value for_all_trips(const Operation& map) {
+  Value for_all_trips(const Op& map, const Op& part) {
+    Region body = map->body();
+    if (part != map) body = {body.parameters, slice_for(body, {Value(part)}), {Value(part)}};
     Values indices{make_index(trips_, index_.name())};
     bind(index_, indices[0]);
-    const Values own = renew(map.body().parameters);
+    const Values own = renew(body.parameters);
     indices.insert(indices.end(), own.begin(), own.end());
     builder.open(indices);
-    return builder.map(builder.close(inline_region(map.body(), own)))[0];
+    return builder.map(builder.close(inline_region(body, own)))[0];
   }
 
   void add_for_all_trips(const Operation& nest) {
     const Region& body = nest.body();
+    builder.location = nest.location;
+    if (only_reduction(body) == nullptr) {
+      // The gather pass then finds the sum over the trips.
+      const Values indices = renew(indices_of(body));
+      Values with_trip = renew({index_});
+      with_trip.insert(with_trip.end(), indices.begin(), indices.end());
+      builder.open(with_trip);
+      builder.accumulate({}, builder.close(inline_region(body, indices)));
+      return;
+    }
     const Operation& reduction = *only_reduction(body);
     const Operation& addition = *body.operations.back();
-    builder.location = nest.location;
     builder.open(renew(body.parameters));
     Values summed = renew({index_});
     const Values own = renew(reduction.body().parameters);
@@ -167,7 +218,11 @@ class LoopSplitter : public Rewriter {
   const Region& body_;
   Value index_;
   Size trips_;
-  std::unordered_map<const Operation*, Value> early_;  // each with its result for all trips
+  struct Early {
+    Op map;
+    Value for_all_trips;
+  };
+  std::unordered_map<const Operation*, Early> early_;  // by `early_part`
   std::vector<Op> late_;
   std::unordered_map<Value, Value> tapes_;  // once the loop is built
 };

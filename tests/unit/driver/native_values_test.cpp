@@ -131,6 +131,15 @@ const SizedProgram programs[] = {
           }
           value_and_grad(loss, wrt=(0, 1, 2))(wx, wh, bias)
       })"},
+    {"recurrence_of_one_sample", {{"H", 43}, {"D", 37}, {"L", 9}}, R"(
+      def f(wx: f64[H, D], wh: f64[H, H], x: f64[L, D]) {
+          def loss(wx, wh) {
+              var h = f64(zeros((H,)))
+              for t in 0..L { h = tanh((wx @ x[t] + wh @ h) / 8) + wx @ x[L - 1 - t] * h }
+              sum(h ** 2)
+          }
+          value_and_grad(loss, wrt=(0, 1))(wx, wh)
+      })"},
     {"embedding",
      {{"V", 23}, {"D", 75}, {"N", 1501}},
      with_gradients("x: f32[V, D], at: i64[N]", "x", "p[at]")},

@@ -1,7 +1,6 @@
 #include "tests/random/checks.h"
 
 #include <fmt/core.h>
-#include <omp.h>
 
 #include <algorithm>
 #include <cstring>
@@ -18,6 +17,9 @@
 #include "tests/random/derivatives.h"
 #include "tests/random/guarded_memory.h"
 #include "tests/random/scope.h"
+
+// Clang, which lints this file and builds it for the sanitizers, does not see the omp.h of g++.
+extern "C" void omp_set_num_threads(int count);
 
 namespace tdl::testing {
 namespace {

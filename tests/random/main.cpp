@@ -1,4 +1,4 @@
-// Checks random programs, and shrinks those that fail; docs/testing.md describes it.
+// Checks random programs, and shrinks those that fail; docs/contributing.md describes it.
 #include <fmt/core.h>
 #include <sys/mman.h>
 #include <sys/resource.h>

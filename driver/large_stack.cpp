@@ -59,8 +59,14 @@ int run_on_large_stack(const std::function<int()>& task) {
   callee.uc_link = &caller;
   int status = 0;
   makecontext(&callee, reinterpret_cast<void (*)()>(enter), 2, &task, &status);
-  leave_for(callee.uc_stack);
-  swapcontext(&caller, &callee);
+  // What swapcontext does, without the warning that AddressSanitizer prints for it.
+  volatile bool has_left = false;
+  getcontext(&caller);
+  if (!has_left) {
+    has_left = true;
+    leave_for(callee.uc_stack);
+    setcontext(&callee);
+  }
   arrive();
   munmap(stack, size);
   return status;

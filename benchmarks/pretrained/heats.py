@@ -90,6 +90,13 @@ def gpt2() -> None:
         },
     )
 
+    # This passage magnifies rounding past the tolerance, so f64 says whose rounding it is.
+    text = np.array([checkpoint.tokenizer().encode(TEXT).ids[300:428]])
+    mine, single = ours.library.logits(ours.weights, text), peers.gpt2_logits(theirs, text)
+    double = peers.gpt2_logits(theirs.double(), text)
+    for who, one, other in (("TDL", mine, single), ("TDL", mine, double), ("PyTorch", single, double)):
+        print(f"GPT-2, hard text: {who} is {np.abs(one - other).max():.2g} from PyTorch in {other.dtype}")
+
 
 def fine_tune() -> None:
     batch, length, rate = 2, 64, 1e-4

@@ -322,7 +322,12 @@ class Planner {
       const auto is_fixed = [&](const Value& row) {
         return frame_.resolve(ir::extent_of(row)).constant().has_value();
       };
-      if (std::ranges::all_of(joined, is_fixed) && extent >= 0.97 * full * std::ceil(extent / full)) break;
+      const bool is_full =
+          std::ranges::all_of(joined, is_fixed) && extent >= 0.97 * full * std::ceil(extent / full);
+      // Rows that skipped an inner index would return to each line of memory long after its first use.
+      const bool is_between =
+          joined.size() > 1 && std::find(index, indices_.rend(), joined[0]) != indices_.rend();
+      if (is_full && !is_between) break;
       const Size own = frame_.resolve(ir::extent_of(*index));
       if (own == 1 || *index == plan_.vector_index || std::ranges::count(plan_.merged_indices, *index) > 0 ||
           std::ranges::count(joined, *index) > 0)

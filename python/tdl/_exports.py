@@ -76,8 +76,17 @@ def pullback(
         f"\nimport prelude\ndef _{name}({', '.join([*own.values(), *seeds])}) {{\n"
         f"    prelude.leaves(prelude.vjp({function}, {point}, {_tuple(seeds)})[1])\n}}"
     )
-    signature = ", ".join([export.parameters, *(f"{seed}: {results[k]}" for seed, k in zip(seeds, floats))])
-    return _append(export.text + helper, name, signature, f"_{name}({', '.join([*parameters, *seeds])})")
+    declared, passed = zip(*(_cotangent(seed, results[k]) for seed, k in zip(seeds, floats)))
+    signature = ", ".join([export.parameters, *declared])
+    return _append(export.text + helper, name, signature, f"_{name}({', '.join([*parameters, *passed])})")
+
+
+def _cotangent(name: str, result: Leaf) -> tuple[str, str]:
+    """A parameter, and how to use it. A signature cannot hold every size, such as a struct's field."""
+    if not any(re.search(r"[.\[(]", str(size)) for size in result.shape):
+        return f"{name}: {result}", name
+    free = spell(result.element, [f"N_{name}_{axis}" for axis in range(len(result.shape))])
+    return f"{name}: {free}", f"prelude.reshape({name}, {_tuple(list(map(str, result.shape)))})"
 
 
 def _append(text: str, name: str, parameters: str, body: str) -> Export:

@@ -42,7 +42,7 @@ class Planner:
             self._integers = []
 
     def plan(self, arrays: Sequence[Any], given: tuple[int, ...] | None) -> Plan:
-        """`given` has each size, or -1 for one to infer."""
+        """`given` has the first sizes, with -1 for one to infer."""
         key = (given, *[array.shape for array in arrays])
         if self._integers:
             key += tuple(arrays[k].item() for k in self._integers)
@@ -54,7 +54,8 @@ class Planner:
         return plan
 
     def _make(self, arrays: Sequence[Any], given: tuple[int, ...] | None) -> Plan:
-        sizes = np.array(given or [-1] * len(self._names), np.int64)
+        sizes = np.full(len(self._names), -1, np.int64)
+        sizes[: len(given or ())] = given or ()
         addresses = [address(sizes) + 8 * k for k in range(len(sizes))]
         pointers = addresses + [0 if array.shape else address(array) for array in arrays]
         arguments = struct.pack(f"{len(pointers)}P", *pointers)

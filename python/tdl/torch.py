@@ -19,6 +19,7 @@ from ._types import DTYPES, Group, Shape, assemble, leaves_of
 __all__ = ["Operator", "operator"]
 
 _ELEMENTS = {getattr(torch, dtype.name): element for element, dtype in DTYPES.items()}
+_is_compiling = getattr(getattr(torch, "compiler", None), "is_compiling", lambda: False)
 
 
 def operator(
@@ -51,6 +52,11 @@ class Operator:
         self._special: dict[str, _Compiled] = {}
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
+        # torch.compile must run this as it is, and not trace it.
+        call = torch.compiler.disable(self._call) if _is_compiling() else self._call
+        return call(arguments, keywords)
+
+    def _call(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         compiled = self._general
         if compiled is None:
             tensors: list[torch.Tensor] = []

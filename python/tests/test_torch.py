@@ -61,6 +61,12 @@ def test_an_export_takes_structs_and_gives_them():
     assert gradcheck(flat, (*(each.detach() for each in weights), doubles(2), 0.5))
 
 
+def test_a_result_may_be_sized_by_a_field():
+    source = "export def head(t: (f64[N], i32)) { sin(t[0][: i64(t[1])]) }"
+    head = tdl.torch.operator(source, "head")
+    assert gradcheck(lambda x: head((x, 2), N=3), doubles(3))
+
+
 def test_errors_name_the_file(folder):
     (folder / "ops.tdl").write_text(SOURCE)
     pick = tdl.torch.operator("ops.tdl", "pick")

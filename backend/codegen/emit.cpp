@@ -203,7 +203,8 @@ class Emitter {
     const bool has_result = instruction.result != loops::no_id;
     if (has_result) arguments.push_back(unused_slot_);
     propagate(call(std::get<std::string>(instruction.attribute), ir_.getInt32Ty(), arguments));
-    return has_result ? ir_.CreateLoad(ir_.getPtrTy(), unused_slot_) : nullptr;
+    return has_result ? ir_.CreateLoad(register_type(kernel_.types[instruction.result]), unused_slot_)
+                      : nullptr;
   }
 
   Value* data(const Tensor& tensor) {

@@ -41,6 +41,7 @@ std::shared_ptr<void> load_object(const std::string& object, const std::string& 
   offer("tdl_cuda_copy", tdl_cuda_copy);
   offer("tdl_cuda_download", tdl_cuda_download);
   offer("tdl_cuda_upload", tdl_cuda_upload);
+  offer("tdl_cuda_reserve_shared", tdl_cuda_reserve_shared);
   offer("tdl_cuda_launch", tdl_cuda_launch);
   succeed(jit->getMainJITDylib().define(llvm::orc::absoluteSymbols(std::move(runtime))));
   succeed(jit->addObjectFile(llvm::MemoryBuffer::getMemBufferCopy(object)));

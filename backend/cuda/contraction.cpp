@@ -97,6 +97,17 @@ double estimate_cycles(const Tiling& tiling, double tiles, double depth, double 
   return steps * std::max(busy, waiting) + second_kernel;
 }
 
+/// Two blocks of the largest tile share a multiprocessor only if each thread makes do with 128 registers.
+/// That leaves none for guards or for indices that come apart.
+bool is_plain(const Device& device, const Contraction& contraction) {
+  return contraction.conditions.empty() && contraction.depth.size() <= 2 &&
+         std::ranges::all_of(contraction.factors, [&](const Contraction::Factor& factor) {
+           return factor.guards.empty() && factor.body.operations.size() == 1 &&
+                  factor.body.operations[0]->kind == Kind::read &&
+                  ir::is_constant(device.frame.resolve(factor.body.operations[0]->operands[0].type().shape));
+         });
+}
+
 std::vector<Tiling> candidates(ElementType element, bool may_use_mma) {
   if (element == ElementType::f64)
     return {{{64, 64}, {4, 4}, 8}, {{32, 32}, {4, 4}, 8}, {{16, 64}, {4, 4}, 8}};
@@ -159,6 +170,8 @@ Tiling choose_tiling(const Device& device, const Contraction& contraction) {
   Tiling best{};
   double least = INFINITY;
   for (Tiling tiling : candidates(element, device.gpu.tf32 && architecture_of(device.gpu) >= 80)) {
+    if (tiling.threads() * tiling.thread[0] * tiling.thread[1] > 128 * 64 && !is_plain(device, contraction))
+      continue;
     const Size tiles =
         batch * ceil_divide(sides[0], tiling.block[0]) * ceil_divide(sides[1], tiling.block[1]);
     const double expected_tiles = ir::estimate(batch) *

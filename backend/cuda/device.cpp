@@ -20,9 +20,9 @@ constexpr std::int64_t most_local_bytes = 1024;
 constexpr std::int64_t most_slab_bytes = 1 << 28;
 
 std::string name_of(Intrinsic which) {
-  constexpr std::array names{"thread",      "block",         "blocks",  "quotient",
-                             "position",    "shared_buffer", "barrier", "warp_barrier",
-                             "shuffle_xor", "round_tf32",    "mma"};
+  constexpr std::array names{
+      "thread",        "block",           "blocks",  "quotient",     "remainder",   "below",      "position",
+      "shared_buffer", "reserved_shared", "barrier", "warp_barrier", "shuffle_xor", "round_tf32", "mma"};
   static_assert(names.size() == static_cast<std::size_t>(Intrinsic::mma) + 1);
   return names[static_cast<std::size_t>(which)];
 }
@@ -74,11 +74,16 @@ void Device::launch(const Launch& launch, const std::function<void()>& body) {
   for (const Slab& slab : std::exchange(slabs_, {})) call("tdl_cuda_release", {slab.pointer});
 }
 
-Id Device::call(const std::string& function, std::vector<Id> operands, std::optional<ElementType> pointee) {
-  const Id result = pointee ? fresh_pointer(*pointee) : no_id;
-  frame.code.emit(
-      {.opcode = Opcode::call, .operands = std::move(operands), .attribute = function, .result = result});
-  return result;
+void Device::call(const std::string& function, std::vector<Id> operands) {
+  frame.code.emit({.opcode = Opcode::call, .operands = std::move(operands), .attribute = function});
+}
+
+Size Device::reserve_shared(const Size& bytes) {
+  const Id granted = frame.code.emit({.opcode = Opcode::call,
+                                      .operands = {frame.evaluate(bytes)},
+                                      .attribute = std::string("tdl_cuda_reserve_shared")},
+                                     {});
+  return frame.counter(granted, bytes + 1);
 }
 
 Id Device::fresh_pointer(ElementType element) {
@@ -121,6 +126,24 @@ Id Device::constant(const Tensor& tensor) {
                .result = pointer});
   });
   return pointer;
+}
+
+void Device::choose(const Size& slack, const std::function<void()>& first,
+                    const std::function<void()>& second) {
+  if (slack.constant()) return slack.offset() >= 0 ? first() : second();
+  const auto alternative = [&](const std::function<void()>& emit) {
+    scratches_.emplace_back();
+    emit();
+    for (const Id memory : scratches_.back()) call("tdl_cuda_release", {memory});
+    scratches_.pop_back();
+  };
+  frame.code.branch(
+      frame.is_non_negative(slack, frame.rows[0]), [&] { alternative(first); }, [&] { alternative(second); });
+}
+
+Buffer Device::scratch(const ir::Type& type, const Location& location) {
+  if (scratches_.empty()) return tensors_.scratch(type, location);
+  return Buffer::dense(scratches_.back().emplace_back(allocate(type, location)), type.shape);
 }
 
 Id Device::bytes_of(const Buffer& buffer) {
@@ -181,25 +204,17 @@ void Device::for_each_tile(const Size& tiles, const std::function<void(const Siz
   code.repeat([&] {
     const Id tile = code.get(next);
     code.emit({Opcode::leave, {code.apply(Primitive::less_equal, {count, tile})}});
-    frame.with_rows(1, [&] { body(frame.counter(tile, tiles)); });
+    frame.with_rows(
+        1, [&] { body(frame.counter(intrinsic(Intrinsic::below, {tile, count}, loops::Type{}), tiles)); });
     code.set(next, code.apply(Primitive::add, {tile, intrinsic(Intrinsic::blocks, {}, loops::Type{})}));
   });
 }
 
-std::pair<Size, Size> Device::divide(const Size& position, const Size& count, const Size& divisor,
-                                     const Size& quotients) {
+std::pair<Size, Size> Device::divide(const Size& position, const Size& divisor, const Size& quotients) {
   if (divisor == 1) return {position, 0};
-  loops::Builder& code = frame.code;
-  // Division in 32 bits takes a third of the instructions.
-  const bool is_narrow = count.constant().value_or(1LL << 31) < (1LL << 31);
-  const ElementType element = is_narrow ? ElementType::i32 : ElementType::i64;
-  const Id whole = code.cast(frame.evaluate(position), element);
-  const Id unit = code.cast(frame.evaluate(divisor), element);
-  const Id quotient = intrinsic(Intrinsic::quotient, {whole, unit}, loops::Type{element});
-  const Id remainder =
-      code.apply(Primitive::subtract, {whole, code.apply(Primitive::multiply, {quotient, unit})});
-  return {frame.counter(code.cast(quotient, ElementType::i64), quotients),
-          frame.counter(code.cast(remainder, ElementType::i64), divisor)};
+  const std::vector<Id> operands{frame.evaluate(position), frame.evaluate(divisor)};
+  return {frame.counter(intrinsic(Intrinsic::quotient, operands, loops::Type{}), quotients),
+          frame.counter(intrinsic(Intrinsic::remainder, operands, loops::Type{}), divisor)};
 }
 
 Id Device::shared_buffer(ElementType element, std::int64_t count) {

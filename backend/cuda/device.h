@@ -44,12 +44,16 @@ class Device {
 
   // On the host.
 
-  Id call(const std::string& function, std::vector<Id> operands, std::optional<ElementType> pointee = {});
+  void call(const std::string& function, std::vector<Id> operands);
+  /// Asks for shared memory for the next launch, and returns a counter for the bytes that it gets.
+  Size reserve_shared(const Size& bytes);
   /// `type` is resolved. Inside a launch, this and `constant` take effect just before it.
   Id allocate(const ir::Type& type, const Location& location);
   Id constant(const Tensor& tensor);
-  /// Memory that lasts until the present step ends.
-  Buffer scratch(const ir::Type& type, const Location& location) { return tensors_.scratch(type, location); }
+  /// Emits `first` for when the resolved `slack` is not negative, and `second` for when it is.
+  void choose(const Size& slack, const std::function<void()>& first, const std::function<void()>& second);
+  /// Memory that lasts until the present step or alternative ends.
+  Buffer scratch(const ir::Type& type, const Location& location);
   Id bytes_of(const Buffer& buffer);
   void download(const Buffer& host, const Buffer& device);
   Buffer cell(const Value& scalar);
@@ -66,9 +70,8 @@ class Device {
   const Size& thread() const { return thread_; }
   /// Deals `tiles` to the blocks, however many there are. `body` gets a counter, in a row of its own.
   void for_each_tile(const Size& tiles, const std::function<void(const Size& tile)>& body);
-  /// The quotient and remainder of `position`, which is in 0..count, as counters.
-  std::pair<Size, Size> divide(const Size& position, const Size& count, const Size& divisor,
-                               const Size& quotients);
+  /// The quotient and remainder of `position`, as counters. The quotient is in 0..quotients.
+  std::pair<Size, Size> divide(const Size& position, const Size& divisor, const Size& quotients);
   Id shared_buffer(ElementType element, std::int64_t count);
   void barrier() { intrinsic(Intrinsic::barrier, {}); }
   /// Of several faults, that of the lowest position is reported. No two threads may be at the same one.
@@ -95,6 +98,7 @@ class Device {
   bool times_kernels_;
   Id cells_ = no_id;
   std::int64_t constants_ = 0;
+  std::vector<std::vector<Id>> scratches_;  // of each alternative that is being emitted
 
   bool in_kernel_ = false;
   int threads_ = 1;

@@ -300,6 +300,18 @@ class KernelEmitter {
     return ir_.CreateAddrSpaceCast(buffer, ir_.getPtrTy());
   }
 
+  Value* reserved_shared() {
+    auto* type = llvm::ArrayType::get(ir_.getInt8Ty(), 0);
+    Value* memory = module_.getOrInsertGlobal("reserved_shared", type, [&] {
+      auto* declared = new llvm::GlobalVariable(module_, type, false, llvm::GlobalValue::ExternalLinkage,
+                                                nullptr, "reserved_shared", nullptr,
+                                                llvm::GlobalValue::NotThreadLocal, shared_space);
+      declared->setAlignment(llvm::Align(16));
+      return declared;
+    });
+    return ir_.CreateAddrSpaceCast(memory, ir_.getPtrTy());
+  }
+
   Value* round_to_tf32(Value* value) {
     if (lanes_of(value) == 1)
       return ir_.CreateBitCast(call(nvvm::nvvm_f2tf32_rna, {value}), ir_.getFloatTy());
@@ -330,8 +342,11 @@ class KernelEmitter {
       case Intrinsic::block: return special_register(nvvm::nvvm_read_ptx_sreg_ctaid_x, 1U << 31U);
       case Intrinsic::blocks: return special_register(nvvm::nvvm_read_ptx_sreg_nctaid_x, 1U << 31U);
       case Intrinsic::quotient: return ir_.CreateUDiv(in[0], in[1]);
+      case Intrinsic::remainder: return ir_.CreateURem(in[0], in[1]);
+      case Intrinsic::below: return in[0];
       case Intrinsic::position: return ir_.CreateStore(in[0], position_);
       case Intrinsic::shared_buffer: return shared_buffer(type.element, in[0]);
+      case Intrinsic::reserved_shared: return reserved_shared();
       case Intrinsic::barrier: return call(nvvm::nvvm_barrier0);
       case Intrinsic::warp_barrier: return call(nvvm::nvvm_bar_warp_sync, {ir_.getInt32(~0U)});
       case Intrinsic::shuffle_xor: return shuffle(in[0], in[1]);

@@ -1,12 +1,11 @@
 #include "backend/cuda/extract.h"
 
 #include <algorithm>
-#include <bit>
 #include <cstring>
 #include <map>
 #include <unordered_map>
 
-#include "backend/cuda/intrinsic.h"
+#include "backend/cuda/facts.h"
 #include "backend/cuda/ptx.h"
 
 namespace tdl::cuda {
@@ -19,50 +18,9 @@ using loops::Instruction;
 using loops::no_id;
 using loops::Opcode;
 
-constexpr int widest_access = 16;
-
-/// The largest power of two, up to 16, known to divide each integer, and each pointer in bytes.
-std::vector<int> find_alignments(const loops::Kernel& kernel) {
-  std::vector<int> known(kernel.types.size(), 1);
-  const auto of_primitive = [&](const Instruction& instruction) {
-    const int last = known[instruction.operands.back()];
-    const int other = known[instruction.operands[instruction.operands.size() == 3 ? 1 : 0]];
-    switch (std::get<Primitive>(instruction.attribute)) {
-      case Primitive::multiply: return last * other;
-      case Primitive::add:
-      case Primitive::subtract:
-      case Primitive::minimum:
-      case Primitive::maximum:
-      case Primitive::select:
-      case Primitive::cast: return std::min(last, other);
-      default: return 1;
-    }
-  };
-  loops::walk(kernel.body, [&](const Instruction& instruction) {
-    if (instruction.result == no_id) return;
-    const loops::Type type = kernel.types[instruction.result];
-    const Opcode opcode = instruction.opcode;
-    int& alignment = known[instruction.result];
-    if (opcode == Opcode::offset) {
-      alignment = std::min(known[instruction.operands[0]],
-                           known[instruction.operands[1]] * static_cast<int>(byte_size(type.element)));
-    } else if (type.is_pointer) {
-      const bool is_fresh = opcode == Opcode::argument || opcode == Opcode::allocate ||
-                            opcode == Opcode::call || opcode == Opcode::intrinsic;
-      alignment = is_fresh ? widest_access : 1;
-    } else if (type.element == ElementType::i64 || type.element == ElementType::i32) {
-      if (opcode == Opcode::primitive) alignment = std::min(of_primitive(instruction), widest_access);
-      if (opcode == Opcode::constant)
-        alignment = 1 << std::countr_zero(static_cast<std::uint64_t>(
-                        std::get<Scalar>(instruction.attribute).bits() | widest_access));
-    }
-  });
-  return known;
-}
-
 class Extractor {
  public:
-  explicit Extractor(loops::Kernel& host) : host_(host), alignments_(find_alignments(host)) {
+  explicit Extractor(loops::Kernel& host) : host_(host), facts_(find_facts(host)) {
     loops::walk(host.body, [&](const Instruction& instruction) {
       if (instruction.opcode == Opcode::constant) constants_.emplace(instruction.result, instruction);
       const auto* name = std::get_if<std::string>(&instruction.attribute);
@@ -136,6 +94,25 @@ class Extractor {
     return copy.kernel.code.body.emplace_back(std::move(definition)).result;
   }
 
+  /// LLVM removes the casts between one narrowed instruction and the next.
+  static void narrow(std::vector<loops::Type>& types, Instruction instruction, Block& target) {
+    const auto narrow_like = [&](Id value) {
+      types.push_back({ElementType::i32, types[value].lanes});
+      return static_cast<Id>(types.size() - 1);
+    };
+    const auto cast = [&](Id from, Id to) {
+      target.push_back(
+          {.opcode = Opcode::primitive, .operands = {from}, .attribute = Primitive::cast, .result = to});
+      return to;
+    };
+    for (Id& operand : instruction.operands) operand = cast(operand, narrow_like(operand));
+    const Id result = instruction.result;
+    const bool is_number = types[result].element == ElementType::i64;
+    if (is_number) instruction.result = narrow_like(result);
+    target.push_back(std::move(instruction));
+    if (is_number) cast(target.back().result, result);
+  }
+
   void copy_block(Copy& copy, const Block& source, Block& target) const {
     for (const Instruction& instruction : source) {
       if (instruction.opcode == Opcode::outline) copy_block(copy, instruction.blocks[0], target);
@@ -143,11 +120,15 @@ class Extractor {
       Instruction own{
           .opcode = instruction.opcode, .number = instruction.number, .attribute = instruction.attribute};
       if (own.opcode == Opcode::load || own.opcode == Opcode::store)
-        own.number = alignments_[instruction.operands[0]];
+        own.number = facts_[instruction.operands[0]].alignment;
       for (const Id operand : instruction.operands) own.operands.push_back(use(copy, operand));
       if (instruction.result != no_id) own.result = define(copy, instruction.result);
       for (const Block& inner : instruction.blocks) copy_block(copy, inner, own.blocks.emplace_back());
-      target.push_back(std::move(own));
+      if (can_narrow(instruction, host_, facts_)) {
+        narrow(copy.kernel.code.types, std::move(own), target);
+      } else {
+        target.push_back(std::move(own));
+      }
     }
   }
 
@@ -184,7 +165,7 @@ class Extractor {
   }
 
   loops::Kernel& host_;
-  std::vector<int> alignments_;
+  std::vector<Facts> facts_;
   std::unordered_map<Id, Instruction> constants_;
   std::int64_t constant_tensors_ = 0;
   std::map<std::string, std::int64_t> numbers_;  // of the kernels, by fingerprint

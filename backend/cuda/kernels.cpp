@@ -57,17 +57,6 @@ void lower_pointwise(Device& device, const Nest& nest) {
               });
 }
 
-void lower_reductions(Device& device, const Cluster& cluster, const Destinations& destinations,
-                      const RowLayout& layout) {
-  const Nest nest = fuse(device.frame, cluster, destinations, layout.parts != 1, false);
-  const std::vector<Buffer> partials = lower_rows(device, nest, layout);
-  for (std::size_t k = 0; k < partials.size(); ++k) {
-    const Form& member = *nest.partials[k].member;
-    lower_rows(device, finish_from_parts(device.frame, member, partials[k], destinations),
-               {.is_across = !member.outer.empty(), .is_long = true});
-  }
-}
-
 /// How many parts to cut each row into, if `blocks` take the rows whole and a part is at least `shortest`
 /// long.
 Size parts_for(const Size& blocks, const Size& length, std::int64_t shortest) {
@@ -77,6 +66,38 @@ Size parts_for(const Size& blocks, const Size& length, std::int64_t shortest) {
   return ir::maximum(ir::minimum(ir::floor_divide(enough_blocks, ir::maximum(blocks, 1)),
                                  ir::floor_divide(length, shortest)),
                      1);
+}
+
+void finish(Device& device, const Form& member, const Buffer& partials, const Destinations& destinations) {
+  lower_rows(device, finish_from_parts(device.frame, member, partials, destinations),
+             {.is_across = !member.outer.empty(), .is_long = true});
+}
+
+/// A total that has a part for each of many rows is too much for one block.
+void finish_in_stages(Device& device, const Form& member, const Buffer& partials,
+                      const Destinations& destinations) {
+  constexpr std::int64_t shortest = 8192;
+  Frame& frame = device.frame;
+  const Size& count = partials.shape[0];
+  const auto at_once = [&] { finish(device, member, partials, destinations); };
+  const auto in_stages = [&] {
+    const Nest fewer = finish_from_parts(frame, member, partials, {}, true);
+    finish(device, member, lower_rows(device, fewer, {.parts = parts_for(1, count, shortest)})[0],
+           destinations);
+  };
+
+  device.choose(count - 4 * shortest, in_stages, at_once);
+}
+
+void lower_reductions(Device& device, const Cluster& cluster, const Destinations& destinations,
+                      const RowLayout& layout) {
+  const Nest nest = fuse(device.frame, cluster, destinations, layout.parts != 1, false);
+  const std::vector<Buffer> partials = lower_rows(device, nest, layout);
+  for (std::size_t k = 0; k < partials.size(); ++k) {
+    const Form& member = *nest.partials[k].member;
+    (member.is_total() && !nest.rows.empty() ? finish_in_stages : finish)(device, member, partials[k],
+                                                                          destinations);
+  }
 }
 
 }  // namespace
@@ -103,14 +124,16 @@ void lower_cluster(Device& device, const Cluster& cluster, const Destinations& d
     const Size parts = can_split ? parts_for(ceil_divide(rows, rows_across(rows)), length, 256) : 1;
     return lower_reductions(device, cluster, destinations, {.is_across = true, .parts = parts});
   }
+  std::size_t weight = 0;
+  for (const Form& member : members) weight += member.op->weight;
   const auto lower_long = [&] {
-    lower_reductions(device, cluster, destinations,
-                     {.is_long = true, .parts = can_split ? parts_for(rows, length, 4096) : 1});
+    lower_reductions(
+        device, cluster, destinations,
+        {.is_long = true, .parts = can_split ? parts_for(rows, length, weight > 24 ? 1024 : 4096) : 1});
   };
   if (length.constant() || rows == 1) return lower_long();
-  frame.code.branch(
-      frame.is_non_negative(longest_warp_row - length, frame.rows[0]),
-      [&] { lower_reductions(device, cluster, destinations, {}); }, lower_long);
+  device.choose(
+      longest_warp_row - length, [&] { lower_reductions(device, cluster, destinations, {}); }, lower_long);
 }
 
 void lower_trips(Device& device, const Op& nest, const std::function<void()>& lower_trip) {

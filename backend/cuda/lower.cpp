@@ -114,6 +114,8 @@ class HostLowering : public TensorLowering {
   }
 
   void lower_operation(const Op& op) override {
+    const bool is_local = device.is_in_kernel() || placement_.of(op) == Place::host;
+    if (is_local && ir::is_scalar_code(*op)) return schedule::lower_scalar_code(frame, {&op, 1});
     if (op->kind != Kind::data) return TensorLowering::lower_operation(op);
     frame.buffers[Value(op)] =
         Buffer::dense(device.constant(std::get<Tensor>(op->attribute)), op->types[0].shape);
@@ -137,11 +139,9 @@ class HostLowering : public TensorLowering {
     const bool is_nest = first->kind == Kind::map || first->kind == Kind::accumulate;
     if (place == Place::thread) {
       lower_serially(operations);
-    } else if (place == Place::host && ir::is_scalar_code(*first)) {
-      schedule::lower_scalar_code(frame, operations);
     } else if (place == Place::grid && first->kind != Kind::accumulate && schedule::is_flat(first->body())) {
       lower_flat(operations);
-    } else if (is_nest) {
+    } else if (is_nest && place != Place::host) {
       lower_by_trips(first, place == Place::grid);
     } else if (place != Place::deferred) {
       lower_operation(first);

@@ -140,7 +140,7 @@ Nest fuse(Frame& frame, const Cluster& cluster, const Destinations& destinations
 }
 
 Nest finish_from_parts(Frame& frame, const Form& member, const Buffer& partials,
-                       const Destinations& destinations) {
+                       const Destinations& destinations, bool is_split) {
   ir::Builder builder;
   Fuser fuser(builder, frame, ir::extents_of({member.outer}), {partials.shape[0]});
   std::vector<std::pair<Value, std::size_t>> axes;
@@ -152,7 +152,12 @@ Nest finish_from_parts(Frame& frame, const Form& member, const Buffer& partials,
   index.emplace(index.begin(), fuser.nest.columns[0]);
   fuser.shared = member.reductions;
   fuser.given_term = builder.read(tensor, index);
-  fuser.complete(member, destinations, true);
+  if (is_split) {
+    fuser.nest.partials.push_back(
+        {&member, fuser.sum(member.reductions[0]->reducer(), fuser.given_term), false});
+  } else {
+    fuser.complete(member, destinations, true);
+  }
   return fuser.finish("parts of " + schedule::describe(*member.op));
 }
 

@@ -47,8 +47,8 @@ Nest fuse(Frame& frame, const Cluster& cluster, const Destinations& destinations
           bool is_pointwise);
 
 /// The nest that finishes `member` from `partials`, which has a leading axis of parts and then the member's
-/// own.
+/// own. With `is_split` it only leaves fewer parts.
 Nest finish_from_parts(Frame& frame, const Form& member, const Buffer& partials,
-                       const Destinations& destinations);
+                       const Destinations& destinations, bool is_split = false);
 
 }  // namespace tdl::cuda

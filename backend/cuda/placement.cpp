@@ -1,9 +1,11 @@
 #include "backend/cuda/placement.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "backend/schedule/lower/nest.h"
 #include "ir/analysis.h"
+#include "ir/prover.h"
 
 namespace tdl::cuda {
 namespace {
@@ -161,6 +163,22 @@ void Placement::place(const Region& region) {
         repeated += is_on_device(value) ? on_device_.at(value) : 0;
       on_device_.emplace(result, repeated);
       if (place != Place::deferred) cells_.emplace(result, cell_count());
+    }
+  }
+  // The host's own copies may rely on what a check says of the host's values, so it makes that check itself.
+  const auto is_of_host = [&](const Size& fact) {
+    bool found = false;
+    fact.for_each_value([&](const Value& value) { found = found || is_on_device(value); });
+    return !found;
+  };
+  for (bool moved = true; std::exchange(moved, false);) {
+    for (const Op& op : region.operations) {
+      Sizes facts;
+      if (op->kind == Kind::check && of(op) == Place::thread) collect_facts(op->operands[0], true, facts);
+      if (std::ranges::none_of(facts, is_of_host)) continue;
+      places_[op.get()] = Place::host;
+      for (const Value& value : op->free_values) fetch(value);
+      moved = true;
     }
   }
 }

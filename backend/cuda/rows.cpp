@@ -1,5 +1,6 @@
 // A row is worked through in phases. Each sweeps the columns and ends by combining its sums across the group.
-// A short row stays in registers between the phases; a long one is read, and its values computed, again.
+// A short row stays in registers between the phases; of a long one, what was read stays in shared memory as
+// far as that reaches, and the values are computed again.
 #include "backend/cuda/rows.h"
 
 #include <algorithm>
@@ -7,6 +8,7 @@
 #include <utility>
 
 #include "backend/cuda/space.h"
+#include "backend/cuda/stash.h"
 #include "backend/schedule/lower/scalar_code.h"
 #include "ir/analysis.h"
 
@@ -51,6 +53,7 @@ class RowKernel {
         inputs_.insert(op.get());
     }
     choose_group();
+    if (!kept_trips_ && group_ == most_threads && !layout.is_across) make_stash();
   }
 
   std::vector<Buffer> emit() {
@@ -71,9 +74,9 @@ class RowKernel {
     device_.launch({blocks, threads, note(), nest_.uses}, [&] {
       const Size& thread = device_.thread();
       if (layout_.is_across) {
-        std::tie(member_, own_row_) = device_.divide(thread, threads, rows_per_block_, group_);
+        std::tie(member_, own_row_) = device_.divide(thread, rows_per_block_, group_);
       } else if (rows_per_block_ > 1) {
-        std::tie(own_row_, member_) = device_.divide(thread, threads, group_, rows_per_block_);
+        std::tie(own_row_, member_) = device_.divide(thread, group_, rows_per_block_);
       } else {
         member_ = thread;
       }
@@ -90,6 +93,7 @@ class RowKernel {
   struct Trip {
     std::vector<schedule::Row> rows;
     OpSet done;
+    Size step;  // of a long row: how many vectors the thread has had before this one
   };
 
   static ir::Region body_with_terms(const Nest& nest) {
@@ -152,9 +156,33 @@ class RowKernel {
     if (!layout_.is_across && group_ <= warp_size) rows_per_block_ = usual_threads / 2 / group_;
   }
 
+  /// For the inputs that several sweeps of a long row read.
+  void make_stash() {
+    std::unordered_map<const ir::Operation*, int> sweeps;
+    std::vector<Op> repeated;
+    std::int64_t bytes = 0;
+    const ir::Dependents of_rows(nest_.body, nest_.rows);
+    for (phase_ = 0; phase_ <= last_phase_; ++phase_) {
+      for (const Op& op : ir::slice_for(nest_.body, due_values(due_sums()))) {
+        if (!inputs_.contains(op.get()) || !of_rows.include(*op) || ++sweeps[op.get()] != 2) continue;
+        repeated.push_back(op);
+        bytes += static_cast<std::int64_t>(byte_size(op->types[0].element)) * columns_.lanes();
+      }
+    }
+    if (repeated.empty()) return;
+    // A block that has its multiprocessor to itself needs more threads to keep memory busy.
+    if (columns_.count().constant().value_or(0) * bytes > 100 << 10) group_ *= 2;
+    stash_.emplace(device_, repeated, columns_.lanes(), group_, ceil_divide(columns_.count(), group_));
+  }
+
   std::string note() const {
     const std::string who = layout_.is_across ? "columns" : group_ > warp_size ? "block rows" : "warp rows";
-    return who + (kept_trips_ ? " in registers" : layout_.parts != 1 ? " in parts" : "") + ": " + nest_.note;
+    return who +
+           (kept_trips_          ? " in registers"
+            : stash_             ? " in shared memory"
+            : layout_.parts != 1 ? " in parts"
+                                 : "") +
+           ": " + nest_.note;
   }
 
   /// The distance between the numbers of a group's threads.
@@ -207,6 +235,7 @@ class RowKernel {
 
   void emit_row() {
     row_done_.clear();
+    swept_.clear();
     std::vector<Trip> kept;
     for (std::int64_t k = 0; k < kept_trips_.value_or(0); ++k) kept.push_back(kept_trip(k));
     for (phase_ = 0; phase_ <= last_phase_; ++phase_) {
@@ -218,10 +247,7 @@ class RowKernel {
       if (nest_.may_fault()) mark_position(0);
       compute(row_values, row_done_);
 
-      std::vector<const Nest::Sum*> sums;
-      for (const Nest::Sum& sum : nest_.sums) {
-        if (phase_of(sum.term) == phase_) sums.push_back(&sum);
-      }
+      const std::vector<const Nest::Sum*> sums = due_sums();
       std::vector<Id> totals = kept_trips_ ? sweep(kept, sums) : sweep_in_loops(sums);
       combine_across(sums, totals);
       for (std::size_t k = 0; k < sums.size(); ++k) frame_.rows[0].scalars[sums[k]->result] = totals[k];
@@ -265,6 +291,14 @@ class RowKernel {
     return phase_ == last_sweep;
   }
 
+  std::vector<const Nest::Sum*> due_sums() {
+    std::vector<const Nest::Sum*> sums;
+    for (const Nest::Sum& sum : nest_.sums) {
+      if (phase_of(sum.term) == phase_) sums.push_back(&sum);
+    }
+    return sums;
+  }
+
   Values due_values(const std::vector<const Nest::Sum*>& sums) {
     Values values;
     for (const Nest::Sum* sum : sums) values.push_back(sum->term);
@@ -293,7 +327,21 @@ class RowKernel {
     for (const Op& op : kept_trips_ ? nest_.body.operations : std::vector<Op>{}) {
       if (inputs_.contains(op.get())) loaded.emplace_back(op);
     }
-    for (Trip& trip : trips) within(trip, [&] { compute(loaded, trip.done, &inputs_); });
+    std::vector<Op> stashed = ir::slice_for(nest_.body, values);
+    std::erase_if(stashed, [&](const Op& op) { return !stash_ || !stash_->holds(op); });
+    for (Trip& trip : trips) {
+      within(trip, [&] {
+        for (const Op& op : stashed) {
+          if (swept_.contains(op.get()))
+            stash_->take(op, trip.step, [&] { compute({Value(op)}, trip.done); });
+        }
+        compute(loaded, trip.done, &inputs_);
+      });
+    }
+    std::erase_if(stashed, [&](const Op& op) { return swept_.contains(op.get()); });
+    for (const Op& op : stashed) {
+      for (Trip& trip : trips) within(trip, [&] { stash_->put(op, trip.step); });
+    }
 
     std::vector<Id> totals;
     for (const Nest::Sum* sum : sums)
@@ -356,13 +404,17 @@ class RowKernel {
         const bool is_inside = frame_.rows[0].mask == no_id || layout_.parts == 1;
         trips.push_back(is_inside ? make_trip(frame_.counter(frame_.evaluate(position), count), count)
                                   : make_trip(position, count + stride * (rows_per_block_ + 1)));
+        trips.back().step = round * unrolled + k;
       }
       add_up(std::move(trips));
     });
     frame_.loop(ceil_divide(count, stride) - whole_rounds * unrolled, [&](const Size& round) {
-      add_up({make_trip(first + (whole_rounds * unrolled + round) * stride,
-                        count + stride * (rows_per_block_ + 1))});
+      const Size step = whole_rounds * unrolled + round;
+      std::vector<Trip> trips{make_trip(first + step * stride, count + stride * (rows_per_block_ + 1))};
+      trips[0].step = step;
+      add_up(std::move(trips));
     });
+    for (const Op& op : ir::slice_for(nest_.body, values)) swept_.insert(op.get());
     for (std::size_t s = 0; s < sums.size(); ++s)
       totals[s] = code_.cast(code_.get(totals[s]), sums[s]->term.element());
     return totals;
@@ -382,7 +434,7 @@ class RowKernel {
     if (!spans_warps() || sums.empty()) return;
 
     const std::int64_t warps = group_ * spacing() / warp_size;
-    const auto place = device_.divide(device_.thread(), warps * warp_size, warp_size, warps);
+    const auto place = device_.divide(device_.thread(), warp_size, warps);
     std::vector<Id> shared;
     for (const Id total : totals)
       shared.push_back(device_.shared_buffer(code_.type(total).element, warps * spacing()));
@@ -438,12 +490,14 @@ class RowKernel {
   std::optional<std::int64_t>
       kept_trips_;  // the vectors that each thread holds, if the row stays in registers
   std::vector<Buffer> partials_;
+  std::optional<Stash> stash_;
 
   Size member_;   // of its group
   Size own_row_;  // in its block
   Size row_;
   int phase_ = 0;
   OpSet row_done_;
+  OpSet swept_;                               // what earlier sweeps of a long row have computed
   std::vector<std::vector<Id>> column_sums_;  // variables, for each trip and partial
 };
 

@@ -168,7 +168,7 @@ void Space::bind(const Size& position, const Size& limit) const {
   Size run;
   if (std::ranges::any_of(axes_, &Axis::is_sideways)) {
     remaining = ir::floor_divide(remaining, sideways_run);
-    std::tie(rest, run) = device_.divide(rest, limit, sideways_run, remaining + spare);
+    std::tie(rest, run) = device_.divide(rest, sideways_run, remaining + spare);
   }
   for (std::size_t k = axes_.size(); k-- > 0;) {
     const Axis& axis = axes_[k];
@@ -176,7 +176,7 @@ void Space::bind(const Size& position, const Size& limit) const {
     if (k > 0) {
       remaining = 1;
       for (const Axis& outer : std::span(axes_).first(k)) remaining = remaining * outer.count;
-      std::tie(rest, own) = device_.divide(rest, limit, axis.count, remaining + spare);
+      std::tie(rest, own) = device_.divide(rest, axis.count, remaining + spare);
     }
     const std::int64_t unit = axis.is_sideways ? sideways_run : k + 1 == axes_.size() ? lanes_ : 1;
     own = own * unit + (axis.is_sideways ? run : unit > 1 ? Size(lane_) : 0);

@@ -5,6 +5,7 @@
 
 #include "backend/cuda/cluster.h"
 #include "backend/cuda/contraction.h"
+#include "ir/transforms/ownership.h"
 
 namespace tdl::cuda {
 namespace {
@@ -14,6 +15,14 @@ using schedule::Step;
 
 constexpr std::size_t longest_run = 512;     // of steps that are ordered together
 constexpr std::size_t longest_serial = 200;  // operations in one kernel of one thread
+
+bool has_to_follow(const Operation& update, const Operation& other) {
+  const Value overwritten = storage_of(update.operands[0]);
+  return std::ranges::any_of(update.free_values,
+                             [&](const Value& value) { return value.op().get() == &other; }) ||
+         std::ranges::any_of(other.free_values,
+                             [&](const Value& value) { return storage_of(value) == overwritten; });
+}
 
 class Planner {
  public:
@@ -44,6 +53,12 @@ class Planner {
     group.needs.erase(position);
     group_of_[op.get()] = position;
     if (groups_.size() >= longest_run) flush();
+  }
+
+  /// Whether an update can run ahead of every group.
+  bool is_free_to_go(const Operation& update) const {
+    return std::ranges::none_of(group_of_,
+                                [&](const auto& entry) { return has_to_follow(update, *entry.first); });
   }
 
   void flush() {
@@ -165,7 +180,11 @@ std::vector<Step> plan_launches(const Region& region, const Placement& placement
   };
   for (const Op& op : region.operations) {
     if (op->kind == Kind::update) {
-      updates.push_back(op);
+      // What it copies may then be overwritten by the nests that are waiting.
+      const bool goes_first =
+          planner.is_free_to_go(*op) &&
+          std::ranges::none_of(updates, [&](const Op& other) { return has_to_follow(*op, *other); });
+      goes_first ? planner.append(op) : updates.push_back(op);
       continue;
     }
     const bool is_movable = op->is_pure() && (schedule::is_movable(*op) || op->kind == Kind::copy ||

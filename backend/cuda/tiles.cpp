@@ -54,7 +54,7 @@ class Stage {
     const std::int64_t line = (factor_.runs_along_depth ? tiling_.depth : width_) / running().lanes();
     const std::int64_t lines = factor_.runs_along_depth ? width_ : tiling_.depth;
     const std::int64_t at_once = std::max<std::int64_t>(threads / line, 1);
-    const auto [first_line, in_line] = device_.divide(device_.thread(), threads, line, at_once);
+    const auto [first_line, in_line] = device_.divide(device_.thread(), line, at_once);
     for (std::int64_t k = 0; k < lines / at_once; ++k) {
       Piece piece{.own = in_line, .depth = first_line + k * at_once};
       if (factor_.runs_along_depth) std::swap(piece.own, piece.depth);
@@ -197,10 +197,11 @@ class TiledKernel {
         for (std::size_t side = 0; side < 2; ++side)
           tile_[side] = frame_.resolve(Size(grid[grid.size() - 2 + side]));
         add_up();
-        if_split([&] { store_results(ending, true); }, [&] { store_results(ending, false); });
+        device_.choose(
+            tiling_.parts - 2, [&] { store_results(ending, true); }, [&] { store_results(ending, false); });
       });
     });
-    if_split([&] { lower_rows(device_, ending, {.is_across = true}); }, [] {});
+    device_.choose(tiling_.parts - 2, [&] { lower_rows(device_, ending, {.is_across = true}); }, [] {});
   }
 
  private:
@@ -216,11 +217,6 @@ class TiledKernel {
            schedule::describe(*contraction_.form.op);
   }
 
-  void if_split(const std::function<void()>& split, const std::function<void()>& whole) {
-    if (tiling_.parts.constant()) return tiling_.parts == 1 ? whole() : split();
-    code_.branch(frame_.is_non_negative(tiling_.parts - 2, frame_.rows[0]), split, whole);
-  }
-
   /// A thread has a few runs of `lanes_` rows and of as many columns. Those of a warp's threads are
   /// neighbours, so that they read shared memory with no conflict and write whole sectors.
   void place_thread() {
@@ -228,9 +224,9 @@ class TiledKernel {
     const std::int64_t warp_columns = tiling_.uses_mma ? 4 : 8;  // threads
     const std::array<std::int64_t, 2> in_warp{warp_size / warp_columns, warp_columns};
     const std::int64_t warps_across = tiling_.block[1] / tiling_.thread[1] / warp_columns;
-    const auto [warp, lane] = device_.divide(device_.thread(), tiling_.threads(), warp_size, warps);
-    const auto warp_at = device_.divide(warp, warps, warps_across, warps / warps_across);
-    std::tie(lane_[0], lane_[1]) = device_.divide(lane, warp_size, warp_columns, in_warp[0]);
+    const auto [warp, lane] = device_.divide(device_.thread(), warp_size, warps);
+    const auto warp_at = device_.divide(warp, warps_across, warps / warps_across);
+    std::tie(lane_[0], lane_[1]) = device_.divide(lane, warp_columns, in_warp[0]);
     for (std::size_t side = 0; side < 2; ++side) {
       corner_[side] = (side == 0 ? warp_at.first : warp_at.second) * in_warp[side] * tiling_.thread[side];
       for (std::int64_t run = 0; run < tiling_.thread[side] / lanes_; ++run) {

@@ -4,6 +4,12 @@ target_link_libraries(gpu_test PRIVATE cuda_simulator tdl_runtime GTest::gtest_m
 add_test(NAME gpu/runtime COMMAND gpu_test)
 add_dependencies(cli_test cuda_simulator)
 
+add_executable(gpu_kernels_test kernels_test.cpp maths_test.cpp ../unit/driver/native_support.cpp)
+target_compile_options(gpu_kernels_test PRIVATE ${TDL_COMPILE_OPTIONS} -O0)
+target_link_libraries(gpu_kernels_test PRIVATE tdl_driver GTest::gtest_main)
+add_test(NAME gpu/kernels COMMAND gpu_kernels_test)
+set_tests_properties(gpu/kernels PROPERTIES ENVIRONMENT LD_LIBRARY_PATH=$<TARGET_FILE_DIR:cuda_simulator>)
+
 find_path(CUDA_INCLUDE_DIRECTORY cuda.h HINTS ENV CUDA_HOME /usr/local/cuda PATH_SUFFIXES include NO_DEFAULT_PATH)
 if(CUDA_INCLUDE_DIRECTORY)
   target_include_directories(gpu_test SYSTEM PRIVATE ${CUDA_INCLUDE_DIRECTORY})

@@ -254,7 +254,7 @@ Id Frame::load_reversed(Id pointer, Id mask) {
 }
 
 Id Frame::load(const Access& access, Id mask) {
-  if (access.stride == Size(2)) return load_every_other(access.pointer, mask);
+  if (access.stride == Size(2) && !machine.is_gpu) return load_every_other(access.pointer, mask);
   if (access.stride == Size(-1)) return load_reversed(access.pointer, mask);
   if (access.offsets != no_id) return code.gather(access.pointer, access.offsets, lanes, mask);
   return code.load(access.pointer, access.stride == Size(1) ? lanes : 1, mask);

@@ -5,23 +5,11 @@
 #include <cmath>
 #include <cstring>
 
+#include "tests/unit/driver/accuracy.h"
 #include "tests/unit/driver/native_support.h"
 
 namespace tdl::driver {
 namespace {
-
-/// The largest difference, as a share of the largest expected element. NaN if there is one.
-double relative_error(const Tensor& actual, const Tensor& expected) {
-  double error = 0;
-  double scale = 0;
-  for (std::int64_t k = 0, count = expected.count(); k < count; ++k) {
-    const double difference = std::abs(actual.get(k).as_float() - expected.get(k).as_float());
-    if (std::isnan(difference)) return difference;
-    error = std::max(error, difference);
-    scale = std::max(scale, std::abs(expected.get(k).as_float()));
-  }
-  return error / scale;
-}
 
 class NativeCode : public testing::TestWithParam<SizedProgram> {};
 
@@ -32,12 +20,8 @@ TEST_P(NativeCode, AgreesWithTheInterpreter) {
   for (const bool is_fixed : {true, false}) {
     const ir::Function function = is_fixed ? fixed : program.symbolic();
     const auto actual = run_on("llvm -threads=2", function, random_arguments(function, program.sizes));
-    ASSERT_EQ(actual.size(), expected.size());
-    for (std::size_t k = 0; k < actual.size(); ++k) {
-      SCOPED_TRACE("result " + std::to_string(k) + (is_fixed ? ", fixed sizes" : ", symbolic sizes"));
-      ASSERT_EQ(actual[k].shape, expected[k].shape);
-      EXPECT_LE(relative_error(actual[k], expected[k]), actual[k].element == ElementType::f64 ? 1e-12 : 1e-5);
-    }
+    SCOPED_TRACE(is_fixed ? "fixed sizes" : "symbolic sizes");
+    expect_close(actual, expected, 1e-5);
   }
 }
 

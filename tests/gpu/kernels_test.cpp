@@ -1,0 +1,175 @@
+// Which kernels a program becomes, and what they compute on the simulator, at sizes that leave every tile
+// ragged.
+#include <gtest/gtest.h>
+
+#include <algorithm>
+
+#include "backend/cuda/lower.h"
+#include "base/text.h"
+#include "driver/pipeline.h"
+#include "tests/unit/driver/accuracy.h"
+#include "tests/unit/driver/native_support.h"
+
+namespace tdl::driver {
+namespace {
+
+struct Case : SizedProgram {
+  /// The kind of each launch at the fixed sizes, without the sizes of tiles.
+  std::string launches;
+  int waits = 0;  // for values that the host needs
+  std::string target = "cuda";
+};
+
+cuda::Program lower(const ir::Function& function, const std::string& target = "cuda") {
+  return cuda::lower(prepare_cuda(function), parse_target(target), {});
+}
+
+int occurrences(const std::string& text, const std::string& word) {
+  int count = 0;
+  for (std::size_t at = text.find(word); at != std::string::npos; at = text.find(word, at + 1)) ++count;
+  return count;
+}
+
+std::string kinds_of(const cuda::Program& program) {
+  std::vector<std::string> kinds;
+  for (const std::string& note : program.launches) {
+    std::string kind = note.substr(0, note.find(':'));
+    if (const std::size_t sizes = kind.find(" of "); sizes != std::string::npos)
+      kind.erase(sizes, std::min(kind.find(" in "), kind.size()) - sizes);
+    kinds.push_back(kind);
+  }
+  return join(kinds, ", ");
+}
+
+class Kernels : public testing::TestWithParam<Case> {};
+
+TEST_P(Kernels, AreOfTheExpectedKinds) {
+  const cuda::Program program = lower(GetParam().fixed(), GetParam().target);
+  EXPECT_EQ(kinds_of(program), GetParam().launches);
+  EXPECT_EQ(occurrences(program.listing, "tdl_cuda_download"), GetParam().waits);
+}
+
+TEST_P(Kernels, AgreeWithTheInterpreter) {
+  const Case& program = GetParam();
+  const ir::Function fixed = program.fixed();
+  const std::vector<Tensor> expected = run_on("interp", fixed, random_arguments(fixed, {}));
+  for (const bool is_fixed : {true, false}) {
+    SCOPED_TRACE(is_fixed ? "fixed sizes" : "symbolic sizes");
+    const ir::Function function = is_fixed ? fixed : program.symbolic();
+    // TF32 keeps 11 bits of each factor.
+    expect_close(run_on(program.target, function, random_arguments(function, program.sizes)), expected,
+                 program.target == "cuda" ? 1e-5 : 1e-3);
+  }
+}
+
+const std::string softmax = "def f(x: f32[M, N]) { nn.softmax(x) }";
+const std::string product = "def f(a: f32[M, K], b: f32[K, N]) { a @ b }";
+const std::string layer_norm = R"(def f(x: f32[N, D], w: f32[D], b: f32[D], dy: f32[N, D]) {
+  vjp(|p| nn.gelu(nn.layer_norm(*p)), (x, w, b), dy)
+})";
+const std::string loss =
+    "def f(x: f32[B, C], y: f32[B, C]) { value_and_grad(nn.cross_entropy_with_logits)(x, abs(y)) }";
+const std::string convolution = R"(def f(x: f32[B, C, H, W], w: f32[K, C, 3, 3], dy: f32[B, K, H, W]) {
+  vjp(|p| nn.conv2d(*p, padding=1), (x, w), dy)
+})";
+const std::string attention = R"(def f(q: f32[H, N, D], k: f32[H, N, D], v: f32[H, N, D]) {
+  vjp(|p| nn.attention(*p, causal=true), (q, k, v), q)
+})";
+
+const Case cases[] = {
+    {{"elementwise", {{"M", 37}, {"N", 41}}, "def f(x: f32[M, N], y: f32[M, N]) { (x * y + 1, x - y) }"}, ""},
+    {{"broadcast",
+      {{"M", 37}, {"N", 44}},
+      "def f(x: f32[M, N], b: f32[N], s: f32[M]) { (x + b) * s[:, none] }"},
+     ""},
+    {{"misaligned",
+      {{"N", 2051}},
+      "def f(x: f64[N + 1], y: f32[N + 3]) { (x[1:] - x[:-1], y[3:] * y[1:-2]) }"},
+     ""},
+    {{"bytes_and_bools", {{"N", 1027}}, "def f(x: u8[N], y: f32[N]) { (x + 3, y > 0, where(x > 4, y, 0)) }"},
+     ""},
+    {{"transpose", {{"M", 44}, {"N", 37}}, "def f(x: f32[M, N]) { transpose(x) }"}, ""},
+    {{"gather", {{"N", 70}, {"D", 20}}, "def f(table: f32[16, D], ids: i64[N]) { table[ids] }"}, ""},
+    {{"short_rows", {{"M", 45}, {"N", 10}}, softmax}, ""},
+    {{"warp_rows", {{"M", 7}, {"N", 124}}, softmax}, ""},
+    {{"block_rows", {{"M", 3}, {"N", 2501}}, softmax}, ""},
+    {{"long_rows", {{"B", 2}, {"C", 30004}}, loss}, ""},
+    {{"loss", {{"B", 33}, {"C", 100}}, loss}, ""},
+    {{"layer_norm", {{"N", 259}, {"D", 36}}, layer_norm}, ""},
+    {{"wide_layer_norm", {{"N", 257}, {"D", 164}}, layer_norm}, ""},
+    {{"total", {{"M", 150}, {"N", 131}}, "def f(x: f32[M, N]) { (sum(x * x), max(x)) }"}, ""},
+    {{"few_long_rows", {{"M", 3}, {"N", 17001}}, "def f(x: f64[M, N]) { mean(x, axis=1) }"}, ""},
+    {{"leading_axis", {{"M", 1100}, {"N", 21}}, "def f(x: f32[M, N]) { sum(x, axis=0) }"}, ""},
+    {{"outer_axes",
+      {{"B", 5}, {"C", 3}, {"N", 52}},
+      "def f(x: f32[B, C, N, 3]) { variance(x, axis=(0, 2, 3)) }"},
+     ""},
+    {{"integer_rows",
+      {{"M", 9}, {"N", 70}},
+      "def f(x: i64[M, N]) { (sum(x, 1), min(x, 1), any(x > 14, 1)) }"},
+     ""},
+    {{"product", {{"M", 70}, {"K", 44}, {"N", 68}}, product}, ""},
+    {{"odd_product", {{"M", 33}, {"K", 19}, {"N", 35}}, product}, ""},
+    {{"deep_product", {{"M", 16}, {"K", 2100}, {"N", 20}}, product}, ""},
+    {{"tensor_cores", {{"M", 70}, {"K", 44}, {"N", 68}}, product}, "", 0, "cuda -tf32"},
+    {{"transposed_f64_product",
+      {{"B", 2}, {"M", 34}, {"K", 21}, {"N", 18}},
+      "def f(a: f64[B, K, M], b: f64[B, N, K], c: f64[N]) { tanh(transpose(a) @ transpose(b) + c) }"},
+     ""},
+    {{"matrix_by_vector",
+      {{"M", 50}, {"N", 72}},
+      "def f(a: f32[M, N], x: f32[N], y: f32[M]) { (a @ x, y @ a) }"},
+     ""},
+    {{"convolution", {{"B", 2}, {"C", 5}, {"H", 6}, {"W", 10}, {"K", 12}}, convolution}, ""},
+    {{"convolution_on_tensor_cores", {{"B", 2}, {"C", 5}, {"H", 7}, {"W", 5}, {"K", 12}}, convolution},
+     "",
+     0,
+     "cuda -tf32"},
+    {{"attention", {{"H", 2}, {"N", 68}, {"D", 12}}, attention}, ""},
+    {{"scatter", {{"N", 300}, {"D", 7}}, R"(def f(x: f32[N, D], ids: i64[N]) {
+        var sums = zeros((16, D))
+        var counts = zeros((16,)) * i32(0)
+        for n in 0..N { sums[ids[n]] += x[n]; counts[ids[n]] += 1 }
+        (sums, counts)
+      })"},
+     ""},
+    {{"loop_in_a_thread", {{"N", 50}}, R"(def f(x: f64[N]) {
+        grad(|x| { var s = f64(1); for t in 0..N { s = sin(s) + x[t] }; s })(x)
+      })"},
+     ""},
+    {{"loop_in_each_thread", {{"M", 70}, {"N", 33}}, "def f(x: f32[M, N]) { cumsum(x, axis=1) }"}, ""},
+    {{"loop_on_the_host", {{"L", 3}, {"B", 17}, {"H", 24}}, R"(def f(w: f32[H, H], x: f32[L, B, H]) {
+        var h = zeros((B, H))
+        var total = 0
+        for t in 0..L { h = tanh(h @ w + x[t]); total += sum(h * h) }
+        total
+      })"},
+     ""},
+    {{"branch_on_data", {{"N", 500}}, "def f(x: f32[N]) { if sum(x) > 0 { exp(x) } else { x * x } }"}, "", 1},
+};
+INSTANTIATE_TEST_SUITE_P(, Kernels, testing::ValuesIn(cases), testing::PrintToStringParamName());
+
+TEST(Ptx, MovesSixteenBytesAtOnceWithNoTestWhereAlignmentIsKnown) {
+  const std::string ptx =
+      lower(function_of("def f(x: f32[512, 768], b: f32[768]) { nn.softmax(x + b) }")).ptx_text();
+  EXPECT_GT(occurrences(ptx, "ld.global.v4.f32"), 0);
+  EXPECT_GT(occurrences(ptx, "st.global.v4.f32"), 0);
+  for (const char* unwanted : {"ld.global.f32", "st.global.f32", ".local"})
+    EXPECT_EQ(occurrences(ptx, unwanted), 0) << unwanted;
+}
+
+TEST(Ptx, UsesTensorCoresOnlyWhenAsked) {
+  const ir::Function function = function_of("def f(a: f32[64, 64], b: f32[64, 64]) { a @ b }");
+  EXPECT_EQ(occurrences(lower(function).ptx_text(), "mma.sync"), 0);
+  EXPECT_GT(occurrences(lower(function, "cuda -tf32").ptx_text(), "mma.sync"), 0);
+}
+
+TEST(Ptx, HoldsEqualKernelsOnce) {
+  const cuda::Program program =
+      lower(function_of("def f(x: f32[64, 100], y: f32[64, 100]) { (nn.softmax(x), nn.softmax(y)) }"));
+  EXPECT_EQ(program.launches.size(), 2);
+  EXPECT_EQ(occurrences(program.ptx_text(), ".entry"), 1);
+}
+
+}  // namespace
+}  // namespace tdl::driver

@@ -51,9 +51,9 @@ class Passes {
   const Observer& observe_;
 };
 
-void differentiate_into_nests(Passes& passes) {
+void differentiate_into_nests(Passes& passes, const Passes::Pass& scalarise) {
   passes.run("simplify", ir::simplify);
-  passes.run_and_simplify("scalarise", ir::scalarise);
+  passes.run_and_simplify("scalarise", scalarise);
   passes.run_and_sweep("distribute", ir::distribute);
   passes.run_and_simplify("differentiate", autodiff::differentiate);
   passes.run_and_sweep("distribute", ir::distribute);
@@ -91,7 +91,7 @@ ir::Function prepare_for_printing(const ir::Function& function, const Observer& 
 ir::Function prepare_native(const ir::Function& function, const loops::Machine& machine,
                             const Observer& observe) {
   Passes passes(function, observe);
-  differentiate_into_nests(passes);
+  differentiate_into_nests(passes, ir::scalarise);
   fuse_nests(passes);
   const auto has_fixed_shape = [](const ir::Value& value) { return ir::is_constant(value.type().shape); };
   if (!std::ranges::all_of(function.body.parameters, has_fixed_shape))
@@ -109,10 +109,11 @@ ir::Function prepare_native(const ir::Function& function, const loops::Machine& 
 
 ir::Function prepare_cuda(const ir::Function& function, const Observer& observe) {
   const auto flatten = [](const ir::Function& nests) {
-    return ir::distribute_where(nests, cuda::is_better_flat);
+    // Splitting leaves views inside nests, which the second pass flattens.
+    return ir::distribute(ir::remove_dead_code(ir::distribute_where(nests, cuda::is_better_flat)));
   };
   Passes passes(function, observe);
-  differentiate_into_nests(passes);
+  differentiate_into_nests(passes, ir::scalarise_unless_fusable);
   passes.run_and_simplify("flatten", flatten);
   fuse_nests(passes);
   passes.run_and_simplify("inline", schedule::inline_producers);

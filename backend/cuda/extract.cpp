@@ -62,6 +62,7 @@ class Extractor {
   struct Copy {
     DeviceKernel kernel;
     std::unordered_map<Id, Id> numbers;
+    std::map<std::tuple<ElementType, int, std::int64_t>, Id> constants;
     std::vector<Id> captured;
   };
 
@@ -88,7 +89,12 @@ class Extractor {
       copy.captured.push_back(value);
       copy.kernel.parameters.push_back(host_.types[value]);
     } else {
+      // Equal kernels come out the same, whichever of their constants the host had too.
       definition = constant->second;
+      const std::tuple key(host_.types[value].element, host_.types[value].lanes,
+                           std::get<Scalar>(definition.attribute).bits());
+      if (const auto [first, is_new] = copy.constants.emplace(key, value); !is_new)
+        return use(copy, first->second);
     }
     definition.result = define(copy, value);
     return copy.kernel.code.body.emplace_back(std::move(definition)).result;
@@ -116,7 +122,9 @@ class Extractor {
   void copy_block(Copy& copy, const Block& source, Block& target) const {
     for (const Instruction& instruction : source) {
       if (instruction.opcode == Opcode::outline) copy_block(copy, instruction.blocks[0], target);
-      if (instruction.opcode == Opcode::outline || instruction.opcode == Opcode::poll) continue;
+      if (instruction.opcode == Opcode::outline || instruction.opcode == Opcode::poll ||
+          instruction.opcode == Opcode::constant)
+        continue;
       Instruction own{
           .opcode = instruction.opcode, .number = instruction.number, .attribute = instruction.attribute};
       if (own.opcode == Opcode::load || own.opcode == Opcode::store)

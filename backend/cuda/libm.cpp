@@ -202,15 +202,18 @@ Real precise_power(Real x, Real y) {
   const Real divisor = f + 2.0;
   const Real s = f / divisor;
   const Real s_low = (fma(-s, divisor, f) - s * (f - (divisor - 2.0))) / divisor;
-  const Real tail = s * s * s * series(s * s, 12, [](int k) { return 2.0 / (2 * k + 3); });
+  const Real z = s * s;
+  const Real cube = z * s;
+  const Real cube_low = fma(z, s, -cube) + fma(s, s, -z) * s + z * s_low * 3.0;
+  const Real tail = fma(cube, series(z, 12, [](int k) { return 2.0 / (2 * k + 3); }), cube_low * (2.0 / 3));
   const Real octaves = exponent * 0x1.62e42feep-1;
   const Real head = octaves + s * 2.0;
-  const Real rest = octaves - head + s * 2.0 + (s_low * 2.0 + tail + exponent * 0x1.a39ef35793c76p-33);
-  const Real high = head + rest;
+  const Real rest = octaves - head + s * 2.0 + (s_low * 2.0 + exponent * 0x1.a39ef35793c76p-33);
+  const Real high = head + (tail + rest);
   const Real product = y * high;
   const Real result = exp(product);
-  return where(result < infinity, fma(result, fma(y, high, -product) + y * (rest - (high - head)), result),
-               result);
+  return where(result < infinity,
+               fma(result, fma(y, high, -product) + y * (tail - (high - head) + rest), result), result);
 }
 
 /// A small whole power by squaring, or NaN unless that is exact.

@@ -102,6 +102,25 @@ class HostLowering : public TensorLowering {
                   [&] { TensorLowering::move(value, destination); });
   }
 
+  /// One kernel stores all the scalars.
+  void move_results(const ir::Region& region,
+                    const std::vector<schedule::Destination>& destinations) override {
+    std::vector<schedule::Destination> rest = destinations;
+    Values scalars;
+    std::vector<Buffer> places;
+    for (std::size_t k = 0; k < rest.size() && !device.is_in_kernel(); ++k) {
+      if (!region.results[k].is_scalar() || !rest[k].buffer) continue;
+      scalars.push_back(region.results[k]);
+      places.push_back(*std::exchange(rest[k].buffer, std::nullopt));
+    }
+    if (!scalars.empty()) {
+      device.launch({.note = "thread: scalar results", .uses = scalars}, [&] {
+        for (std::size_t k = 0; k < scalars.size(); ++k) move(scalars[k], places[k]);
+      });
+    }
+    TensorLowering::move_results(region, rest);
+  }
+
   void copy_dense(const Buffer& source, const Buffer& destination) override {
     const Id from = frame.address(source);
     const Id to = frame.address(destination);

@@ -100,13 +100,25 @@ class Stager : public Rewriter {
     return cloned;
   }
 
+  /// Past a million terms along the first index, each stored one stands for several.
   Value reduce_stored_terms(const Operation& reduction) {
+    constexpr std::int64_t most_stored = 1 << 20;
+    const Sizes extents = (*this)(extents_of(reduction.body()));
     Values indices;
-    for (const Size& extent : (*this)(extents_of(reduction.body())))
-      indices.push_back(make_index(maximum(extent, 0)));
+    for (const Size& extent : extents)
+      indices.push_back(
+          make_index(indices.empty() ? minimum(maximum(extent, 0), most_stored) : maximum(extent, 0)));
+    const auto term = [&](const Sizes& round) {
+      Values arguments = indices;
+      arguments[0] = (Size(indices[0]) + round[0] * most_stored).value();
+      return inline_region(reduction.body(), arguments)[0];
+    };
     on_host_ = false;
     builder.open(indices);
-    const Value terms = builder.layout(builder.close(inline_region(reduction.body(), indices)));
+    const Size rounds = floor_divide(extents[0] - Size(indices[0]) + most_stored - 1, most_stored);
+    const bool is_short = builder.proves_non_negative(most_stored - extents[0]);
+    const Value terms = builder.layout(
+        builder.close({is_short ? term({0}) : builder.reduce(reduction.reducer(), {rounds}, term)}));
     on_host_ = true;
     return builder.reduce(reduction.reducer(), terms.type().shape,
                           [&](const Sizes& index) { return builder.read(terms, index); });

@@ -5,6 +5,7 @@
 
 #include "backend/cuda/cluster.h"
 #include "backend/cuda/contraction.h"
+#include "ir/analysis.h"
 #include "ir/transforms/ownership.h"
 
 namespace tdl::cuda {
@@ -22,6 +23,16 @@ bool has_to_follow(const Operation& update, const Operation& other) {
                              [&](const Value& value) { return value.op().get() == &other; }) ||
          std::ranges::any_of(other.free_values,
                              [&](const Value& value) { return storage_of(value) == overwritten; });
+}
+
+/// Whether a thread that is running anyway does the nest sooner than a launch of its own would start.
+bool is_tiny(const Op& nest) {
+  bool is_fixed = true;
+  walk({.operations = {nest}}, [&](const Op& op) {
+    is_fixed = is_fixed && op->kind != Kind::while_loop &&
+               (op->regions.empty() || is_constant(extents_of(op->body())));
+  });
+  return is_fixed && estimate_work(*nest) <= 128;
 }
 
 class Planner {
@@ -67,17 +78,9 @@ class Planner {
     group_of_.clear();
   }
 
-  /// Work for one thread joins the like before it, over any that is only deferred.
   void append(const Op& op) {
-    const auto is_deferred = [&](const Step& step) {
-      return placement_.of(step.operations[0]) == Place::deferred;
-    };
-    const auto last = std::find_if_not(steps.rbegin(), steps.rend(), is_deferred);
-    if (placement_.of(op) == Place::thread && last != steps.rend() && accepts_serial(*last, op) &&
-        !uses_fetched(*last, *op)) {
-      return last->operations.push_back(op);
-    }
-    steps.push_back({{op}});
+    Step* const serial = serial_step_for(op);
+    serial != nullptr ? serial->operations.push_back(op) : steps.push_back({{op}});
   }
 
   std::vector<Step> steps;
@@ -129,6 +132,18 @@ class Planner {
     return uses_from(step, operation, &Value::is_scalar);
   }
 
+  /// Work for one thread joins the like before it, over any that is only deferred.
+  Step* serial_step_for(const Op& op) {
+    const auto last = std::find_if(steps.rbegin(), steps.rend(), [&](const Step& step) {
+      return placement_.of(step.operations[0]) != Place::deferred;
+    });
+    const Place place = placement_.of(op);
+    const bool may_join = place == Place::thread || (place == Place::grid && is_tiny(op));
+    return may_join && last != steps.rend() && accepts_serial(*last, op) && !uses_fetched(*last, *op)
+               ? &*last
+               : nullptr;
+  }
+
   bool accepts_serial(const Step& step, const Op& op) const {
     return placement_.of(step.operations[0]) == Place::thread &&
            step.operations.size() + op->weight <= longest_serial;
@@ -160,8 +175,10 @@ class Planner {
     Group& group = groups_[position];
     if (std::exchange(group.is_emitted, true)) return;
     for (const std::size_t needed : group.needs) emit(needed);
-    if (group.cluster) return steps.push_back(group.step);
-    for (const Op& op : group.step.operations) append(op);
+    const std::vector<Op>& operations = group.step.operations;
+    const auto may_join = [&](const Op& op) { return serial_step_for(op) != nullptr; };
+    if (group.cluster && !std::ranges::all_of(operations, may_join)) return steps.push_back(group.step);
+    for (const Op& op : operations) append(op);
   }
 
   const Placement& placement_;

@@ -45,9 +45,20 @@ bool has_only_short_loops(const Operation& operation) {
 
 class Scalariser : public Rewriter {
  public:
-  using Rewriter::Rewriter;
+  Scalariser(Builder& target, bool keeps_fusable) : Rewriter(target), keeps_fusable_(keeps_fusable) {}
 
   Values rewrite(const Op& op) override {
+    const bool is_nest = op->kind == Kind::map || op->kind == Kind::reduce || op->kind == Kind::accumulate;
+    if (!is_nest || !keeps_fusable_) return unroll(op);
+    const auto is_from_map = [&](const Value& value) { return (*this)(value).op()->kind == Kind::map; };
+    keeps_fusable_ = false;
+    Values results = std::ranges::any_of(op->free_values, is_from_map) ? clone(op) : unroll(op);
+    keeps_fusable_ = true;
+    return results;
+  }
+
+ private:
+  Values unroll(const Op& op) {
     switch (op->kind) {
       case Kind::map: return is_unrollable(*op) ? unroll_map(*op) : clone(op);
       case Kind::reduce:
@@ -76,7 +87,6 @@ class Scalariser : public Rewriter {
     }
   }
 
- private:
   static bool is_unrollable(const Operation& nest) {
     return has_only_short_loops(nest) && estimate_work(nest) <= most_unrolled_work &&
            std::ranges::all_of(nest.types, [](const Type& type) {
@@ -197,6 +207,7 @@ class Scalariser : public Rewriter {
     return regroup(builder.emit(std::move(passed)), operation.types);
   }
 
+  bool keeps_fusable_;
   int derivative_depth_ = 0;
 };
 
@@ -204,7 +215,12 @@ class Scalariser : public Rewriter {
 
 Function scalarise(const Function& function) {
   Builder builder;
-  return Scalariser(builder).run(function);
+  return Scalariser(builder, false).run(function);
+}
+
+Function scalarise_unless_fusable(const Function& function) {
+  Builder builder;
+  return Scalariser(builder, true).run(function);
 }
 
 }  // namespace tdl::ir

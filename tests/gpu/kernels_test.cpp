@@ -3,10 +3,12 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <set>
 
 #include "backend/cuda/lower.h"
 #include "base/text.h"
 #include "driver/pipeline.h"
+#include "runtime/cuda/device.h"
 #include "tests/unit/driver/accuracy.h"
 #include "tests/unit/driver/native_support.h"
 
@@ -77,75 +79,89 @@ const std::string attention = R"(def f(q: f32[H, N, D], k: f32[H, N, D], v: f32[
 })";
 
 const Case cases[] = {
-    {{"elementwise", {{"M", 37}, {"N", 41}}, "def f(x: f32[M, N], y: f32[M, N]) { (x * y + 1, x - y) }"}, ""},
+    {{"elementwise", {{"M", 37}, {"N", 41}}, "def f(x: f32[M, N], y: f32[M, N]) { (x * y + 1, x - y) }"},
+     "vectors"},
     {{"broadcast",
       {{"M", 37}, {"N", 44}},
       "def f(x: f32[M, N], b: f32[N], s: f32[M]) { (x + b) * s[:, none] }"},
-     ""},
+     "vectors"},
     {{"misaligned",
       {{"N", 2051}},
       "def f(x: f64[N + 1], y: f32[N + 3]) { (x[1:] - x[:-1], y[3:] * y[1:-2]) }"},
-     ""},
+     "vectors, vectors"},
     {{"bytes_and_bools", {{"N", 1027}}, "def f(x: u8[N], y: f32[N]) { (x + 3, y > 0, where(x > 4, y, 0)) }"},
-     ""},
-    {{"transpose", {{"M", 44}, {"N", 37}}, "def f(x: f32[M, N]) { transpose(x) }"}, ""},
-    {{"gather", {{"N", 70}, {"D", 20}}, "def f(table: f32[16, D], ids: i64[N]) { table[ids] }"}, ""},
-    {{"short_rows", {{"M", 45}, {"N", 10}}, softmax}, ""},
-    {{"warp_rows", {{"M", 7}, {"N", 124}}, softmax}, ""},
-    {{"block_rows", {{"M", 3}, {"N", 2501}}, softmax}, ""},
-    {{"long_rows", {{"B", 2}, {"C", 30004}}, loss}, ""},
-    {{"loss", {{"B", 33}, {"C", 100}}, loss}, ""},
-    {{"layer_norm", {{"N", 259}, {"D", 36}}, layer_norm}, ""},
-    {{"wide_layer_norm", {{"N", 257}, {"D", 164}}, layer_norm}, ""},
-    {{"total", {{"M", 150}, {"N", 131}}, "def f(x: f32[M, N]) { (sum(x * x), max(x)) }"}, ""},
-    {{"few_long_rows", {{"M", 3}, {"N", 17001}}, "def f(x: f64[M, N]) { mean(x, axis=1) }"}, ""},
-    {{"leading_axis", {{"M", 1100}, {"N", 21}}, "def f(x: f32[M, N]) { sum(x, axis=0) }"}, ""},
+     "vectors, vectors"},
+    {{"transpose", {{"M", 44}, {"N", 37}}, "def f(x: f32[M, N]) { transpose(x) }"}, "vectors"},
+    {{"gather", {{"N", 70}, {"D", 20}}, "def f(table: f32[16, D], ids: i64[N]) { table[ids] }"}, "vectors"},
+    {{"short_rows", {{"M", 45}, {"N", 10}}, softmax}, "warp rows in registers"},
+    {{"warp_rows", {{"M", 7}, {"N", 124}}, softmax}, "warp rows in registers"},
+    {{"block_rows", {{"M", 3}, {"N", 2501}}, softmax}, "block rows in registers"},
+    {{"long_rows", {{"B", 2}, {"C", 30004}}, loss},
+     "block rows in shared memory, warp rows in registers, thread"},
+    {{"loss", {{"B", 33}, {"C", 100}}, loss}, "warp rows in registers, warp rows in registers, thread"},
+    {{"layer_norm", {{"N", 259}, {"D", 36}}, layer_norm}, "warp rows in registers, columns, columns"},
+    {{"wide_layer_norm", {{"N", 257}, {"D", 164}}, layer_norm}, "block rows in registers, columns, columns"},
+    {{"total", {{"M", 150}, {"N", 131}}, "def f(x: f32[M, N]) { (sum(x * x), max(x)) }"},
+     "block rows in parts, warp rows in registers, warp rows in registers, thread"},
+    {{"few_long_rows", {{"M", 3}, {"N", 17001}}, "def f(x: f64[M, N]) { mean(x, axis=1) }"},
+     "block rows in parts, columns"},
+    {{"leading_axis", {{"M", 1100}, {"N", 21}}, "def f(x: f32[M, N]) { sum(x, axis=0) }"},
+     "columns in parts, columns"},
     {{"outer_axes",
       {{"B", 5}, {"C", 3}, {"N", 52}},
       "def f(x: f32[B, C, N, 3]) { variance(x, axis=(0, 2, 3)) }"},
-     ""},
+     "block rows in registers"},
     {{"integer_rows",
       {{"M", 9}, {"N", 70}},
-      "def f(x: i64[M, N]) { (sum(x, 1), min(x, 1), any(x > 14, 1)) }"},
-     ""},
-    {{"product", {{"M", 70}, {"K", 44}, {"N", 68}}, product}, ""},
-    {{"odd_product", {{"M", 33}, {"K", 19}, {"N", 35}}, product}, ""},
-    {{"deep_product", {{"M", 16}, {"K", 2100}, {"N", 20}}, product}, ""},
-    {{"tensor_cores", {{"M", 70}, {"K", 44}, {"N", 68}}, product}, "", 0, "cuda -tf32"},
+      "def f(x: i64[M, N]) { (sum(x, 1), min(x - 3, 1), any(x > 14, 1)) }"},
+     "block rows in registers"},
+    {{"product", {{"M", 70}, {"K", 44}, {"N", 68}}, product}, "tiles"},
+    {{"odd_product", {{"M", 33}, {"K", 19}, {"N", 35}}, product}, "tiles"},
+    {{"deep_product", {{"M", 16}, {"K", 2100}, {"N", 20}}, product}, "tiles in parts, columns"},
+    {{"tensor_cores", {{"M", 70}, {"K", 44}, {"N", 68}}, product}, "mma tiles", 0, "cuda -tf32"},
     {{"transposed_f64_product",
       {{"B", 2}, {"M", 34}, {"K", 21}, {"N", 18}},
       "def f(a: f64[B, K, M], b: f64[B, N, K], c: f64[N]) { tanh(transpose(a) @ transpose(b) + c) }"},
-     ""},
+     "tiles"},
     {{"matrix_by_vector",
       {{"M", 50}, {"N", 72}},
       "def f(a: f32[M, N], x: f32[N], y: f32[M]) { (a @ x, y @ a) }"},
-     ""},
-    {{"convolution", {{"B", 2}, {"C", 5}, {"H", 6}, {"W", 10}, {"K", 12}}, convolution}, ""},
+     "warp rows in registers, columns"},
+    {{"convolution", {{"B", 2}, {"C", 5}, {"H", 6}, {"W", 10}, {"K", 12}}, convolution},
+     "tiles, tiles, tiles"},
     {{"convolution_on_tensor_cores", {{"B", 2}, {"C", 5}, {"H", 7}, {"W", 5}, {"K", 12}}, convolution},
-     "",
+     "mma tiles, mma tiles, mma tiles",
      0,
      "cuda -tf32"},
-    {{"attention", {{"H", 2}, {"N", 68}, {"D", 12}}, attention}, ""},
+    {{"attention", {{"H", 2}, {"N", 68}, {"D", 12}}, attention},
+     "tiles, warp rows in registers, tiles, warp rows in registers, tiles, tiles, elements, tiles, tiles"},
     {{"scatter", {{"N", 300}, {"D", 7}}, R"(def f(x: f32[N, D], ids: i64[N]) {
         var sums = zeros((16, D))
         var counts = zeros((16,)) * i32(0)
         for n in 0..N { sums[ids[n]] += x[n]; counts[ids[n]] += 1 }
         (sums, counts)
       })"},
-     ""},
+     "elements, elements, atomics"},
     {{"loop_in_a_thread", {{"N", 50}}, R"(def f(x: f64[N]) {
         grad(|x| { var s = f64(1); for t in 0..N { s = sin(s) + x[t] }; s })(x)
       })"},
-     ""},
-    {{"loop_in_each_thread", {{"M", 70}, {"N", 33}}, "def f(x: f32[M, N]) { cumsum(x, axis=1) }"}, ""},
+     "thread"},
+    {{"loop_in_each_thread", {{"M", 70}, {"N", 33}}, "def f(x: f32[M, N]) { cumsum(x, axis=1) }"},
+     "elements, trips"},
     {{"loop_on_the_host", {{"L", 3}, {"B", 17}, {"H", 24}}, R"(def f(w: f32[H, H], x: f32[L, B, H]) {
         var h = zeros((B, H))
         var total = 0
         for t in 0..L { h = tanh(h @ w + x[t]); total += sum(h * h) }
         total
       })"},
-     ""},
-    {{"branch_on_data", {{"N", 500}}, "def f(x: f32[N]) { if sum(x) > 0 { exp(x) } else { x * x } }"}, "", 1},
+     "elements, thread, tiles, block rows in registers, thread, thread, thread"},
+    {{"terms_with_loops",
+      {{"N", 90}},
+      "def f(x: f64[N]) { sum({ var s = x[i]; while s < 9 { s = s * s + 1 }; s } for i in 0..N) }"},
+     "elements, block rows in registers, thread"},
+    {{"branch_on_data", {{"N", 500}}, "def f(x: f32[N]) { if sum(x) > 0 { exp(x) } else { x * x } }"},
+     "block rows in registers, elements, elements",
+     1},
 };
 INSTANTIATE_TEST_SUITE_P(, Kernels, testing::ValuesIn(cases), testing::PrintToStringParamName());
 
@@ -162,6 +178,44 @@ TEST(Ptx, UsesTensorCoresOnlyWhenAsked) {
   const ir::Function function = function_of("def f(a: f32[64, 64], b: f32[64, 64]) { a @ b }");
   EXPECT_EQ(occurrences(lower(function).ptx_text(), "mma.sync"), 0);
   EXPECT_GT(occurrences(lower(function, "cuda -tf32").ptx_text(), "mma.sync"), 0);
+}
+
+// These are too large for the interpreter.
+TEST(Tiles, OfTheLargerSizesAgreeWithTheCpu) {
+  std::set<std::string> kinds;
+  for (const std::string target : {"cuda", "cuda -tf32"}) {
+    for (const auto& [rows, columns] :
+         {std::pair(1400, 1532), {16800, 60}, {60, 16800}, {700, 760}, {8400, 28}, {28, 8400}}) {
+      const ir::Function function =
+          SizedProgram{"", {{"M", rows}, {"K", 20}, {"N", columns}}, product}.fixed();
+      const std::string note = lower(function, target).launches.at(0);
+      if (!kinds.insert(note.substr(0, note.find(':'))).second) continue;
+      SCOPED_TRACE(note);
+      const std::vector<Tensor> arguments = random_arguments(function, {});
+      expect_close(run_on(target, function, arguments), run_on("llvm", function, arguments),
+                   target == "cuda" ? 1e-5 : 1e-3);
+    }
+  }
+  const std::set<std::string> expected{
+      "mma tiles of 128 by 128", "mma tiles of 32 by 64", "mma tiles of 64 by 32",
+      "mma tiles of 64 by 64",   "tiles of 128 by 128",   "tiles of 128 by 64",
+      "tiles of 32 by 64",       "tiles of 64 by 128",    "tiles of 64 by 32"};
+  EXPECT_EQ(kinds, expected);
+}
+
+TEST(Launch, TakesMoreValuesThanFitInAKernelsParameters) {
+  std::vector<std::string> parameters;
+  std::vector<std::string> terms;
+  for (int k = 0; k <= TDL_CUDA_MOST_WORDS; ++k) {
+    parameters.push_back("x" + std::to_string(k) + ": f64");
+    terms.push_back("s = s * 0.99 + x" + std::to_string(k));
+  }
+  const ir::Function function =
+      function_of("def f(y: f64[20], " + join(parameters, ", ") + ") { [{ var s = y[i]; " +
+                  join(terms, "; ") + "; s } for i in 0..20] }");
+  ASSERT_EQ(lower(function).launches.size(), 1);
+  const std::vector<Tensor> arguments = random_arguments(function, {});
+  expect_close(run_on("cuda", function, arguments), run_on("interp", function, arguments), 0);
 }
 
 TEST(Ptx, HoldsEqualKernelsOnce) {

@@ -52,7 +52,7 @@ class TensorLowering {
 
   void place(const ir::Region& region, const std::vector<Destination>& destinations);
   Buffer slice_of(const ir::Operation& update) const;
-  void move_results(const ir::Region& region, const std::vector<Destination>& destinations);
+  virtual void move_results(const ir::Region& region, const std::vector<Destination>& destinations);
   virtual void move(const Value& value, const Buffer& destination);
   void copy(const Buffer& source, const Buffer& destination);
   virtual void copy_dense(const Buffer& source, const Buffer& destination);

@@ -38,14 +38,26 @@ std::int64_t stride_of(const std::optional<Size>& position, const Value& index) 
   return position ? std::abs(position->coefficient_of(index).value_or(0).constant().value_or(0)) : 0;
 }
 
+/// Such a map needs its threads in another order than its neighbours'.
+bool transposes(const Form& form) {
+  if (form.kind != Form::Kind::pointwise || form.outer.size() < 2) return false;
+  const auto is_other_axis = [&](const Size& last) {
+    return !last.depends_on(form.outer.back()) &&
+           std::ranges::any_of(form.outer, [&](const Value& index) { return last.depends_on(index); });
+  };
+  return std::ranges::any_of(form.op->body().operations, [&](const Op& op) {
+    return op->kind == Kind::read && op->uses(form.outer.back()) && is_other_axis(op->sizes.back());
+  });
+}
+
 bool is_fusable(const Form& form) {
   const Operation& nest = *form.op;
   const Region& body = nest.body();
   double own_work = estimate_work(body);
   for (const Op& reduction : form.is_total() ? std::vector<Op>{} : form.reductions)
     own_work += estimate_work(reduction->body()) - estimate_work(*reduction);
-  return nest.kind != Kind::accumulate && is_straight(nest) && !nest.is_layout() && own_work <= light_work &&
-         std::ranges::all_of(body.results, &Value::is_scalar) &&
+  return nest.kind != Kind::accumulate && is_straight(nest) && !nest.is_layout() && !transposes(form) &&
+         own_work <= light_work && std::ranges::all_of(body.results, &Value::is_scalar) &&
          std::ranges::all_of(body.operations, [](const Op& op) { return is_scalar_code(*op); }) &&
          (form.kind != Form::Kind::across || form.reductions.size() == 1);
 }

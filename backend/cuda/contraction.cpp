@@ -98,11 +98,12 @@ double estimate_cycles(const Tiling& tiling, double tiles, double depth, double 
 }
 
 /// Two blocks of the largest tile share a multiprocessor only if each thread makes do with 128 registers.
-/// That leaves none for guards or for indices that come apart.
+/// That leaves none for guards, an epilogue or indices that come apart.
 bool is_plain(const Device& device, const Contraction& contraction) {
-  return contraction.conditions.empty() && contraction.depth.size() <= 2 &&
+  return contraction.conditions.empty() && contraction.depth.size() == 1 && contraction.batch.empty() &&
+         contraction.form.op->body().operations.size() <= 3 &&
          std::ranges::all_of(contraction.factors, [&](const Contraction::Factor& factor) {
-           return factor.guards.empty() && factor.body.operations.size() == 1 &&
+           return factor.indices.size() == 1 && factor.guards.empty() && factor.body.operations.size() == 1 &&
                   factor.body.operations[0]->kind == Kind::read &&
                   ir::is_constant(device.frame.resolve(factor.body.operations[0]->operands[0].type().shape));
          });
@@ -115,8 +116,9 @@ std::vector<Tiling> candidates(ElementType element, bool may_use_mma) {
     return {{{128, 128}, {8, 8}, 16, true}, {{128, 64}, {8, 8}, 16, true}, {{64, 128}, {8, 8}, 16, true},
             {{64, 64}, {4, 8}, 16, true},   {{32, 64}, {4, 8}, 16, true},  {{64, 32}, {4, 8}, 16, true}};
   }
-  return {{{128, 128}, {8, 8}, 8}, {{128, 64}, {8, 8}, 8}, {{64, 128}, {8, 8}, 8}, {{64, 64}, {8, 4}, 16},
-          {{64, 32}, {4, 4}, 16},  {{32, 64}, {4, 4}, 16}, {{32, 32}, {4, 4}, 16}, {{16, 64}, {4, 4}, 16}};
+  // 128 by 128 would save no instructions here, and needs a few more registers than two such blocks can have.
+  return {{{128, 64}, {8, 8}, 8}, {{64, 128}, {8, 8}, 8}, {{64, 64}, {8, 4}, 16}, {{64, 32}, {4, 4}, 16},
+          {{32, 64}, {4, 4}, 16}, {{32, 32}, {4, 4}, 16}, {{16, 64}, {4, 4}, 16}};
 }
 
 }  // namespace

@@ -45,7 +45,10 @@ void Device::launch(const Launch& launch, const std::function<void()>& body) {
   in_kernel_ = true;
   threads_ = launch.threads;
   local_bytes_ = 0;
-  loops::Instruction instruction{.opcode = Opcode::launch, .number = launch.threads, .note = launch.note};
+  loops::Instruction instruction{.opcode = Opcode::launch,
+                                 .number = launch.threads,
+                                 .attribute = std::vector{launch.resident},
+                                 .note = launch.note};
   instruction.blocks.push_back(code.nested([&] {
     frame.with_rows(1, [&] {
       thread_ = threads_ == 1 ? 0 : frame.counter(intrinsic(Intrinsic::thread, {}, loops::Type{}), threads_);

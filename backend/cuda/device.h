@@ -33,7 +33,8 @@ class Device {
     Size blocks = 1;  // resolved
     int threads = 1;
     std::string note;
-    Values uses;  // the scalars among them are bound in the kernel
+    Values uses;       // the scalars among them are bound in the kernel
+    int resident = 0;  // the blocks that a multiprocessor should hold, or 0 to leave that to the assembler
   };
 
   Device(schedule::TensorLowering& tensors, const Placement& placement, Target::Gpu options,

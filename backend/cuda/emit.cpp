@@ -44,6 +44,7 @@ class KernelEmitter {
     function_->setDoesNotThrow();
     annotate("kernel", 1);
     annotate("maxntidx", kernel_.threads);
+    if (kernel_.resident > 0) annotate("minctasm", kernel_.resident);
     codegen::emit(kernel_.code, *function_,
                   [&](llvm::IRBuilderBase& outer, const Instruction& instruction, Operands in) {
                     ir_.SetInsertPoint(outer.GetInsertBlock());

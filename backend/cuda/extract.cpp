@@ -154,7 +154,8 @@ class Extractor {
   }
 
   void replace(const Instruction& launch, Block& target) {
-    Copy copy{.kernel = {.threads = static_cast<int>(launch.number)}};
+    Copy copy{.kernel = {.threads = static_cast<int>(launch.number),
+                         .resident = std::get<std::vector<int>>(launch.attribute)[0]}};
     Block body;
     copy_block(copy, launch.blocks[0], body);
     std::ranges::move(body, std::back_inserter(copy.kernel.code.body));

@@ -13,7 +13,8 @@ namespace tdl::cuda {
 struct DeviceKernel {
   loops::Kernel code;
   std::vector<loops::Type> parameters;
-  int threads = 1;  // in a block
+  int threads = 1;   // in a block
+  int resident = 0;  // see Device::Launch
 };
 
 /// The version of the instruction set that code is compiled for: 80 for sm_80.

@@ -187,7 +187,10 @@ class TiledKernel {
       grid.push_back(
           ir::make_index(ceil_divide(count_of(contraction_.factors[side].indices), tiling_.block[side])));
     const Space tiles(device_, grid);
-    device_.launch({tiles.count(), static_cast<int>(tiling_.threads()), note(), ending.uses}, [&] {
+    // Left to itself, the assembler either spills to fit more blocks or leaves room for only one. These allow
+    // 128 or 168 registers.
+    const auto threads = static_cast<int>(tiling_.threads());
+    device_.launch({tiles.count(), threads, note(), ending.uses, std::max(384 / threads, 2)}, [&] {
       place_thread();
       device_.for_each_tile(tiles.count(), [&](const Size& tile) {
         tiles.bind(tile, tiles.count());

@@ -197,9 +197,8 @@ TEST(Tiles, OfTheLargerSizesAgreeWithTheCpu) {
     }
   }
   const std::set<std::string> expected{
-      "mma tiles of 128 by 128", "mma tiles of 32 by 64", "mma tiles of 64 by 32",
-      "mma tiles of 64 by 64",   "tiles of 128 by 128",   "tiles of 128 by 64",
-      "tiles of 32 by 64",       "tiles of 64 by 128",    "tiles of 64 by 32"};
+      "mma tiles of 128 by 128", "mma tiles of 32 by 64", "mma tiles of 64 by 32", "mma tiles of 64 by 64",
+      "tiles of 128 by 64",      "tiles of 32 by 64",     "tiles of 64 by 128",    "tiles of 64 by 32"};
   EXPECT_EQ(kinds, expected);
 }
 

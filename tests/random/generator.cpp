@@ -176,7 +176,10 @@ class Generator {
     }
   }
 
-  std::string fresh(char letter) { return letter + std::to_string(++names_); }
+  std::string fresh(char letter) {
+    const std::string name = letter + std::to_string(++names_);
+    return name == "u8" || name == "i32" || name == "i64" ? fresh(letter) : name;
+  }
 
   const Rule& pick(const std::vector<Rule>& rules) {
     int total = 0;

@@ -34,13 +34,13 @@ void run_passes(llvm::Module& module, llvm::TargetMachine& machine, const char* 
   llvm::ModulePassManager passes;
   llvm::cantFail(builder.parsePassPipeline(passes, pipeline));
   passes.run(module, modules);
-  for (llvm::Function& function : module) hide_clamps(function);
 }
 
 void optimise(llvm::Module& module, llvm::TargetMachine& machine) {
   run_passes(module, machine,
              "constmerge,mergefunc,function(sroa,early-cse,instcombine<no-"
              "verify-fixpoint>,simplifycfg,loop-mssa(licm))");
+  for (llvm::Function& function : module) hide_clamps(function);
 }
 
 }  // namespace tdl::cpu

@@ -11,7 +11,7 @@ LARGE = {
     "attention": dict(B=8, H=12, N=1024, D=64),
     "transformer": dict(B=16, N=512, D=1024),
     "lstm": dict(H=1024, D=512, L=100, B=128),
-    "gmm": dict(K=50, D=32, N=200000),
+    "gmm": dict(K=50, D=32, N=50000),
     "bundle": dict(C=1000, P=200000, N=2000000),
     "control": dict(L=100),  # one thread's work at any length
 }

@@ -43,15 +43,26 @@ class Settings:
         return "cpu" if self.rehearse else "cuda"
 
 
+class HostEvent:
+    """Stands in for a CUDA event in a rehearsal."""
+
+    def record(self) -> None:
+        self.time = time.perf_counter()
+
+    def synchronize(self) -> None:
+        pass
+
+    def elapsed_time(self, end: "HostEvent") -> float:
+        return 1e3 * (end.time - self.time)
+
+
 def seconds_for(calls: int, run: Callable[[], Any], settings: Settings) -> float:
-    start, end = (None, None) if settings.rehearse else (torch.cuda.Event(enable_timing=True) for _ in "ab")
-    began = time.perf_counter()
-    if start:
-        start.record()
+    start, end = (
+        HostEvent() if settings.rehearse else torch.cuda.Event(enable_timing=True) for _ in range(2)
+    )
+    start.record()
     for _ in range(calls):
         run()
-    if not (start and end):
-        return time.perf_counter() - began
     end.record()
     end.synchronize()
     return float(start.elapsed_time(end)) / 1e3
@@ -95,7 +106,6 @@ def stages(row: str, settings: Settings) -> Iterator[Figures]:
     """Twice over: gets ready and yields nothing, then times and yields the figures."""
     name, tf32 = row.split()[0], row == TF32_ROW
     torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = tf32
-    torch.backends.cudnn.benchmark = True
     sizes = (SMALL if settings.rehearse else LARGE)[name]
     arguments = [torch.from_numpy(array).to(settings.device) for array in WORKLOADS[name][1](**sizes)]
     eager = getattr(in_torch, name)(lambda f: f)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 from gpu_sizes import SMALL
-from inputs import WORKLOADS, Arrays
+from inputs import WORKLOADS, Array, Arrays
 
 SANITIZER_TOOLS = ["memcheck", "racecheck", "initcheck", "synccheck"]
 TF32_WORKLOADS = ["matmul", "conv2d"]
@@ -29,7 +29,8 @@ def check(tdl: Path, name: str, arguments: Arrays, sanitize: bool) -> list[str]:
             ("cuda", ["compute-sanitizer", f"--tool={tool}", "--error-exitcode=9", "--target-processes=all"])
         )
 
-    failures, expected = [], {}
+    failures = []
+    expected: dict[str, Array] = {}
     with tempfile.TemporaryDirectory() as folder:
         for parameter, array in zip(parameters, arguments, strict=True):
             np.save(f"{folder}/{parameter}.npy", array)

@@ -5,6 +5,7 @@ the median of five batches of calls. Every result must agree with eager PyTorch'
 """
 
 import argparse
+import contextlib
 import ctypes
 import multiprocessing
 import os
@@ -148,7 +149,7 @@ class Entrant:
     failure: str = ""
 
     def ask(self) -> None:
-        if not self.failure:
+        with contextlib.suppress(OSError):  # `hear` reports a process that has died
             self.pipe.send(True)
 
     def hear(self, deadline: float) -> None:
@@ -236,6 +237,8 @@ def main() -> int:
         for entrant in entrants.values():
             entrant.ask()
             entrant.hear(end)
+    for entrant in entrants.values():
+        entrant.process.kill()
     report(entrants, bandwidth)
     return 0 if all(TDL in entrant.figures for entrant in entrants.values()) else 1
 

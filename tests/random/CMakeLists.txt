@@ -10,3 +10,8 @@ set_target_properties(random_programs PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJ
 add_test(NAME random/generated COMMAND random_programs 0..200)
 add_test(NAME random/found COMMAND random_programs ${CMAKE_CURRENT_SOURCE_DIR}/found.tdl)
 set_tests_properties(random/generated random/found PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive)
+
+add_test(NAME random/cuda COMMAND random_programs --mode cuda 0..60)
+add_test(NAME random/cuda_found COMMAND random_programs --mode cuda ${CMAKE_CURRENT_SOURCE_DIR}/found.tdl)
+set_tests_properties(random/cuda random/cuda_found PROPERTIES
+  ENVIRONMENT LD_LIBRARY_PATH=$<TARGET_FILE_DIR:cuda_simulator>)

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include "backend/schedule/lower/vector_plan.h"
 #include "ir/analysis.h"
 #include "ir/prover.h"
 
@@ -103,7 +104,7 @@ Value Accesses::sideways(const Values& indices) const {
 
 int Accesses::lanes_along(const Value& index) const {
   const ir::Dependents of_index(body_, {index});
-  bool is_in_step = true;
+  bool is_in_step = !schedule::has_length_from_inner_result(body_);
   ir::walk(body_, [&](const Op& op) {
     const Kind kind = op->kind;
     is_in_step = is_in_step && kind != Kind::for_loop && kind != Kind::while_loop &&

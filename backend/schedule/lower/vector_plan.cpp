@@ -48,22 +48,10 @@ ElementType main_element(const Region& body) {
 
 /// Whether copies of `body` for different values of the dependents' source can run in step.
 bool runs_in_step(const Region& body, const Dependents& dependents) {
-  // Under a mask, an inner loop or branch gives a result for each lane, which cannot be a loop's length.
-  Values inner_results;
+  bool in_step = !has_length_from_inner_result(body);
   ir::walk(body, [&](const Op& op) {
-    if (!op->regions.empty()) std::ranges::copy(ir::results_of(op), std::back_inserter(inner_results));
-  });
-  const Dependents of_inner(body, inner_results);
-  const auto may_differ = [&](const Size& extent) {
-    bool found = false;
-    extent.for_each_value([&](const Value& value) { found = found || of_inner.include(value); });
-    return found;
-  };
-  bool in_step = true;
-  ir::walk(body, [&](const Op& op) {
-    const Sizes extents = op->regions.empty() ? Sizes{} : ir::extents_of(op->body());
-    in_step = in_step && op->kind != Kind::while_loop && !dependents.include(extents) &&
-              std::ranges::none_of(extents, may_differ);
+    in_step = in_step && op->kind != Kind::while_loop &&
+              (op->regions.empty() || !dependents.include(ir::extents_of(op->body())));
   });
   return in_step;
 }
@@ -383,6 +371,19 @@ class Planner {
 };
 
 }  // namespace
+
+bool has_length_from_inner_result(const Region& body) {
+  Values inner_results;
+  ir::walk(body, [&](const Op& op) {
+    if (!op->regions.empty()) std::ranges::copy(ir::results_of(op), std::back_inserter(inner_results));
+  });
+  const Dependents of_inner(body, inner_results);
+  bool found = false;
+  ir::walk(body, [&](const Op& op) {
+    found = found || (!op->regions.empty() && of_inner.include(ir::extents_of(op->body())));
+  });
+  return found;
+}
 
 VectorPlan plan_vectors(const Frame& frame, const Region& body, const Sizes& stores, bool is_reduction) {
   if (frame.machine.is_gpu) return {};

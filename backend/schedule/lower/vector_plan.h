@@ -21,6 +21,10 @@ struct VectorPlan {
 /// Plans the scalar code `body`. `stores` are the resolved positions that its results are written to.
 VectorPlan plan_vectors(const Frame& frame, const ir::Region& body, const Sizes& stores, bool is_reduction);
 
+/// Whether a loop in `body` takes its length from another loop or a branch there. That rules out lanes,
+/// because under a mask such a result is a vector.
+bool has_length_from_inner_result(const ir::Region& body);
+
 /// The lanes and rows of a register tile for `columns` by `rows` results.
 std::pair<int, int> register_tile(const loops::Machine& machine, ElementType element, double columns,
                                   double rows);

@@ -1,7 +1,6 @@
 #include "backend/schedule/lower/frame.h"
 
 #include <algorithm>
-#include <array>
 
 #include "ir/analysis.h"
 #include "ir/prover.h"
@@ -230,30 +229,32 @@ Frame::Access Frame::locate(const Buffer& buffer, const Sizes& resolved, const R
 
 /// Two loads that overlap by one element, so that neither passes the last lane's.
 Id Frame::load_every_other(Id pointer, Id mask) {
-  std::array<Id, 2> halves{};
-  for (const int half : {0, 1}) {
-    const int first = half * (lanes - 1);
-    std::vector<int> owners;
-    for (int k = first; k < first + lanes; ++k) owners.push_back(k % 2 == 0 ? k / 2 : lanes);
-    const Id spread = code.lanes(mask) == 1
-                          ? mask
-                          : code.shuffle(mask, code.constant(Scalar::from_bool(false), lanes), owners);
-    halves[half] = code.load(code.offset(pointer, code.integer(first)), lanes, spread);
-  }
+  const Id first = code.load(pointer, lanes, mask);
+  const Id second = code.load(code.offset(pointer, code.integer(lanes - 1)), lanes, mask);
   std::vector<int> picked;
   for (int k = 0; k < lanes; ++k) picked.push_back(2 * k < lanes ? 2 * k : 2 * k + 1);
-  return code.shuffle(halves[0], halves[1], std::move(picked));
+  return code.shuffle(first, second, std::move(picked));
 }
 
 Id Frame::load_reversed(Id pointer, Id mask) {
   std::vector<int> backwards;
   for (int k = lanes; k-- > 0;) backwards.push_back(k);
-  if (code.lanes(mask) > 1) mask = code.shuffle(mask, mask, backwards);
+
   const Id elements = code.load(code.offset(pointer, code.integer(1 - lanes)), lanes, mask);
   return code.shuffle(elements, elements, std::move(backwards));
 }
 
 Id Frame::load(const Access& access, Id mask) {
+  if ((access.stride == Size(2) || access.stride == Size(-1)) && code.lanes(mask) > 1) {
+    // LLVM may drop the mask of a load whose lanes are not all used, so a partial vector is gathered.
+    const Id loaded =
+        code.variable(code.constant(Scalar::from_integer(code.type(access.pointer).element, 0), lanes));
+    code.branch(
+        code.any_lane(code.apply(Primitive::bit_not, {mask})),
+        [&] { code.set(loaded, code.gather(access.pointer, access.offsets, lanes, mask)); },
+        [&] { code.set(loaded, load(access, no_id)); });
+    return code.get(loaded);
+  }
   if (access.stride == Size(2) && !machine.is_gpu) return load_every_other(access.pointer, mask);
   if (access.stride == Size(-1)) return load_reversed(access.pointer, mask);
   if (access.offsets != no_id) return code.gather(access.pointer, access.offsets, lanes, mask);

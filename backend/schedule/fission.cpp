@@ -13,7 +13,7 @@ using namespace ir;
 /// What is kept for every trip may take this much memory.
 constexpr double most_bytes = 512 << 20;
 
-const Operation* only_reduction(const Region& body) {
+Op only_reduction(const Region& body) {
   const auto is_reduction = [](const Op& op) { return op->kind == Kind::reduce; };
   const auto is_straight = [&](const Op& op) {
     return is_scalar_code(*op) && (op->regions.empty() || is_reduction(op));
@@ -21,8 +21,8 @@ const Operation* only_reduction(const Region& body) {
   if (std::ranges::count_if(body.operations, is_reduction) != 1 ||
       !std::ranges::all_of(body.operations, is_straight))
     return nullptr;
-  const Operation& reduction = **std::ranges::find_if(body.operations, is_reduction);
-  return reduction.reducer() == Reducer::sum ? &reduction : nullptr;
+  const Op& reduction = *std::ranges::find_if(body.operations, is_reduction);
+  return reduction->reducer() == Reducer::sum ? reduction : nullptr;
 }
 
 /// Splits one loop, whose body has been rewritten already.
@@ -108,8 +108,8 @@ class LoopSplitter : public Rewriter {
     if (map->kind != Kind::map || map->types.size() != 1 || map->has_bound || !can_be_kept(map->types[0]))
       return nullptr;
     const Region& body = map->body();
-    if (only_reduction(body) == nullptr) return nullptr;
-    const Op sum = *std::ranges::find(body.operations, Kind::reduce, &Operation::kind);
+    const Op sum = only_reduction(body);
+    if (sum == nullptr) return nullptr;
     const Value& term = sum->body().results[0];
     const Dependents of_trip(body, {index_});
     if (!is_primitive(term, Primitive::multiply) ||
@@ -161,11 +161,11 @@ class LoopSplitter : public Rewriter {
   bool can_go_after(const Operation& nest) const {
     if (nest.kind != Kind::accumulate || !nest.operands.empty() || nest.has_bound) return false;
     const Region& body = nest.body();
-    const Operation* reduction = only_reduction(body);
+    const Op reduction = only_reduction(body);
     if (reduction == nullptr || std::ranges::count_if(body.operations, &Operation::adds_outside) != 1)
       return false;
     const Operation& addition = *body.operations.back();
-    if (addition.kind != Kind::add_to || addition.operands[1].op().get() != reduction) return false;
+    if (addition.kind != Kind::add_to || addition.operands[1].op() != reduction) return false;
     const auto is_same_each_trip = [&](const Value& value) {
       return loop_.uses(value) || std::ranges::count(body.parameters, value) > 0;
     };

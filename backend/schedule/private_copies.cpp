@@ -15,8 +15,8 @@ namespace {
 using namespace ir;
 
 constexpr std::int64_t most_copies = 8;
-constexpr double least_work = 1 << 15;        // of one part
-constexpr double work_for_each_element = 16;  // that a part must do to pay for its copy
+constexpr std::int64_t least_work = 1 << 15;        // of one part
+constexpr std::int64_t work_for_each_element = 16;  // that a part must do to pay for its copy
 
 /// How many parts pay, or nothing if the scatter is better left whole.
 std::optional<Size> count_parts(const Operation& scatter) {
@@ -36,8 +36,7 @@ std::optional<Size> count_parts(const Operation& scatter) {
     elements = elements + product(total.type().shape);
   }
   const auto trip_work = static_cast<std::int64_t>(std::min(estimate_work(scatter) / estimate(trips), 1e6));
-  const Size needed =
-      elements * static_cast<std::int64_t>(work_for_each_element) + static_cast<std::int64_t>(least_work);
+  const Size needed = elements * work_for_each_element + least_work;
   const Size parts =
       maximum(minimum(minimum(floor_divide(trips * trip_work, needed), trips), most_copies), 1);
   if (!parts.constant()) return parts;

@@ -65,9 +65,10 @@ class Cluster {
 
     // A tile whose length is chosen when the code runs is cut again only into smaller ones.
     bool is_in_tile = false;
-    for (const Size& extent : extents_of(root.members[0].op->body()))
+    Sizes extents = extents_of(root.members[0].op->body());
+    extents.push_back(extent_);
+    for (const Size& extent : extents)
       extent.for_each_value([&](const Value& value) { is_in_tile = is_in_tile || is_index(value); });
-    extent_.for_each_value([&](const Value& value) { is_in_tile = is_in_tile || is_index(value); });
     if (is_in_tile && root.tile > 1 && static_cast<double>(root.tile) >= estimate(extent_))
       return std::nullopt;
 

@@ -1,7 +1,12 @@
+add_library(test_support STATIC support/support.cpp)
+target_compile_options(test_support PRIVATE ${TDL_COMPILE_OPTIONS})
+target_link_libraries(test_support PUBLIC tdl_driver)
+target_link_libraries(driver_test PRIVATE test_support)
+
 file(GLOB runner_sources CONFIGURE_DEPENDS runner/*.cpp)
 add_executable(program_test ${runner_sources})
 target_compile_options(program_test PRIVATE ${TDL_COMPILE_OPTIONS})
-target_link_libraries(program_test PRIVATE tdl_driver)
+target_link_libraries(program_test PRIVATE test_support)
 set_target_properties(program_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 file(GLOB suites CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} programs/*)

@@ -6,7 +6,7 @@ add_dependencies(cli_test cuda_simulator)
 
 add_executable(gpu_kernels_test kernels_test.cpp maths_test.cpp ../unit/driver/native_support.cpp)
 target_compile_options(gpu_kernels_test PRIVATE ${TDL_COMPILE_OPTIONS} -O0)
-target_link_libraries(gpu_kernels_test PRIVATE tdl_driver GTest::gtest_main)
+target_link_libraries(gpu_kernels_test PRIVATE test_support GTest::gtest_main)
 add_test(NAME gpu/kernels COMMAND gpu_kernels_test)
 set_tests_properties(gpu/kernels PROPERTIES ENVIRONMENT LD_LIBRARY_PATH=$<TARGET_FILE_DIR:cuda_simulator>)
 

@@ -3,7 +3,7 @@ find_package(OpenMP REQUIRED COMPONENTS C)
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(random_programs ${sources})
 target_compile_options(random_programs PRIVATE ${TDL_COMPILE_OPTIONS})
-target_link_libraries(random_programs PRIVATE tdl_driver OpenMP::OpenMP_C)
+target_link_libraries(random_programs PRIVATE test_support OpenMP::OpenMP_C)
 target_link_options(random_programs PRIVATE LINKER:--wrap=tdl_allocate,--wrap=tdl_release)
 set_target_properties(random_programs PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 

@@ -13,7 +13,6 @@
 #include "driver/programs.h"
 #include "ir/printer.h"
 #include "ir/transforms/specialise.h"
-#include "ir/verifier.h"
 #include "tests/random/derivatives.h"
 #include "tests/random/guarded_memory.h"
 #include "tests/random/scope.h"
@@ -29,14 +28,6 @@ constexpr const char* narrow_target = "llvm -mcpu=x86-64-v2";
 #else
 constexpr const char* narrow_target = "llvm -mcpu=generic";
 #endif
-
-void verify(std::string_view pass, const ir::Function& function) {
-  try {
-    ir::verify(function);
-  } catch (const InternalError& error) {
-    throw InternalError(fmt::format("after {}: {}", pass, error.what()));
-  }
-}
 
 ir::Function elaborate(const std::string& source, const std::string& name, bool widen_floats = false) {
   return frontend::Program::from_text("random.tdl", source, driver::frontend_options(widen_floats))
@@ -142,7 +133,7 @@ class Checks {
       machine.vector_bytes = 64;
       machine.vector_registers = 32;
     }
-    const ir::Function prepared = driver::prepare_native(function, machine, verify);
+    const ir::Function prepared = driver::prepare_native(function, machine, verify_after);
     return guarded({prepared, schedule::lower(prepared, machine, {.in_process = true}), target, effort_});
   }
 
@@ -159,7 +150,7 @@ class Checks {
     const ir::Function function = elaborate(source_, "f");
     if (function.body.results.empty()) throw Error("`f` returns nothing");
     const ir::Function symbolic = subject(function);
-    const driver::Runnable reference = driver::make_runnable(symbolic, interpreter, verify);
+    const driver::Runnable reference = driver::make_runnable(symbolic, interpreter, verify_after);
     const Trial large(reference, arguments_for(symbolic, sizes_, seed_));
     const Trial small(reference, arguments_for(symbolic, small_sizes_, seed_));
     if (!large.expected()) kind_ = Verdict::Kind::faulted;
@@ -171,8 +162,8 @@ class Checks {
     }
     if (begins("print")) {
       const ir::Function parsed =
-          elaborate(ir::print(driver::prepare_for_printing(symbolic, verify)), symbolic.name);
-      confirm(small, parsed, driver::make_runnable(parsed, interpreter, verify), small_sizes_);
+          elaborate(ir::print(driver::prepare_for_printing(symbolic, verify_after)), symbolic.name);
+      confirm(small, parsed, driver::make_runnable(parsed, interpreter, verify_after), small_sizes_);
     }
     if (begins("fixed")) {
       const ir::Function fixed = with_fixed_sizes(symbolic);
@@ -185,7 +176,7 @@ class Checks {
     }
     if (begins("cuda")) {
       const ir::Function chosen = is_fixed_narrow_ ? symbolic : with_fixed_sizes(symbolic);
-      const driver::Runnable compiled = driver::make_runnable(chosen, parse_target("cuda"), verify);
+      const driver::Runnable compiled = driver::make_runnable(chosen, parse_target("cuda"), verify_after);
       if (is_fixed_narrow_) confirm(small, chosen, compiled, small_sizes_);
       confirm(large, chosen, compiled, sizes_);
     }

@@ -7,7 +7,6 @@
 
 #include "driver/gradient.h"
 #include "ir/rewriter.h"
-#include "ir/verifier.h"
 
 namespace tdl::testing {
 namespace {
@@ -42,8 +41,7 @@ Tensors moved(const Tensors& arguments, std::span<const Tensor> direction, doubl
 }
 
 driver::Runnable interpreted(const ir::Function& function) {
-  return driver::make_runnable(function, parse_target("interp"),
-                               [](std::string_view, const ir::Function& stage) { ir::verify(stage); });
+  return driver::make_runnable(function, parse_target("interp"), verify_after);
 }
 
 /// Takes the `count` leaves after the first `results` out of `outcome`.

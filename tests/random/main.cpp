@@ -13,10 +13,10 @@
 
 #include "base/diagnostic.h"
 #include "base/text.h"
-#include "driver/large_stack.h"
 #include "runtime/file_system.h"
 #include "tests/random/checks.h"
 #include "tests/random/generator.h"
+#include "tests/support/support.h"
 
 namespace tdl::testing {
 namespace {
@@ -155,13 +155,6 @@ int run(const Settings& settings) {
 }  // namespace tdl::testing
 
 int main(int argc, char** argv) {
-  std::setvbuf(stdout, nullptr, _IOLBF, 0);
-  return tdl::driver::run_on_large_stack([&] {
-    try {
-      return tdl::testing::run(tdl::testing::parse_settings({argv + 1, argv + argc}));
-    } catch (const tdl::Error& error) {
-      fmt::print(stderr, "{}\n", error.what());
-      return 2;
-    }
-  });
+  using namespace tdl::testing;
+  return tdl::run_program(argc, argv, [](const auto& words) { return run(parse_settings(words)); });
 }

@@ -39,25 +39,15 @@ Difference difference(const Tensor& expected, const Tensor& actual) {
 }  // namespace
 
 Tensors arguments_for(const ir::Function& function, const SizeValues& sizes, std::uint64_t seed) {
-  const auto size_of = [&](const ir::Value& variable) { return sizes.at(variable.name()); };
-  Tensors arguments;
-  for (const ir::Value& parameter : function.body.parameters) {
-    if (parameter.op()->kind == ir::Kind::size_variable) {
-      arguments.push_back(Tensor::of(Scalar::from_integer(ElementType::i64, size_of(parameter))));
-      continue;
-    }
-    std::vector<std::int64_t> shape;
-    for (const ir::Size& axis : parameter.type().shape) shape.push_back(axis.evaluate(size_of));
-    const Tensor& tensor = arguments.emplace_back(Tensor::allocate(parameter.element(), shape));
+  return make_arguments(function, sizes, [&](const Tensor& tensor) {
     Dice dice(seed = seed * 31 + 1);
     for (std::int64_t k = 0, count = tensor.count(); k < count; ++k) {
       const double number = is_float(tensor.element)
                                 ? dice.between(-1.25, 1.25)
-                                : static_cast<double>(dice.below(shape.empty() ? 9 : count));
+                                : static_cast<double>(dice.below(tensor.shape.empty() ? 9 : count));
       tensor.set(k, Scalar::from_float(ElementType::f64, number));
     }
-  }
-  return arguments;
+  });
 }
 
 Outcome outcome_of(const driver::Runnable& runnable, const Tensors& arguments) {

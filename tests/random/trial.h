@@ -6,11 +6,11 @@
 #include <vector>
 
 #include "driver/runnable.h"
+#include "tests/support/support.h"
 
 namespace tdl::testing {
 
 using Tensors = std::vector<Tensor>;
-using SizeValues = std::map<std::string, std::int64_t>;
 
 /// The leaves of the result and then of all that was printed, or nothing if the program stopped with an
 /// error.

@@ -7,16 +7,15 @@
 #include <cstdio>
 #include <set>
 
-#include "driver/large_stack.h"
 #include "driver/programs.h"
 #include "driver/runnable.h"
 #include "ir/printer.h"
-#include "ir/verifier.h"
 #include "runtime/effects.h"
 #include "runtime/file_system.h"
 #include "runtime/format.h"
 #include "tests/runner/cases.h"
 #include "tests/runner/compare.h"
+#include "tests/support/support.h"
 
 namespace tdl::testing {
 namespace {
@@ -41,14 +40,6 @@ std::string rendered(const Error& error) {
   std::string text;
   for (const Diagnostic& diagnostic : error.diagnostics) text += render(diagnostic);
   return text;
-}
-
-void verify(std::string_view pass, const ir::Function& function) {
-  try {
-    ir::verify(function);
-  } catch (const InternalError& error) {
-    throw InternalError(fmt::format("after {}: {}", pass, error.what()));
-  }
 }
 
 frontend::Program open(const std::string& path, const std::string& text, bool widen_floats = false) {
@@ -168,7 +159,7 @@ class CaseRunner {
   void run(const frontend::Call& call, const std::string& target) const {
     std::string output;
     const runtime::Output capture{[&](std::string_view text) { output += text; }};
-    const Tree result = driver::make_runnable(call.function, parse_target(target), verify)(
+    const Tree result = driver::make_runnable(call.function, parse_target(target), verify_after)(
         call.leaves, {runtime::make_effect_handler(capture, capture)});
     if (test_.output && output != *test_.output)
       throw Failure{fmt::format("printed:\n{}expected:\n{}", output, *test_.output)};
@@ -181,7 +172,7 @@ class CaseRunner {
   }
 
   void run_printed(const frontend::Call& call) const {
-    const std::string source = ir::print(driver::prepare_for_printing(call.function, verify));
+    const std::string source = ir::print(driver::prepare_for_printing(call.function, verify_after));
     try {
       run(open(test_.path + ".printed", source).call("main", {}), "interp");
     } catch (const Error& error) {
@@ -260,13 +251,6 @@ int run_all(const Settings& settings) {
 }  // namespace tdl::testing
 
 int main(int argc, char** argv) {
-  std::setvbuf(stdout, nullptr, _IOLBF, 0);
-  return tdl::driver::run_on_large_stack([&] {
-    try {
-      return tdl::testing::run_all(tdl::testing::parse_settings({argv + 1, argv + argc}));
-    } catch (const tdl::Error& error) {
-      fmt::print(stderr, "{}\n", error.what());
-      return 2;
-    }
-  });
+  using namespace tdl::testing;
+  return tdl::run_program(argc, argv, [](const auto& words) { return run_all(parse_settings(words)); });
 }

@@ -18,23 +18,13 @@ ir::Function function_of(const std::string& source) {
 
 std::vector<Tensor> random_arguments(const ir::Function& function, const SizeValues& sizes) {
   std::mt19937_64 generator(1);
-  const auto size_of = [&](const ir::Value& variable) { return sizes.at(variable.name()); };
-  std::vector<Tensor> arguments;
-  for (const ir::Value& parameter : function.body.parameters) {
-    if (parameter.op()->kind == ir::Kind::size_variable) {
-      arguments.push_back(Tensor::of(Scalar::from_integer(ElementType::i64, size_of(parameter))));
-      continue;
-    }
-    std::vector<std::int64_t> shape;
-    for (const ir::Size& axis : parameter.type().shape) shape.push_back(axis.evaluate(size_of));
-    const Tensor& tensor = arguments.emplace_back(Tensor::allocate(parameter.element(), shape));
+  return make_arguments(function, sizes, [&](const Tensor& tensor) {
     for (std::int64_t k = 0, count = tensor.count(); k < count; ++k) {
       const double uniform = std::ldexp(static_cast<double>(generator() >> 11U), -53);
       const double value = is_float(tensor.element) ? 2 * uniform - 1 : 16 * uniform * uniform;
       tensor.set(k, Scalar::from_float(ElementType::f64, value));
     }
-  }
-  return arguments;
+  });
 }
 
 std::vector<Tensor> run_on(const std::string& target, const ir::Function& function,

@@ -1,14 +1,12 @@
 #pragma once
-#include <map>
 #include <string>
 #include <vector>
 
 #include "backend/loops/kernel.h"
 #include "ir/function.h"
+#include "tests/support/support.h"
 
 namespace tdl::driver {
-
-using SizeValues = std::map<std::string, std::int64_t>;
 
 /// The function `f` of `source`, which may use `nn` and `vision`.
 ir::Function function_of(const std::string& source);

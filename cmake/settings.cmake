@@ -14,7 +14,7 @@ set(CMAKE_C_FLAGS_RELEASE "-O2 -DNDEBUG")
 # The build type of the `sanitize` preset. The C is what emitted libraries hold, and stays as they have it.
 # Clang also warns that libstdc++ 12's stable_sort calls what it deprecates.
 set(CMAKE_CXX_FLAGS_SANITIZE
-    "-gline-tables-only -fsanitize=address,undefined -fno-sanitize-recover=all -Wno-deprecated-declarations")
+    "-O1 -gline-tables-only -fsanitize=address,undefined -fno-sanitize-recover=all -Wno-deprecated-declarations")
 set(CMAKE_C_FLAGS_SANITIZE ${CMAKE_C_FLAGS_RELEASE})
 
 find_program(CCACHE ccache)
@@ -27,6 +27,11 @@ endif()
 find_package(LLVM 19.1 REQUIRED CONFIG)
 if(EXISTS ${LLVM_TOOLS_BINARY_DIR}/ld.lld)
   add_link_options(-fuse-ld=lld -B${LLVM_TOOLS_BINARY_DIR})
+endif()
+
+if(CMAKE_BUILD_TYPE STREQUAL Sanitize)
+  add_library(sanitizer_options STATIC cmake/sanitizer_options.c)
+  link_libraries("$<LINK_LIBRARY:WHOLE_ARCHIVE,sanitizer_options>")
 endif()
 
 find_package(fmt REQUIRED)

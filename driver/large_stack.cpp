@@ -19,23 +19,24 @@ namespace {
 constexpr std::size_t preferred_size = std::size_t{4} << 30U;
 constexpr std::size_t guard_size = std::size_t{1} << 20U;
 
-void leave_for(const stack_t& next) {
+/// What the sanitizer keeps for the present stack goes to `saved`, or is freed if that is null.
+void leave_for(const stack_t& next, void** saved) {
   if (__sanitizer_start_switch_fiber != nullptr)
-    __sanitizer_start_switch_fiber(nullptr, next.ss_sp, next.ss_size);
+    __sanitizer_start_switch_fiber(saved, next.ss_sp, next.ss_size);
 }
 
 /// Returns the stack that was left.
-stack_t arrive() {
+stack_t arrive(void* saved) {
   const void* bottom = nullptr;
   std::size_t size = 0;
-  if (__sanitizer_finish_switch_fiber != nullptr) __sanitizer_finish_switch_fiber(nullptr, &bottom, &size);
+  if (__sanitizer_finish_switch_fiber != nullptr) __sanitizer_finish_switch_fiber(saved, &bottom, &size);
   return {.ss_sp = const_cast<void*>(bottom), .ss_size = size};
 }
 
 void enter(const std::function<int()>* task, int* status) {
-  const stack_t previous = arrive();
+  const stack_t previous = arrive(nullptr);
   *status = (*task)();
-  leave_for(previous);
+  leave_for(previous, nullptr);
 }
 
 }  // namespace
@@ -61,13 +62,14 @@ int run_on_large_stack(const std::function<int()>& task) {
   makecontext(&callee, reinterpret_cast<void (*)()>(enter), 2, &task, &status);
   // What swapcontext does, without the warning that AddressSanitizer prints for it.
   volatile bool has_left = false;
+  void* saved = nullptr;
   getcontext(&caller);
   if (!has_left) {
     has_left = true;
-    leave_for(callee.uc_stack);
+    leave_for(callee.uc_stack, &saved);
     setcontext(&callee);
   }
-  arrive();
+  arrive(saved);
   munmap(stack, size);
   return status;
 }

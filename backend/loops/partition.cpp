@@ -9,13 +9,17 @@
 namespace tdl::loops {
 namespace {
 
-/// The calls and branches in one part.
-constexpr int part_length = 48;
+constexpr int branch_length = 64;
+constexpr int part_length = 48 * branch_length;
 
-bool ends_basic_block(const Instruction& instruction) {
-  return !instruction.blocks.empty() || instruction.opcode == Opcode::allocate ||
-         instruction.opcode == Opcode::effect || instruction.opcode == Opcode::copy ||
-         instruction.opcode == Opcode::call;
+/// About what the instruction adds to LLVM's work, in additions.
+int length_of(const Instruction& instruction) {
+  const Opcode opcode = instruction.opcode;
+  if (!instruction.blocks.empty() || opcode == Opcode::allocate || opcode == Opcode::effect ||
+      opcode == Opcode::copy || opcode == Opcode::call)
+    return branch_length;
+  const auto* primitive = std::get_if<ir::Primitive>(&instruction.attribute);
+  return primitive != nullptr && ir::is_transcendental(*primitive) ? branch_length / 2 : 1;
 }
 
 void for_each_operand(const Instruction& instruction, const std::function<void(Id)>& visit) {
@@ -36,7 +40,9 @@ class Partitioner {
     for (Instruction& instruction : block) {
       for (Block& inner : instruction.blocks) partition(inner);
     }
-    if (std::ranges::count_if(block, ends_basic_block) < 2 * part_length) return;
+    std::int64_t whole_length = 0;
+    for (const Instruction& instruction : block) whole_length += length_of(instruction);
+    if (whole_length < 2 * part_length) return;
 
     // These cost nothing where they stand, and a part's own stack would not outlast it.
     const auto is_shared = [](const Instruction& instruction) {
@@ -78,7 +84,7 @@ class Partitioner {
         for_each_operand(instruction, [&](Id value) {
           if (slots.contains(value)) inputs.insert(value);
         });
-        length += ends_basic_block(instruction) ? 1 : 0;
+        length += length_of(instruction);
       }
       Block part;
       for (const Id value : inputs)

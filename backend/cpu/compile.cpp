@@ -15,6 +15,7 @@
 #include <llvm/TargetParser/Host.h>
 #include <unistd.h>
 
+#include <llvm/Support/CommandLine.h>
 #include <algorithm>
 #include <mutex>
 
@@ -26,6 +27,8 @@ namespace tdl::cpu {
 namespace {
 
 void register_architectures() {
+  // At the least effort, LLVM 19's fast selector would read 16 bytes for a scalar that a `select` chooses.
+  llvm::cl::getRegisteredOptions().at("fast-isel")->addOccurrence(0, "fast-isel", "false");
   LLVMInitializeX86TargetInfo();
   LLVMInitializeX86Target();
   LLVMInitializeX86TargetMC();
@@ -247,7 +250,6 @@ std::string compile(std::span<const loops::Kernel> kernels, const Target& target
     optimise(module, *machine);
   } else {
     machine->setOptLevel(llvm::CodeGenOptLevel::None);
-    machine->setO0WantsFastISel(true);
   }
   share_large_constants(module);
   if (output == Output::llvm) {

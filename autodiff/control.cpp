@@ -113,10 +113,6 @@ Values rebuild_carrying(ir::Rewriter& rewriter, const ir::Operation& op, const V
   return own;
 }
 
-bool is_loop(const ir::Operation& op) {
-  return op.kind == ir::Kind::for_loop || op.kind == ir::Kind::while_loop;
-}
-
 CountedLoop::CountedLoop(const ir::Op& op)
     : initial(op->operands),
       parameters(op->body().parameters),

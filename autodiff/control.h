@@ -1,6 +1,7 @@
 // Sequential control flow, built from code that assigns to C++ variables. Each variable becomes a carried
 // value or a result, and holds the right value at each point: before, inside and after.
 #pragma once
+#include "ir/queries.h"
 #include "ir/rewriter.h"
 
 namespace tdl::autodiff {
@@ -28,8 +29,6 @@ using RegionRunner = std::function<ir::Values(const ir::Region&, const ir::Value
 /// emits the body or branch.
 ir::Values rebuild_carrying(ir::Rewriter& rewriter, const ir::Operation& op, const Variables& extra,
                             const RegionRunner& run);
-
-bool is_loop(const ir::Operation& op);
 
 /// A `for`, or a `while` whose last carried value counts its trips, seen as a `for`.
 struct CountedLoop {

@@ -55,9 +55,7 @@ const std::vector<std::size_t>* TapePlan::tapes_inside(const ir::Operation& op) 
 }
 
 bool TapePlan::is_invariant(const ir::Size& size) const {
-  bool is_outer = true;
-  size.for_each_value([&](const Value& value) { is_outer = is_outer && root_->uses(value); });
-  return is_outer;
+  return all_values(size, [&](const Value& value) { return root_->uses(value); });
 }
 
 std::size_t TapePlan::add_tape(const ir::Type& type, const std::string& name, const Repetition& repetition) {

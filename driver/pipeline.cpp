@@ -4,11 +4,11 @@
 
 #include "autodiff/differentiate.h"
 #include "backend/cuda/staging.h"
-#include "backend/schedule/contractions.h"
 #include "backend/schedule/factors.h"
 #include "backend/schedule/fission.h"
 #include "backend/schedule/inlining.h"
 #include "backend/schedule/layouts.h"
+#include "backend/schedule/packing.h"
 #include "backend/schedule/private_copies.h"
 #include "backend/schedule/small_batches.h"
 #include "ir/analysis.h"

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/prover.h"
+#include "ir/queries.h"
 
 namespace tdl::ir {
 namespace {
@@ -11,9 +12,18 @@ constexpr std::int64_t typical_size = 256;  // of an integer from data
 
 constexpr double typical_trips = 32;  // of a loop whose length comes from data
 
+const Atom* lone_atom(const Size& size) {
+  const std::vector<Size::Term>& terms = size.terms();
+  const bool is_alone =
+      size.offset() == 0 && terms.size() == 1 && terms[0].coefficient == 1 && terms[0].factors.size() == 1;
+  return is_alone ? terms[0].factors[0].get() : nullptr;
+}
+
 }  // namespace
 
 double estimate(const Size& size) {
+  if (const Atom* atom = lone_atom(size); atom != nullptr && atom->kind == Atom::Kind::minimum)
+    return std::min(estimate(atom->left), estimate(atom->right));
   bool from_data = false;
   const std::int64_t guess = size.evaluate([&](const Value& value) {
     if (is_index(value)) return static_cast<std::int64_t>(estimate(extent_of(value))) / 2;
@@ -39,11 +49,9 @@ bool is_constant(const Sizes& sizes) {
 }
 
 bool is_known_outside(const Size& size, const Operation& operation, const Values& indices) {
-  bool known = true;
-  size.for_each_value([&](const Value& value) {
-    known = known && (operation.uses(value) || std::ranges::count(indices, value) > 0);
+  return all_values(size, [&](const Value& value) {
+    return operation.uses(value) || std::ranges::count(indices, value) > 0;
   });
-  return known;
 }
 
 bool is_known_outside(const Sizes& sizes, const Operation& operation, const Values& indices) {
@@ -52,10 +60,7 @@ bool is_known_outside(const Sizes& sizes, const Operation& operation, const Valu
 }
 
 bool is_computed_inside(const Size& size, const Operation& operation) {
-  bool found = false;
-  size.for_each_value(
-      [&](const Value& value) { found = found || (!is_index(value) && !operation.uses(value)); });
-  return found;
+  return any_value(size, [&](const Value& value) { return !is_index(value) && !operation.uses(value); });
 }
 
 double estimate_work(const Operation& operation) {
@@ -77,9 +82,11 @@ double estimate_work(const Region& region) {
 bool is_scalar_code(const Operation& operation) {
   return !operation.has_effect &&
          std::ranges::all_of(operation.types, [](const Type& type) { return type.shape.empty(); }) &&
-         operation.kind != Kind::map && std::ranges::all_of(operation.regions, [](const Region& region) {
-           return std::ranges::all_of(region.operations, [](const Op& op) { return is_scalar_code(*op); });
-         });
+         operation.kind != Kind::map && std::ranges::all_of(operation.regions, holds_only_scalar_code);
+}
+
+bool holds_only_scalar_code(const Region& region) {
+  return std::ranges::all_of(region.operations, [](const Op& op) { return is_scalar_code(*op); });
 }
 
 bool contains(const Region& region, Kind kind) {
@@ -115,7 +122,7 @@ Sizes range_limits(const Operation& reduction) {
   }
   const auto is_limit = [&](const Size& size) {
     return is_free_of_data(size) && !is_computed_inside(size, reduction) &&
-           std::abs(size.coefficient_of(body.parameters[0]).value_or(0).constant().value_or(0)) == 1;
+           std::abs(constant_step(size, body.parameters[0])) == 1;
   };
   return std::ranges::all_of(limits, is_limit) ? limits : Sizes{};
 }
@@ -138,9 +145,7 @@ bool Dependents::include(const Value& value) const {
 }
 
 bool Dependents::include(const Size& size) const {
-  bool found = false;
-  size.for_each_value([&](const Value& value) { found = found || values_.contains(value); });
-  return found;
+  return any_value(size, [&](const Value& value) { return values_.contains(value); });
 }
 
 bool Dependents::include(const Sizes& sizes) const {
@@ -153,9 +158,7 @@ bool Dependents::include(const Operation& operation) const {
 }
 
 bool has_bound(const Size& size) {
-  bool found = false;
-  size.for_each_value([&](const Value& value) { found = found || value.op()->kind == Kind::bound; });
-  return found;
+  return any_value(size, [](const Value& value) { return value.op()->kind == Kind::bound; });
 }
 
 bool would_drop_bound(const Value& map, const Sizes& index) {

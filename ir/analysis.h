@@ -23,6 +23,7 @@ double estimate_work(const Region& region);
 
 /// Whether it makes no tensor and has no effect, here or in its regions.
 bool is_scalar_code(const Operation& operation);
+bool holds_only_scalar_code(const Region& region);
 bool contains(const Region& region, Kind kind);
 
 /// Whether the body of a reduction yields the result of an `if` in it, whose other branch is just the

@@ -4,15 +4,10 @@
 
 #include "ir/equivalence.h"
 #include "ir/prover.h"
+#include "ir/queries.h"
 
 namespace tdl::ir {
 namespace {
-
-std::vector<Type> types_of(std::span<const Value> values) {
-  std::vector<Type> types;
-  for (const Value& value : values) types.push_back(value.type());
-  return types;
-}
 
 Type with_leading_axes(Type type, const Sizes& axes) {
   type.shape.insert(type.shape.begin(), axes.begin(), axes.end());
@@ -73,11 +68,6 @@ Operation nest(Kind kind, Values operands, Regions... regions) {
   Operation operation{.kind = kind, .operands = std::move(operands)};
   (operation.regions.push_back(std::move(regions)), ...);
   return operation;
-}
-
-Sizes joined(Sizes first, const Sizes& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
 }
 
 }  // namespace

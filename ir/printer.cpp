@@ -5,6 +5,7 @@
 
 #include "ir/analysis.h"
 #include "ir/printer/statements.h"
+#include "ir/queries.h"
 #include "ir/rewriter.h"
 #include "ir/transforms/simplify.h"
 
@@ -18,7 +19,7 @@ bool counts_down(const Region& body) {
   int balance = 0;
   walk(body, [&](const Op& op) {
     for (const Size& size : op->sizes) {
-      const std::int64_t slope = size.coefficient_of(body.parameters[0]).value_or(0).constant().value_or(0);
+      const std::int64_t slope = constant_step(size, body.parameters[0]);
       balance += (slope > 0) - (slope < 0);
     }
   });

@@ -5,21 +5,12 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "ir/queries.h"
+
 namespace tdl::ir {
 namespace {
 
 using Types = std::vector<Type>;
-
-Types types_of(std::span<const Value> values) {
-  Types types;
-  for (const Value& value : values) types.push_back(value.type());
-  return types;
-}
-
-Types joined(Types first, const Types& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
-}
 
 std::string describe(const Types& types) {
   std::string text;
@@ -128,9 +119,8 @@ class Verifier {
     for (const Type& type : op.types) check_visible(type.shape);
     for (const Region& region : op.regions) check_region(region);
 
-    const bool sees_accumulators = op.kind == Kind::add_to || op.kind == Kind::accumulate ||
-                                   op.kind == Kind::for_loop || op.kind == Kind::while_loop ||
-                                   op.kind == Kind::if_else;
+    const bool sees_accumulators =
+        op.kind == Kind::add_to || op.kind == Kind::accumulate || is_loop(op) || op.kind == Kind::if_else;
     require(sees_accumulators || !op.adds_outside, "an accumulator is not visible through this region");
     require_types(op.types, op.regions.empty() ? plain_results(op) : nested_results(op), "the results");
   }

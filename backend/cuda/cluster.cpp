@@ -4,6 +4,7 @@
 
 #include "backend/cuda/placement.h"
 #include "ir/analysis.h"
+#include "ir/queries.h"
 
 namespace tdl::cuda {
 namespace {
@@ -16,11 +17,6 @@ constexpr std::size_t heaviest = 800;  // operations in one kernel
 constexpr double light_work = 400;
 
 Sizes extents_in(const Values& indices) { return extents_of({without_units(indices)}); }
-
-Sizes joined(Sizes first, const Sizes& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
-}
 
 /// The position of the element that `reduction` reads of its largest tensor.
 std::optional<Size> main_position(const Operation& reduction) {
@@ -35,7 +31,7 @@ std::optional<Size> main_position(const Operation& reduction) {
 }
 
 std::int64_t stride_of(const std::optional<Size>& position, const Value& index) {
-  return position ? std::abs(position->coefficient_of(index).value_or(0).constant().value_or(0)) : 0;
+  return position ? std::abs(constant_step(*position, index)) : 0;
 }
 
 /// Such a map needs its threads in another order than its neighbours'.
@@ -58,8 +54,7 @@ bool is_fusable(const Form& form) {
     own_work += estimate_work(reduction->body()) - estimate_work(*reduction);
   return nest.kind != Kind::accumulate && is_straight(nest) && !nest.is_layout() && !transposes(form) &&
          own_work <= light_work && std::ranges::all_of(body.results, &Value::is_scalar) &&
-         std::ranges::all_of(body.operations, [](const Op& op) { return is_scalar_code(*op); }) &&
-         (form.kind != Form::Kind::across || form.reductions.size() == 1);
+         holds_only_scalar_code(body) && (form.kind != Form::Kind::across || form.reductions.size() == 1);
 }
 
 }  // namespace
@@ -78,9 +73,7 @@ Form::Form(const Op& nest) : op(nest) {
     return;
   }
   outer = without_units(indices_of(body));
-  if (nest->kind != ir::Kind::map || !is_straight(*nest) ||
-      !std::ranges::all_of(body.operations, [](const Op& inside) { return is_scalar_code(*inside); }))
-    return;
+  if (nest->kind != ir::Kind::map || !is_straight(*nest) || !holds_only_scalar_code(body)) return;
   Op longest;
   for (const Op& inside : body.operations) {
     if (inside->kind != ir::Kind::reduce || !is_known_outside(extents_of(inside->body()), *nest)) continue;

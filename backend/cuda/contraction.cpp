@@ -124,8 +124,7 @@ std::vector<Tiling> candidates(ElementType element, bool may_use_mma) {
 }  // namespace
 
 std::optional<Contraction> find_contraction(const Op& nest) {
-  if (nest->kind != Kind::map || !is_straight(*nest) ||
-      !std::ranges::all_of(nest->body().operations, [](const Op& op) { return ir::is_scalar_code(*op); }))
+  if (nest->kind != Kind::map || !is_straight(*nest) || !ir::holds_only_scalar_code(nest->body()))
     return std::nullopt;
   const std::vector<schedule::Contraction> products = schedule::contractions_in(*nest);
   const auto heaviest = std::ranges::max_element(products, {}, [](const schedule::Contraction& product) {

@@ -4,8 +4,8 @@
 
 #include "backend/cuda/rows.h"
 #include "backend/cuda/space.h"
-#include "backend/schedule/lower/nest.h"
 #include "backend/schedule/lower/scalar_code.h"
+#include "backend/schedule/nests.h"
 #include "ir/analysis.h"
 
 namespace tdl::cuda {

@@ -9,8 +9,8 @@
 #include "backend/cuda/kernels.h"
 #include "backend/cuda/steps.h"
 #include "backend/loops/partition.h"
-#include "backend/schedule/lower/nest.h"
 #include "backend/schedule/lower/scalar_code.h"
+#include "backend/schedule/nests.h"
 #include "ir/analysis.h"
 
 namespace tdl::cuda {
@@ -27,10 +27,7 @@ class HostLowering : public TensorLowering {
       : TensorLowering(target, false), device(*this, placement, gpu, times_kernels), placement_(placement) {}
 
   std::vector<Step> plan(const ir::Region& region) override {
-    if (!device.is_in_kernel()) return plan_launches(region, placement_);
-    std::vector<Step> steps;
-    for (const Op& op : region.operations) steps.push_back({{op}});
-    return steps;
+    return device.is_in_kernel() ? schedule::plain_steps(region) : plan_launches(region, placement_);
   }
 
   void lower_map(const Op& op, const std::vector<Buffer>& destinations) override {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "backend/schedule/lower/nest.h"
+#include "backend/schedule/nests.h"
 #include "ir/analysis.h"
 #include "ir/rewriter.h"
 

@@ -3,9 +3,10 @@
 #include <algorithm>
 #include <utility>
 
-#include "backend/schedule/lower/nest.h"
+#include "backend/schedule/nests.h"
 #include "ir/analysis.h"
 #include "ir/prover.h"
+#include "ir/queries.h"
 
 namespace tdl::cuda {
 namespace {
@@ -16,12 +17,6 @@ using namespace ir;
 constexpr double launch_work = 300;
 constexpr std::size_t most_deferred = 24;
 
-bool is_nest(const Operation& operation) {
-  const Kind kind = operation.kind;
-  return (kind == Kind::map || kind == Kind::reduce || kind == Kind::accumulate) &&
-         !indices_of(operation.body()).empty();
-}
-
 bool is_few(const Sizes& shape) { return is_constant(shape) && estimate(shape) <= launch_work / 4; }
 
 /// Whether one thread does it, or one trip of it, sooner than launches would.
@@ -31,8 +26,8 @@ bool is_small(const Operation& operation) {
   if (is_nest(operation)) {
     // A range that changes from trip to trip is taken to be short; one of unknown size may be any length.
     const auto is_limited = [&](const Size& extent) {
-      bool varies = false;
-      extent.for_each_value([&](const Value& value) { varies |= value.op()->kind != Kind::size_variable; });
+      const bool varies =
+          any_value(extent, [](const Value& value) { return value.op()->kind != Kind::size_variable; });
       return extent.constant() || (varies && is_scalar_code(operation));
     };
     const Sizes extents = extents_of(operation.body());
@@ -167,9 +162,7 @@ void Placement::place(const Region& region) {
   }
   // The host's own copies may rely on what a check says of the host's values, so it makes that check itself.
   const auto is_of_host = [&](const Size& fact) {
-    bool found = false;
-    fact.for_each_value([&](const Value& value) { found = found || is_on_device(value); });
-    return !found;
+    return !any_value(fact, [&](const Value& value) { return is_on_device(value); });
   };
   for (bool moved = true; std::exchange(moved, false);) {
     for (const Op& op : region.operations) {

@@ -1,33 +1,21 @@
-// A row is worked through in phases. Each sweeps the columns and ends by combining its sums across the group.
-// A short row stays in registers between the phases; of a long one, what was read stays in shared memory as
+// A short row stays in registers between its phases. Of a long one, what was read stays in shared memory as
 // far as that reaches, and the values are computed again.
 #include "backend/cuda/rows.h"
 
 #include <algorithm>
-#include <bit>
 #include <utility>
 
+#include "backend/cuda/row_phases.h"
 #include "backend/cuda/space.h"
 #include "backend/cuda/stash.h"
 #include "backend/schedule/lower/scalar_code.h"
 #include "ir/analysis.h"
+#include "ir/queries.h"
 
 namespace tdl::cuda {
 namespace {
 
 using ir::Primitive;
-using OpSet = std::unordered_set<const ir::Operation*>;
-
-constexpr int usual_threads = 256;
-constexpr std::int64_t most_threads = 512;  // which leaves each 128 registers
-/// With fewer threads than this the chip is not full, and a shorter share for each is faster.
-constexpr double enough_threads = 65536;
-
-Values with_part(const Value& part, Values rows) {
-  rows.insert(rows.begin(), part);
-  return rows;
-}
-
 class RowKernel {
  public:
   RowKernel(Device& device, const Nest& nest, const RowLayout& layout)
@@ -39,26 +27,17 @@ class RowKernel {
         body_(body_with_terms(nest)),
         accesses_(frame_, body_, nest.stores),
         part_(ir::make_index(layout.parts)),
-        rows_(device, layout.parts == 1 ? nest.rows : with_part(part_, nest.rows)),
+        rows_(device, layout.parts == 1 ? nest.rows : ir::joined({part_}, nest.rows)),
         columns_(device, nest.columns, &accesses_,
-                 layout.is_across || nest.columns.empty() ? 1 : accesses_.lanes_along(nest.columns.back())) {
-    for (const Nest::Sum& sum : nest.sums) last_phase_ = std::max(last_phase_, phase_of(sum.result));
-    const ir::Dependents of_columns(nest.body, nest.columns);
-    for (const Op& op : nest.body.operations) {
-      const auto is_computed = [&](const Value& value) {
-        return std::ranges::count(nest.body.operations, value.op()) > 0 || phase_of(value) > 0;
-      };
-      if (op->kind == ir::Kind::read && of_columns.include(*op) &&
-          std::ranges::none_of(op->free_values, is_computed))
-        inputs_.insert(op.get());
-    }
-    choose_group();
-    if (!kept_trips_ && group_ == most_threads && !layout.is_across) make_stash();
+                 layout.is_across || nest.columns.empty() ? 1 : accesses_.lanes_along(nest.columns.back())),
+        phases_(nest),
+        group_(choose_group(nest, layout, rows_.count(), columns_.count(), std::ssize(phases_.inputs()))) {
+    if (!group_.kept_trips && group_.size == most_threads && !layout.is_across) make_stash();
   }
 
   std::vector<Buffer> emit() {
-    const Size tiles = ceil_divide(rows_.count(), rows_per_block_);
-    const int threads = static_cast<int>(group_ * rows_per_block_);
+    const Size tiles = ceil_divide(rows_.count(), group_.rows_per_block);
+    const int threads = static_cast<int>(group_.size * group_.rows_per_block);
     // Sums over the rows stay in registers through many rows, but not so many that they lose accuracy.
     const Size blocks = !has_column_sums()
                             ? tiles
@@ -66,7 +45,7 @@ class RowKernel {
                                                              ir::floor_divide(tiles, 128)));
     for (const Nest::Partial& partial : nest_.partials) {
       Sizes shape = frame_.resolve(ir::extents_of({partial.member->outer}));
-      shape.insert(shape.begin(), partial.is_per_column        ? blocks * rows_per_block_
+      shape.insert(shape.begin(), partial.is_per_column        ? blocks * group_.rows_per_block
                                   : partial.member->is_total() ? rows_.count()
                                                                : layout_.parts);
       partials_.push_back(device_.scratch({partial.value.element(), shape}, partial.member->op->location));
@@ -74,9 +53,9 @@ class RowKernel {
     device_.launch({blocks, threads, note(), nest_.uses}, [&] {
       const Size& thread = device_.thread();
       if (layout_.is_across) {
-        std::tie(member_, own_row_) = device_.divide(thread, rows_per_block_, group_);
-      } else if (rows_per_block_ > 1) {
-        std::tie(own_row_, member_) = device_.divide(thread, group_, rows_per_block_);
+        std::tie(member_, own_row_) = device_.divide(thread, group_.rows_per_block, group_.size);
+      } else if (group_.rows_per_block > 1) {
+        std::tie(own_row_, member_) = device_.divide(thread, group_.size, group_.rows_per_block);
       } else {
         member_ = thread;
       }
@@ -105,92 +84,41 @@ class RowKernel {
 
   bool has_column_sums() const { return std::ranges::any_of(nest_.partials, &Nest::Partial::is_per_column); }
 
-  /// How many sweeps have to end before the value can be computed.
-  int phase_of(const Value& whole) {
-    int phase = 0;
-    ir::for_each_value(whole, [&](const Value& value) {
-      if (!phases_.contains(value)) {
-        const auto sum = std::ranges::find(nest_.sums, value, &Nest::Sum::result);
-        int own = sum == nest_.sums.end() ? 0 : phase_of(sum->term) + 1;
-        if (std::ranges::count(nest_.body.operations, value.op()) > 0) {
-          for (const Value& operand : value.op()->free_values) own = std::max(own, phase_of(operand));
-        }
-        phases_.emplace(value, own);
-      }
-      phase = std::max(phase, phases_.at(value));
-    });
-    return phase;
-  }
-
-  void choose_group() {
-    const auto vectors = columns_.count().constant();
-    if (layout_.is_across) {
-      rows_per_block_ = rows_across(ir::floor_divide(rows_.count(), layout_.parts));
-      const auto wanted =
-          static_cast<std::uint64_t>(ir::estimate(columns_.count()) / ir::estimate(layout_.parts) / 4);
-      group_ = std::clamp(static_cast<std::int64_t>(std::bit_floor(wanted)), warp_size / rows_per_block_,
-                          (vectors ? most_threads : usual_threads) / rows_per_block_);
-      if (rows_.count().constant().value_or(0) >= 16384 && vectors.value_or(64) < 64) {
-        group_ = 1;
-        rows_per_block_ = usual_threads / 2;
-      }
-    } else if (layout_.parts != 1) {
-      group_ = usual_threads;
-    } else if (!vectors) {
-      group_ = layout_.is_long ? most_threads : warp_size;
-    } else {
-      // What each thread holds of the row has to fit its registers.
-      const std::int64_t live = std::max<std::int64_t>(
-          std::ssize(inputs_) + std::ranges::count_if(nest_.partials, &Nest::Partial::is_per_column), 1);
-      std::int64_t trips = std::clamp<std::int64_t>(12 / live, 1, 4);
-      while (trips > 1 && ir::estimate(rows_.count()) * static_cast<double>(*vectors) <
-                              enough_threads * static_cast<double>(trips))
-        trips /= 2;
-      const std::int64_t wanted = std::max<std::int64_t>((*vectors + trips - 1) / trips, 1);
-      group_ = wanted <= warp_size
-                   ? static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(wanted)))
-                   : std::min((wanted + warp_size - 1) / warp_size * warp_size, most_threads);
-      trips = (*vectors + group_ - 1) / group_;
-      if (trips <= std::clamp<std::int64_t>(16 / live, 1, 8) || has_column_sums()) kept_trips_ = trips;
-    }
-    if (!layout_.is_across && group_ <= warp_size) rows_per_block_ = usual_threads / 2 / group_;
-  }
-
   /// For the inputs that several sweeps of a long row read.
   void make_stash() {
     std::unordered_map<const ir::Operation*, int> sweeps;
     std::vector<Op> repeated;
     std::int64_t bytes = 0;
     const ir::Dependents of_rows(nest_.body, nest_.rows);
-    for (phase_ = 0; phase_ <= last_phase_; ++phase_) {
-      for (const Op& op : ir::slice_for(nest_.body, due_values(due_sums()))) {
-        if (!inputs_.contains(op.get()) || !of_rows.include(*op) || ++sweeps[op.get()] != 2) continue;
+    for (phase_ = 0; phase_ <= phases_.last(); ++phase_) {
+      for (const Op& op : ir::slice_for(nest_.body, due_values())) {
+        if (!phases_.inputs().contains(op.get()) || !of_rows.include(*op) || ++sweeps[op.get()] != 2)
+          continue;
         repeated.push_back(op);
         bytes += static_cast<std::int64_t>(byte_size(op->types[0].element)) * columns_.lanes();
       }
     }
     if (repeated.empty()) return;
     // A block that has its multiprocessor to itself needs more threads to keep memory busy.
-    if (columns_.count().constant().value_or(0) * bytes > 100 << 10) group_ *= 2;
-    stash_.emplace(device_, repeated, columns_.lanes(), group_, ceil_divide(columns_.count(), group_));
+    if (columns_.count().constant().value_or(0) * bytes > 100 << 10) group_.size *= 2;
+    stash_.emplace(device_, repeated, columns_.lanes(), group_.size,
+                   ceil_divide(columns_.count(), group_.size));
   }
 
   std::string note() const {
-    const std::string who = layout_.is_across ? "columns" : group_ > warp_size ? "block rows" : "warp rows";
+    const std::string who = layout_.is_across         ? "columns"
+                            : group_.size > warp_size ? "block rows"
+                                                      : "warp rows";
     return who +
-           (kept_trips_          ? " in registers"
+           (group_.kept_trips    ? " in registers"
             : stash_             ? " in shared memory"
             : layout_.parts != 1 ? " in parts"
                                  : "") +
            ": " + nest_.note;
   }
 
-  /// The distance between the numbers of a group's threads.
-  std::int64_t spacing() const { return layout_.is_across ? rows_per_block_ : 1; }
-  bool spans_warps() const { return group_ > 1 && group_ * spacing() > warp_size; }
-
   void emit_with_column_sums(const Size& first, const Size& blocks, const Size& tiles) {
-    column_sums_.assign(*kept_trips_, {});
+    column_sums_.assign(*group_.kept_trips, {});
     for (std::vector<Id>& sums : column_sums_) {
       for (const Nest::Partial& partial : nest_.partials) {
         const Scalar identity = ir::identity(reducer_of(partial), partial.value.element());
@@ -202,11 +130,11 @@ class RowKernel {
       frame_.with_rows(
           1, [&] { emit_tile(frame_.counter(frame_.evaluate(first + round * blocks), tiles), tiles); });
     });
-    for (std::int64_t k = 0; k < *kept_trips_; ++k) {
+    for (std::int64_t k = 0; k < *group_.kept_trips; ++k) {
       Trip trip = kept_trip(k);
       within(trip, [&] {
         Sizes index = frame_.resolve(ir::as_sizes(nest_.columns));
-        index.insert(index.begin(), first * rows_per_block_ + own_row_);
+        index.insert(index.begin(), first * group_.rows_per_block + own_row_);
         for (std::size_t p = 0; p < partials_.size(); ++p) {
           if (nest_.partials[p].is_per_column)
             frame_.write(partials_[p], index, code_.get(column_sums_[k][p]), frame_.rows[0]);
@@ -220,9 +148,9 @@ class RowKernel {
   }
 
   void emit_tile(const Size& tile, const Size& tiles) {
-    row_ = tile * rows_per_block_ + own_row_;
-    const Size limit = tiles * rows_per_block_;
-    if (limit == rows_.count() || layout_.is_across || group_ < warp_size) {
+    row_ = tile * group_.rows_per_block + own_row_;
+    const Size limit = tiles * group_.rows_per_block;
+    if (limit == rows_.count() || layout_.is_across || group_.size < warp_size) {
       // Threads past the last row stay, masked, as the others shuffle and wait with them.
       rows_.bind(row_, limit);
       return emit_row();
@@ -237,19 +165,19 @@ class RowKernel {
     row_done_.clear();
     swept_.clear();
     std::vector<Trip> kept;
-    for (std::int64_t k = 0; k < kept_trips_.value_or(0); ++k) kept.push_back(kept_trip(k));
-    for (phase_ = 0; phase_ <= last_phase_; ++phase_) {
+    for (std::int64_t k = 0; k < group_.kept_trips.value_or(0); ++k) kept.push_back(kept_trip(k));
+    for (phase_ = 0; phase_ <= phases_.last(); ++phase_) {
       Values row_values = nest_.body.results;
       for (const Nest::Partial& partial : nest_.partials) {
         if (!partial.is_per_column) row_values.push_back(partial.value);
       }
-      std::erase_if(row_values, [&](const Value& value) { return phase_of(value) != phase_; });
+      std::erase_if(row_values, [&](const Value& value) { return phases_.of(value) != phase_; });
       if (nest_.may_fault()) mark_position(0);
       compute(row_values, row_done_);
 
-      const std::vector<const Nest::Sum*> sums = due_sums();
-      std::vector<Id> totals = kept_trips_ ? sweep(kept, sums) : sweep_in_loops(sums);
-      combine_across(sums, totals);
+      const std::vector<const Nest::Sum*> sums = phases_.sums_in(phase_);
+      std::vector<Id> totals = group_.kept_trips ? sweep(kept, sums) : sweep_in_loops(sums);
+      combine_across(device_, group_, own_row_, sums, totals);
       for (std::size_t k = 0; k < sums.size(); ++k) frame_.rows[0].scalars[sums[k]->result] = totals[k];
     }
     store_row();
@@ -258,7 +186,7 @@ class RowKernel {
   /// Threads that fault on the row's own values all say the same, so they may share column 0's position.
   void mark_position(const Size& column) {
     const Size length = ir::product(frame_.resolve(ir::extents_of({nest_.columns}))) + 1;
-    device_.set_position((rows_.position_in(nest_.rows) * (last_phase_ + 1) + phase_) * length + column);
+    device_.set_position((rows_.position_in(nest_.rows) * (phases_.last() + 1) + phase_) * length + column);
   }
 
   void compute(const Values& values, OpSet& done, const OpSet* only = nullptr) {
@@ -279,37 +207,12 @@ class RowKernel {
   }
 
   Trip kept_trip(std::int64_t number) {
-    return make_trip(member_ + number * group_, ir::maximum((number + 1) * group_, columns_.count()));
+    return make_trip(member_ + number * group_.size,
+                     ir::maximum((number + 1) * group_.size, columns_.count()));
   }
 
-  /// A long row's results are all stored by its last sweep, as they may overwrite what the others read.
-  bool is_due(const Value& value) {
-    if (kept_trips_) return phase_of(value) == phase_;
-    int last_sweep = std::max(last_phase_ - 1, 0);
-    for (const Nest::Store& store : nest_.stores)
-      last_sweep = std::max(last_sweep, store.is_per_row ? 0 : phase_of(store.scalar));
-    return phase_ == last_sweep;
-  }
-
-  std::vector<const Nest::Sum*> due_sums() {
-    std::vector<const Nest::Sum*> sums;
-    for (const Nest::Sum& sum : nest_.sums) {
-      if (phase_of(sum.term) == phase_) sums.push_back(&sum);
-    }
-    return sums;
-  }
-
-  Values due_values(const std::vector<const Nest::Sum*>& sums) {
-    Values values;
-    for (const Nest::Sum* sum : sums) values.push_back(sum->term);
-    for (const Nest::Store& store : nest_.stores) {
-      if (!store.is_per_row && is_due(store.scalar)) values.push_back(store.scalar);
-    }
-    for (const Nest::Partial& partial : nest_.partials) {
-      if (partial.is_per_column && is_due(partial.value)) values.push_back(partial.value);
-    }
-    return values;
-  }
+  bool is_due(const Value& value) { return phases_.storing(value, group_.kept_trips.has_value()) == phase_; }
+  Values due_values() { return phases_.values_in(phase_, group_.kept_trips.has_value()); }
 
   Id masked_term(const Value& term, ir::Reducer reducer) {
     const Id value = code_.widen(frame_.scalar(term), frame_.lanes);
@@ -321,11 +224,11 @@ class RowKernel {
 
   /// Does the present phase's work for `trips`, and returns the thread's share of each sum.
   std::vector<Id> sweep(std::vector<Trip>& trips, const std::vector<const Nest::Sum*>& sums) {
-    const Values values = due_values(sums);
+    const Values values = due_values();
     // The loads come first, so that they are all in flight at once.
     Values loaded = values;
-    for (const Op& op : kept_trips_ ? nest_.body.operations : std::vector<Op>{}) {
-      if (inputs_.contains(op.get())) loaded.emplace_back(op);
+    for (const Op& op : group_.kept_trips ? nest_.body.operations : std::vector<Op>{}) {
+      if (phases_.inputs().contains(op.get())) loaded.emplace_back(op);
     }
     std::vector<Op> stashed = ir::slice_for(nest_.body, values);
     std::erase_if(stashed, [&](const Op& op) { return !stash_ || !stash_->holds(op); });
@@ -335,7 +238,7 @@ class RowKernel {
           if (swept_.contains(op.get()))
             stash_->take(op, trip.step, [&] { compute({Value(op)}, trip.done); });
         }
-        compute(loaded, trip.done, &inputs_);
+        compute(loaded, trip.done, &phases_.inputs());
       });
     }
     std::erase_if(stashed, [&](const Op& op) { return swept_.contains(op.get()); });
@@ -374,7 +277,7 @@ class RowKernel {
   }
 
   std::vector<Id> sweep_in_loops(const std::vector<const Nest::Sum*>& sums) {
-    const Values values = due_values(sums);
+    const Values values = due_values();
     if (values.empty()) return {};
     // However long the row, a sum of f32 stays as accurate as a pairwise one.
     std::vector<Id> totals;
@@ -393,8 +296,8 @@ class RowKernel {
     const double work = ir::estimate_work(ir::Region{.operations = ir::slice_for(nest_.body, values)});
     const std::int64_t unrolled = work <= 12 ? 4 : work <= 48 ? 2 : 1;
     const Size& count = columns_.count();
-    const Size stride = layout_.parts * group_;
-    const Size first = (layout_.parts == 1 ? 0 : frame_.resolve(Size(part_))) * group_ + member_;
+    const Size stride = layout_.parts * group_.size;
+    const Size first = (layout_.parts == 1 ? 0 : frame_.resolve(Size(part_))) * group_.size + member_;
     // A thread past the last row is also past the last part, and has only masked columns.
     const Size whole_rounds = ir::floor_divide(count, stride * unrolled);
     frame_.loop(whole_rounds, [&](const Size& round) {
@@ -403,14 +306,14 @@ class RowKernel {
         const Size position = first + (round * unrolled + k) * stride;
         const bool is_inside = frame_.rows[0].mask == no_id || layout_.parts == 1;
         trips.push_back(is_inside ? make_trip(frame_.counter(frame_.evaluate(position), count), count)
-                                  : make_trip(position, count + stride * (rows_per_block_ + 1)));
+                                  : make_trip(position, count + stride * (group_.rows_per_block + 1)));
         trips.back().step = round * unrolled + k;
       }
       add_up(std::move(trips));
     });
     frame_.loop(ceil_divide(count, stride) - whole_rounds * unrolled, [&](const Size& round) {
       const Size step = whole_rounds * unrolled + round;
-      std::vector<Trip> trips{make_trip(first + step * stride, count + stride * (rows_per_block_ + 1))};
+      std::vector<Trip> trips{make_trip(first + step * stride, count + stride * (group_.rows_per_block + 1))};
       trips[0].step = step;
       add_up(std::move(trips));
     });
@@ -420,42 +323,11 @@ class RowKernel {
     return totals;
   }
 
-  /// Leaves every thread of the group with the whole of each sum.
-  void combine_across(const std::vector<const Nest::Sum*>& sums, std::vector<Id>& totals) {
-    const auto combine = [&](std::size_t s, Id other) {
-      totals[s] = code_.apply(ir::combiner(sums[s]->reducer), {totals[s], other});
-    };
-    for (std::int64_t bit = spacing(); bit < std::min<std::int64_t>(group_ * spacing(), warp_size);
-         bit *= 2) {
-      const Id lanes = code_.constant(Scalar::from_integer(ElementType::i32, bit));
-      for (std::size_t s = 0; s < sums.size(); ++s)
-        combine(s, device_.intrinsic(Intrinsic::shuffle_xor, {totals[s], lanes}, code_.type(totals[s])));
-    }
-    if (!spans_warps() || sums.empty()) return;
-
-    const std::int64_t warps = group_ * spacing() / warp_size;
-    const auto place = device_.divide(device_.thread(), warp_size, warps);
-    std::vector<Id> shared;
-    for (const Id total : totals)
-      shared.push_back(device_.shared_buffer(code_.type(total).element, warps * spacing()));
-    const auto slot = [&](std::size_t s, const Size& warp) {
-      return code_.offset(shared[s], frame_.evaluate(warp * spacing() + own_row_));
-    };
-    code_.branch(frame_.is_non_negative(spacing() - 1 - place.second, frame_.rows[0]), [&] {
-      for (std::size_t s = 0; s < sums.size(); ++s) code_.store(slot(s, place.first), totals[s]);
-    });
-    device_.barrier();
-    for (std::size_t s = 0; s < sums.size(); ++s) {
-      totals[s] = code_.load(slot(s, 0));
-      for (std::int64_t warp = 1; warp < warps; ++warp) combine(s, code_.load(slot(s, warp)));
-    }
-  }
-
   void store_row() {
     // The next row reuses the shared memory, and a result may overwrite what the others have to read.
-    if (spans_warps()) {
+    if (group_.spans_warps()) {
       device_.barrier();
-    } else if (group_ > 1 && std::ranges::any_of(nest_.stores, &Nest::Store::is_per_row)) {
+    } else if (group_.size > 1 && std::ranges::any_of(nest_.stores, &Nest::Store::is_per_row)) {
       device_.intrinsic(Intrinsic::warp_barrier, {});
     }
     schedule::Row& row = frame_.rows[0];
@@ -481,14 +353,8 @@ class RowKernel {
   Value part_;
   Space rows_;
   Space columns_;
-  std::unordered_map<Value, int> phases_;
-  int last_phase_ = 0;
-  OpSet inputs_;  // the reads along the columns that wait for nothing
-
-  std::int64_t group_ = 1;  // the threads that share a row
-  std::int64_t rows_per_block_ = 1;
-  std::optional<std::int64_t>
-      kept_trips_;  // the vectors that each thread holds, if the row stays in registers
+  RowPhases phases_;
+  RowGroup group_;
   std::vector<Buffer> partials_;
   std::optional<Stash> stash_;
 
@@ -502,14 +368,6 @@ class RowKernel {
 };
 
 }  // namespace
-
-std::int64_t rows_across(const Size& rows) {
-  // Narrow blocks still read whole sectors, and there are more of them.
-  const auto count = static_cast<std::uint64_t>(ir::estimate(rows));
-  return count >= 4096 || !rows.constant()
-             ? warp_size
-             : static_cast<std::int64_t>(std::min<std::uint64_t>(std::bit_ceil(count), 16));
-}
 
 std::vector<Buffer> lower_rows(Device& device, const Nest& nest, const RowLayout& layout) {
   return RowKernel(device, nest, layout).emit();

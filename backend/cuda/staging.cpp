@@ -4,8 +4,9 @@
 #include <utility>
 
 #include "backend/cuda/placement.h"
-#include "backend/schedule/lower/nest.h"
+#include "backend/schedule/nests.h"
 #include "ir/analysis.h"
+#include "ir/queries.h"
 #include "ir/rewriter.h"
 
 namespace tdl::cuda {
@@ -13,14 +14,7 @@ namespace {
 
 using namespace ir;
 
-bool is_control(const Operation& operation) {
-  const Kind kind = operation.kind;
-  return kind == Kind::for_loop || kind == Kind::while_loop || kind == Kind::if_else;
-}
-
-Value carried_parameter(const Region& region, std::size_t position) {
-  return region.parameters[indices_of(region).size() + position];
-}
+bool is_control(const Operation& operation) { return is_loop(operation) || operation.kind == Kind::if_else; }
 
 /// Finds the scalars that come from tensors.
 class DeviceScalars {

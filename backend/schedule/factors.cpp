@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "backend/schedule/lower/vector_plan.h"
 #include "backend/schedule/operand.h"
+#include "backend/schedule/register_tile.h"
 #include "ir/analysis.h"
 #include "ir/rewriter.h"
 
@@ -33,9 +33,7 @@ class FactorStorer : public Rewriter {
   Values rewrite(const Op& op) override {
     if (const auto stored = stored_.find(op.get()); stored != stored_.end())
       return {builder.read(stored->second.tensor, (*this)(stored->second.index))};
-    const auto is_scalar = [](const Op& inner) { return is_scalar_code(*inner); };
-    if (op->kind != Kind::map || op->has_check || op->has_bound ||
-        !std::ranges::all_of(op->body().operations, is_scalar))
+    if (op->kind != Kind::map || op->has_check || op->has_bound || !holds_only_scalar_code(op->body()))
       return clone(op);
     for (const Op& inner : op->body().operations) {
       if (inner->kind == Kind::reduce && is_straight(inner->body()) &&

@@ -4,6 +4,7 @@
 
 #include "backend/schedule/traffic.h"
 #include "ir/analysis.h"
+#include "ir/queries.h"
 #include "ir/rewriter.h"
 
 namespace tdl::schedule {
@@ -92,7 +93,7 @@ class Decisions {
     const Sizes& shape = use.read->operands[0].type().shape;
     double count = 1;
     for (const Operation* op : use.enclosing) {
-      if (op->kind == Kind::for_loop || op->kind == Kind::while_loop) return std::nullopt;
+      if (is_loop(*op)) return std::nullopt;
       for (const Value& index : indices_of(op->body())) {
         const Size& extent = extent_of(index);
         if (extent != 1 && !use.read->uses(index) && !(extent.constant() && is_constant(shape)))
@@ -126,7 +127,7 @@ class Decisions {
   void decide(const Operation& map) {
     const Region& body = map.body();
     if (map.has_check || map.is_layout() || !std::ranges::all_of(body.results, &Value::is_scalar) ||
-        !std::ranges::all_of(body.operations, [](const Op& op) { return is_scalar_code(*op); })) {
+        !holds_only_scalar_code(body)) {
       return;
     }
     const Cost cost = cost_of(map);

@@ -72,7 +72,7 @@ class LayoutChanger : public Rewriter {
       return builder.emit(std::move(access));
     }
     if ((op->kind != Kind::map && op->kind != Kind::accumulate) || !moved_.empty() ||
-        !std::ranges::all_of(op->body().operations, [](const Op& inner) { return is_scalar_code(*inner); })) {
+        !holds_only_scalar_code(op->body())) {
       return clone(op);
     }
     for (const Value& tensor : op->free_values) {

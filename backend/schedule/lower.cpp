@@ -4,17 +4,15 @@
 
 #include "backend/loops/partition.h"
 #include "backend/schedule/lower/tensors.h"
+#include "ir/queries.h"
 
 namespace tdl::schedule {
 namespace {
 
 bool has_known_shape(const Value& result, const Values& parameters) {
-  bool known = true;
-  for (const Size& size : result.type().shape) {
-    size.for_each_value(
-        [&](const Value& value) { known = known && std::ranges::count(parameters, value) > 0; });
-  }
-  return known;
+  const auto is_parameter = [&](const Value& value) { return std::ranges::count(parameters, value) > 0; };
+  return std::ranges::all_of(result.type().shape,
+                             [&](const Size& size) { return all_values(size, is_parameter); });
 }
 
 std::vector<loops::Conflict> find_conflicts(const ir::Region& body, const std::vector<Step>& steps,

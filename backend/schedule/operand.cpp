@@ -3,16 +3,13 @@
 #include <algorithm>
 
 #include "ir/analysis.h"
+#include "ir/queries.h"
 #include "ir/rewriter.h"
 
 namespace tdl::schedule {
 namespace {
 
 using namespace ir;
-
-std::int64_t step_of(const Size& size, const Value& index) {
-  return size.coefficient_of(index).value_or(0).constant().value_or(0);
-}
 
 /// Notes whether every read that it emits is in range.
 class CheckedCopier : public Rewriter {
@@ -128,11 +125,11 @@ void Operand::find_axes() {
   Values linear = slice_.parameters;
   std::erase_if(linear, [&](const Value& index) {
     return std::ranges::any_of(
-        views, [&](const Size& view) { return view.depends_on(index) && step_of(view, index) == 0; });
+        views, [&](const Size& view) { return view.depends_on(index) && constant_step(view, index) == 0; });
   });
   const auto linear_part = [&](const Size& view) {
     Size part;
-    for (const Value& index : linear) part = part + Size(index) * step_of(view, index);
+    for (const Value& index : linear) part = part + Size(index) * constant_step(view, index);
     return part;
   };
 
@@ -145,11 +142,12 @@ void Operand::find_axes() {
         std::ranges::find_if(views, [&](const Size& view) { return linear_part(view).depends_on(index); });
     if (first == views.end()) continue;
     Size form = linear_part(*first);
-    if (std::ranges::none_of(linear, [&](const Value& v) { return step_of(form, v) == 1; })) form = -form;
+    if (std::ranges::none_of(linear, [&](const Value& v) { return constant_step(form, v) == 1; }))
+      form = -form;
 
     Axis window{.position = form, .extent = 1};
     for (const Value& member : linear) {
-      const std::int64_t step = step_of(form, member);
+      const std::int64_t step = constant_step(form, member);
       if (step == 0) continue;
       window.indices.push_back(member);
       if (step == 1) window.carrier = member;
@@ -206,7 +204,7 @@ std::optional<Operand::Stored> Operand::store(Builder& builder,
     const Size extent = copier(axis->extent);
     const bool is_cut = panel > 0 && axis == ordered.back();
     const std::int64_t phases =
-        has_unit_step && axis == ordered.back() ? step_of(axis->position, order.back()) : 1;
+        has_unit_step && axis == ordered.back() ? constant_step(axis->position, order.back()) : 1;
     Size position;
     if (phases > 1) {
       position = Size(indices.emplace_back(make_index(phases)));

@@ -4,9 +4,10 @@
 #include <bit>
 #include <utility>
 
-#include "backend/schedule/lower/nest.h"
+#include "backend/schedule/nests.h"
 #include "ir/analysis.h"
 #include "ir/prover.h"
+#include "ir/queries.h"
 #include "ir/rewriter.h"
 
 namespace tdl::schedule {
@@ -29,8 +30,7 @@ std::optional<Size> count_parts(const Operation& scatter) {
   Size elements;
   for (const Value& total : scatter.operands) {
     // Even one part passes over its copy, which must cost no more than the tensor did.
-    const bool is_fill = total.op()->kind == Kind::map && total.op()->weight == 1;
-    if (!is_fill &&
+    if (!is_fill(*total.op()) &&
         !(is_constant(total.type().shape) && (trips.constant() || estimate(total.type().shape) <= 1024)))
       return std::nullopt;
     elements = elements + product(total.type().shape);
@@ -49,9 +49,7 @@ class Cutter : public Rewriter {
   using Rewriter::Rewriter;
 
   Values rewrite(const Op& op) override {
-    const bool is_nest = op->kind == Kind::map || op->kind == Kind::reduce ||
-                         (op->kind == Kind::accumulate && !indices_of(op->body()).empty());
-    if (!is_nest || in_nest_) return clone(op);
+    if (!is_nest(*op) || in_nest_) return clone(op);
     in_nest_ = true;
     const auto parts = op->kind == Kind::accumulate ? count_parts(*op) : std::nullopt;
     Values results = parts ? cut(*op, (*this)(*parts)) : clone(op);

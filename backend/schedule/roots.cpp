@@ -9,6 +9,7 @@
 #include "backend/schedule/traffic.h"
 #include "ir/analysis.h"
 #include "ir/prover.h"
+#include "ir/queries.h"
 
 namespace tdl::schedule {
 namespace {
@@ -64,11 +65,9 @@ class Cluster {
     if (proves_non_negative(root.tile * (work < 1e5 ? 2 : 1) - extent_)) return std::nullopt;
 
     // A tile whose length is chosen when the code runs is cut again only into smaller ones.
-    bool is_in_tile = false;
-    Sizes extents = extents_of(root.members[0].op->body());
-    extents.push_back(extent_);
-    for (const Size& extent : extents)
-      extent.for_each_value([&](const Value& value) { is_in_tile = is_in_tile || is_index(value); });
+    const bool is_in_tile =
+        std::ranges::any_of(joined(extents_of(root.members[0].op->body()), {extent_}),
+                            [](const Size& extent) { return any_value(extent, is_index); });
     if (is_in_tile && root.tile > 1 && static_cast<double>(root.tile) >= estimate(extent_))
       return std::nullopt;
 
@@ -301,6 +300,12 @@ std::size_t Root::Member::axis() const {
 }
 
 const Operation& Root::Member::reduction() const { return *final_reduction(*op); }
+
+std::vector<Step> plain_steps(const Region& region) {
+  std::vector<Step> steps;
+  for (const Op& op : region.operations) steps.push_back({{op}});
+  return steps;
+}
 
 std::vector<Step> plan_steps(const Region& region, const loops::Machine& machine) {
   std::vector<Step> steps;

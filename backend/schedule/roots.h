@@ -44,6 +44,9 @@ struct Step {
 /// Whether it neither checks, overwrites nor has an effect, so that it may run whenever its operands exist.
 bool is_movable(const ir::Operation& operation);
 
+/// A step for each operation, as they stand.
+std::vector<Step> plain_steps(const ir::Region& region);
+
 /// The region's operations in an order to run them, grouped under roots where that pays. Nothing moves
 /// across a check, an effect or an operation that overwrites.
 std::vector<Step> plan_steps(const ir::Region& region, const loops::Machine& machine);

@@ -6,6 +6,7 @@
 #include "backend/schedule/traffic.h"
 #include "ir/analysis.h"
 #include "ir/prover.h"
+#include "ir/queries.h"
 #include "ir/rewriter.h"
 
 namespace tdl::schedule {
@@ -27,7 +28,7 @@ class Provider : public Rewriter {
 
   Values rewrite(const Op& op) override {
     if (sums_ && op == sum_) return {builder.read(sums_, position_)};
-    if (op->kind == Kind::for_loop || op->kind == Kind::while_loop) {
+    if (is_loop(*op)) {
       const Operation* const outer = std::exchange(loop_, op.get());
       Values results = clone(op);
       loop_ = outer;
@@ -48,9 +49,8 @@ class Provider : public Rewriter {
   std::optional<Product> as_product(const Operation& map) const {
     if (map.kind != Kind::map || map.types.size() != 1 || map.has_check || map.has_bound) return std::nullopt;
     const Region& body = map.body();
-    const auto is_scalar = [](const Op& op) { return is_scalar_code(*op); };
     if (std::ranges::count(body.operations, Kind::reduce, &Operation::kind) != 1 ||
-        !std::ranges::all_of(body.operations, is_scalar) || !body.results[0].is_scalar())
+        !holds_only_scalar_code(body) || !body.results[0].is_scalar())
       return std::nullopt;
     const Op sum = *std::ranges::find(body.operations, Kind::reduce, &Operation::kind);
     const Value& term = sum->body().results[0];

@@ -71,6 +71,15 @@ Text tall_braces(const Texts& lines) {
   return lines.empty() ? "{}" : Text{'{', indent, '\n'} + join(lines, "\n") + dedent + "\n}";
 }
 
+Text conditional(const Text& condition, const Texts& if_true, const Texts& if_false) {
+  const bool chains = if_false.size() == 1 && if_false[0].starts_with("if ");
+  const bool is_tall = if_true.size() > 1 || if_false.size() > 1 || chains ||
+                       (!if_false.empty() && (condition + join(if_true, "") + if_false[0]).size() > 70);
+  const auto enclose = is_tall ? tall_braces : braces;
+  const Text head = "if " + condition + " " + enclose(if_true);
+  return if_false.empty() ? head : head + " else " + (chains ? if_false[0] : enclose(if_false));
+}
+
 Text quoted(std::string_view text) {
   Text literal = "\"";
   for (const char character : text) {

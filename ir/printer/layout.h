@@ -24,6 +24,8 @@ Text comprehension(std::string_view open, const Text& element, const Text& claus
 Text braces(const Texts& lines);
 /// Braces whose lines always stand alone.
 Text tall_braces(const Texts& lines);
+/// An `if` with those lines in its branches, and no `else` if the second has none.
+Text conditional(const Text& condition, const Texts& if_true, const Texts& if_false);
 /// A string literal.
 Text quoted(std::string_view text);
 

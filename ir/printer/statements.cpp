@@ -3,129 +3,19 @@
 #include <algorithm>
 #include <array>
 
-#include "ir/analysis.h"
-
 namespace tdl::ir::printer {
 namespace {
 
 /// Counting the layout's marks, about what fits on a line.
 constexpr std::size_t longest_nested_text = 110;
 
-Text conditional(const Text& condition, const Texts& if_true, const Texts& if_false) {
-  const bool chains = if_false.size() == 1 && if_false[0].starts_with("if ");
-  const bool is_tall = if_true.size() > 1 || if_false.size() > 1 || chains ||
-                       (!if_false.empty() && (condition + join(if_true, "") + if_false[0]).size() > 70);
-  const auto enclose = is_tall ? tall_braces : braces;
-  const Text head = "if " + condition + " " + enclose(if_true);
-  return if_false.empty() ? head : head + " else " + (chains ? if_false[0] : enclose(if_false));
-}
-
 Text block_text(const Texts& lines) { return lines.size() == 1 ? lines[0] : tall_braces(lines); }
-
-bool steps_progress(const Region& body) {
-  return std::ranges::any_of(body.operations,
-                             [](const Op& op) { return is_effect(*op, Effect::Kind::progress_step); });
-}
 
 Texts slice_of(const Texts& texts, std::size_t begin, std::size_t end) {
   return {texts.begin() + begin, texts.begin() + end};
 }
 
 }  // namespace
-
-Expression StatementPrinter::expression(const Value& value) const {
-  if (const auto constant = value.constant()) return literal(*constant);
-  return value.is_floating() ? expression(value.op()->sizes[0]) : expressions_.at(value);
-}
-
-Expression StatementPrinter::expression(const Size& size) const {
-  if (size.constant() || size.variable()) return expression(size.value());
-  return {to_string(size, [this](const Value& value) { return expression(value).at(Precedence::atom); }),
-          Precedence::sum};
-}
-
-Expressions StatementPrinter::expressions(std::span<const Value> values) const {
-  Expressions result;
-  for (const Value& value : values) result.push_back(expression(value));
-  return result;
-}
-
-Texts StatementPrinter::typed(std::span<const Value> values) const {
-  Texts result;
-  for (const Value& value : values) result.push_back(expression(value).typed());
-  return result;
-}
-
-Texts StatementPrinter::texts(const Sizes& sizes) const {
-  Texts result;
-  for (const Size& size : sizes) result.push_back(expression(size).at(Precedence::sum));
-  return result;
-}
-
-std::vector<Leaf> StatementPrinter::leaves(std::span<const Value> values) const {
-  std::vector<Leaf> result;
-  for (const Value& value : values) result.push_back({value.element(), texts(value.type().shape)});
-  return result;
-}
-
-Text StatementPrinter::index_text(const Size& index) const {
-  // A leading minus would count from the end.
-  const Text text = expression(index).at(Precedence::sum);
-  return text.starts_with('-') ? "0 - " + text.substr(1) : text;
-}
-
-Text StatementPrinter::element_text(const Text& tensor, const Sizes& index) const {
-  Texts items;
-  for (const Size& size : index) items.push_back(index_text(size));
-  return index.empty() ? tensor : tensor + "[" + join(items, ", ") + "]";
-}
-
-/// `index` holds the indices of the arrays that enclose this part of the tree.
-Text StatementPrinter::tree_text(const Structure& structure, std::span<const Value> values, Texts index) {
-  if (structure.kind == Structure::Kind::text) return quoted(structure.name);
-  if (structure.kind == Structure::Kind::symbol) return structure.name;
-  if (structure.kind == Structure::Kind::leaf) {
-    const Expression leaf = expression(values[0]);
-    return index.empty() ? leaf.typed() : leaf.at(Precedence::atom) + "[" + join(index, ", ") + "]";
-  }
-  std::vector<Leaf> types;
-  for (const Value& value : values)
-    types.push_back({value.element(), Texts(value.type().rank() - index.size())});
-  const std::size_t mark = names_.mark();
-  Texts ranges;
-  while (!values.empty() && ranges.size() < structure.array_rank) {
-    const Text extent = texts({values[0].type().shape[index.size()]})[0];
-    ranges.push_back(index.emplace_back(names_.fresh_index("")) + " in 0.." + extent);
-  }
-  const bool is_record = structure.kind == Structure::Kind::record;
-  Texts items;
-  for (const auto part : split_leaves(structure, values)) {
-    const std::size_t k = items.size();
-    items.push_back((is_record ? field_name(structure, k) + "=" : "") +
-                    tree_text(structure.children[k], part, index));
-  }
-  names_.release(mark);
-  const Text element = is_record ? call(structs_.name(structure, types), items).text : tuple(items);
-  return ranges.empty() ? element : comprehension("[", element, "for " + join(ranges, ", "), "]");
-}
-
-Text StatementPrinter::range_clause(const Values& indices, bool shows_progress) {
-  Text ranges;
-  for (const Value& index : indices) {
-    const Text name = names_.fresh_index(index.name());
-    const Text range = "0.." + expression(extent_of(index)).at(Precedence::sum);
-    const Text binder = name + " in " + (shows_progress ? "progress(" + range + ")" : range);
-    ranges = ranges.empty() ? binder : continued(ranges + ",", binder);
-    bind(index, {name});
-  }
-  return "for " + ranges;
-}
-
-Texts StatementPrinter::declare(std::span<const Value> parameters) {
-  Texts declared;
-  for (const Value& value : parameters) bind(value, {declared.emplace_back(names_.fresh(value.name()))});
-  return declared;
-}
 
 Texts StatementPrinter::function_body(const Region& region, const Structure& result) {
   // A result that is indexed to rebuild an array must not be computed inside the comprehension.
@@ -144,54 +34,6 @@ Texts StatementPrinter::value_block(const Region& region, bool always_tuple) {
   print(block);
   const Texts results = typed(region.results);
   block.lines.push_back(always_tuple ? tuple(results) : tuple_unless_single(results));
-  names_.release(mark);
-  return std::move(block.lines);
-}
-
-Text StatementPrinter::addition(const Text& target, const Value& addend) const {
-  const Expression term = expression(addend);
-  const bool is_negated = term.precedence == Precedence::unary;
-  return target + (is_negated ? " -= " + term.text.substr(1) : " += " + term.text);
-}
-
-Text StatementPrinter::assignment(const Text& variable, const Value& value) const {
-  const Text source = expression(value).text;
-  if (is_primitive(value, Primitive::add) && expression(value).precedence == Precedence::sum &&
-      expression(value.op()->operands[0]).text == variable) {
-    return addition(variable, value.op()->operands[1]);
-  }
-  for (const Text sign : {" + ", " - "}) {
-    if (value.is_floating() && source == variable + sign + "1") return variable + sign.substr(0, 2) + "= 1";
-  }
-  return variable + " = " + source;
-}
-
-/// The region finds its `inputs`, those that are not empty, in `variables`, and leaves its results there.
-Texts StatementPrinter::assigning_block(const Region& region, const Values& inputs, const Texts& variables,
-                                        const Values& also_writable) {
-  const std::size_t mark = names_.mark();
-  Block block(region, true);
-  block.writable.insert(also_writable.begin(), also_writable.end());
-  for (std::size_t k = 0; k < inputs.size(); ++k) {
-    if (!inputs[k]) continue;
-    bind(inputs[k], {variables[k]});
-    block.writable.insert(inputs[k]);
-  }
-  print(block);
-  Texts targets;
-  Texts sources;
-  Texts assignments;
-  bool is_simultaneous = false;
-  for (std::size_t k = 0; k < region.results.size(); ++k) {
-    const Text source = expression(region.results[k]).text;
-    if (source == variables[k]) continue;
-    for (const Text& assigned : targets) is_simultaneous = is_simultaneous || mentions(source, assigned);
-    targets.push_back(variables[k]);
-    sources.push_back(source);
-    assignments.push_back(assignment(variables[k], region.results[k]));
-  }
-  if (is_simultaneous) assignments = {tuple(targets) + " = " + tuple(sources)};
-  block.lines.insert(block.lines.end(), assignments.begin(), assignments.end());
   names_.release(mark);
   return std::move(block.lines);
 }
@@ -342,113 +184,6 @@ Expression StatementPrinter::derivative_expression(const Operation& op, Block& b
   names_.release(mark);
   block.lines.push_back(definition + " " + call("pullback", pair).text + " " + tall_braces(lines));
   return call(name, operands);
-}
-
-Text StatementPrinter::declare_variable(const std::string& hint, const Value& initial, Block& block) {
-  const bool is_untyped_integer = initial.is_floating() && initial.element() == ElementType::i64;
-  const Text text = expression(initial).typed();
-  Text name = names_.fresh(hint.empty() ? initial.name() : hint);
-  block.lines.push_back("var " + name + " = " + (is_untyped_integer ? call("i64", {text}).text : text));
-  return name;
-}
-
-/// The `var` that holds each consumed operand, and then the matching result.
-Texts StatementPrinter::variables_for(const Op& op, Block& block) {
-  Texts variables;
-  for (const Value& operand : consumed_operands(*op)) {
-    const Value result(op, variables.size());
-    std::string hint = result.name();
-    if (hint.empty() && !op->regions.empty()) {
-      hint = std::span(op->body().parameters).last(op->types.size())[result.position()].name();
-    }
-    // An accumulate may both start from a value and let its body overwrite it.
-    const bool is_reused =
-        block.may_overwrite(operand) && (op->kind != Kind::accumulate || !is_used_in_regions(*op, operand));
-    variables.push_back(is_reused ? expression(operand).text : declare_variable(hint, operand, block));
-    bind(result, {variables.back()});
-    block.writable.insert(result);
-  }
-  return variables;
-}
-
-void StatementPrinter::print_update(const Operation& op, const Text& variable, Block& block) {
-  const Sizes& counts = op.operands[1].type().shape;
-  const Expression elements = expression(op.operands[1]);
-  std::size_t next = 0;
-  if (!has_unit_steps(op)) {
-    // No slice's bounds can say every start, step and count, but a loop can.
-    const std::size_t mark = names_.mark();
-    const Values indices = make_indices(counts);
-    const Text clause = range_clause(indices);
-    Sizes index;
-    for (const Slice& slice : slices(op)) {
-      index.push_back(slice.step ? slice.start + *slice.step * Size(indices[next++]) : slice.start);
-    }
-    const Text source = element_text(elements.at(Precedence::atom), as_sizes(indices));
-    block.lines.push_back(clause + " " + braces({element_text(variable, index) + " = " + source}));
-    return names_.release(mark);
-  }
-  Texts items;
-  for (const Slice& slice : slices(op)) {
-    const Size end = slice.step ? slice.start + counts[next++] : slice.start;
-    const Text first = slice.step && slice.start == 0 ? "" : index_text(slice.start);
-    const Text last = end == op.types[0].shape[items.size()] || !slice.step ? "" : index_text(end);
-    items.push_back(slice.step ? first + (first.empty() || last.empty() ? ":" : " : ") + last : first);
-  }
-  while (items.size() > 1 && items.back() == ":") items.pop_back();
-  block.lines.push_back(variable + "[" + join(items, ", ") + "] = " + elements.text);
-}
-
-void StatementPrinter::print_loop(const Operation& op, const Texts& variables, Block& block) {
-  const Region& body = op.body();
-  const Values indices = indices_of(body);
-  const std::size_t mark = names_.mark();
-  Text head = range_clause(indices, steps_progress(body));
-  if (op.kind == Kind::while_loop) {
-    for (std::size_t k = 0; k < variables.size(); ++k) bind(op.regions[0].parameters[k], {variables[k]});
-    const Text condition = block_expression(op.regions[0]);
-    head = "while " +
-           (is_multiline(condition) || condition.starts_with("if ") ? "(" + condition + ")" : condition);
-  }
-  const bool runs_once = op.kind == Kind::accumulate && indices.empty();
-  Values handed = runs_once ? free_values(body) : Values{};
-  std::erase_if(handed, [&](const Value& value) { return !block.may_overwrite(value); });
-  const Values carried(body.parameters.begin() + std::ssize(indices), body.parameters.end());
-  const Texts lines = assigning_block(body, carried, variables, handed);
-  if (runs_once) {
-    // Its names now belong to the enclosing block, where nothing after it uses them.
-    block.lines.insert(block.lines.end(), lines.begin(), lines.end());
-  } else {
-    block.lines.push_back(head + " " + braces(lines));
-  }
-  names_.release(mark);
-}
-
-/// Prints an `if` that only changes variables as a statement, and declines any other.
-bool StatementPrinter::print_if_statement(const Op& op, Block& block) {
-  Values inputs = updated_by(*op);
-  for (std::size_t k = 0; k < inputs.size(); ++k) {
-    if (inputs[k] && block.may_overwrite(inputs[k])) continue;
-    if (op->types[k].rank() > 0) return false;
-    inputs[k] = {};
-  }
-  if (!inputs.empty() && std::ranges::none_of(inputs, &Value::operator bool)) return false;
-  const Expression condition = expression(op->operands[0]);
-  Texts variables;
-  for (std::size_t k = 0; k < inputs.size(); ++k) {
-    variables.push_back(inputs[k] ? expression(inputs[k]).text
-                                  : declare_variable(op->names[k], constant(op->types[k].element, 0), block));
-  }
-  const Texts if_true = assigning_block(op->regions[0], inputs, variables);
-  const Texts if_false = assigning_block(op->regions[1], inputs, variables);
-  block.lines.push_back(if_true.empty()
-                            ? conditional("not " + condition.at(Precedence::atom), if_false, {})
-                            : conditional(condition.at(Precedence::disjunction), if_true, if_false));
-  for (const Value& result : results_of(op)) {
-    bind(result, {variables[result.position()]});
-    block.writable.insert(result);
-  }
-  return true;
 }
 
 void StatementPrinter::print_effect(const Operation& op, Block& block) {

@@ -4,6 +4,7 @@
 #include <cctype>
 
 #include "ir/printer/expression.h"
+#include "ir/queries.h"
 
 namespace tdl::ir::printer {
 namespace {
@@ -24,12 +25,6 @@ std::string typed_key(const Structure& record, std::span<const Typed> leaves) {
   std::string key = untyped_key(record) + "}" + join(record.leaf_paths(), ",");
   for (const Typed& leaf : leaves) key.append(name_of(leaf.element)).append(leaf.shape.size(), ':');
   return key;
-}
-
-std::vector<Type> types_of(std::span<const Value> values) {
-  std::vector<Type> types;
-  for (const Value& value : values) types.push_back(value.type());
-  return types;
 }
 
 bool is_fixed(const Sizes& uses) {

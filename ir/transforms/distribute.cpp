@@ -4,16 +4,11 @@
 #include <utility>
 
 #include "ir/analysis.h"
+#include "ir/queries.h"
 #include "ir/rewriter.h"
 
 namespace tdl::ir {
 namespace {
-
-bool is_nest(const Operation& operation) {
-  const Kind kind = operation.kind;
-  return (kind == Kind::map || kind == Kind::reduce || kind == Kind::accumulate) &&
-         !indices_of(operation.body()).empty();
-}
 
 /// Whether it is too costly to compute again for each nest that needs it.
 bool is_heavy(const Operation& operation) {

@@ -4,140 +4,14 @@
 #include <utility>
 
 #include "ir/analysis.h"
-#include "ir/division.h"
+#include "ir/queries.h"
 #include "ir/rewriter.h"
-#include "ir/transforms/index_solver.h"
+#include "ir/transforms/sites.h"
 
 namespace tdl::ir {
 namespace {
 
 using Axis = IndexSolution::Axis;
-
-/// One `add_to`, and the way to it from an `accumulate`.
-struct Site {
-  struct Level {
-    const Region* region;
-    Op next;  // in that region: an inner accumulate, an `if`, or the addition
-  };
-  std::vector<Level> path;
-  Values indices;
-  IndexSolution solution;
-
-  const Operation& addition() const { return *path.back().next; }
-  bool is_true_branch(std::size_t level) const {
-    return path[level + 1].region == path[level].next->regions.data();
-  }
-
-  /// For each level, the operations that the conditions below it and `wanted` need.
-  std::vector<std::vector<Op>> slices(const Value& wanted) const {
-    std::vector<std::vector<Op>> slices(path.size());
-    Values needed{wanted};
-    for (std::size_t level = path.size(); level-- > 0;) {
-      if (path[level].next->kind == Kind::if_else) needed.push_back(path[level].next->operands[0]);
-      slices[level] = slice_for(*path[level].region, needed);
-      for (const Op& op : slices[level])
-        needed.insert(needed.end(), op->free_values.begin(), op->free_values.end());
-    }
-    return slices;
-  }
-};
-
-void find_sites(const Operation& nest, const Region& region, Site way, std::vector<Site>& sites) {
-  for (const Value& index : indices_of(region)) {
-    if (!is_known_outside(extent_of(index), nest)) return;
-    way.indices.push_back(index);
-  }
-  way.path.push_back({&region, nullptr});
-  for (const Op& op : region.operations) {
-    if (!op->adds_outside) continue;
-    way.path.back().next = op;
-    if (op->kind == Kind::add_to) sites.push_back(way);
-    if (op->kind != Kind::if_else && (op->kind != Kind::accumulate || !op->operands.empty())) continue;
-    for (const Region& inner : op->regions) find_sites(nest, inner, way, sites);
-  }
-}
-
-/// The cost of the site's term, if it can be computed apart from the rest of the nest.
-std::optional<double> term_work(const Site& site) {
-  const Operation& addition = site.addition();
-  Values wanted{addition.operands[1]};
-  for (const Size& size : addition.sizes) wanted.push_back(size.value());
-  double work = 0;
-  for (const Value& value : wanted) {
-    const std::vector<std::vector<Op>> slices = site.slices(value);
-    for (std::size_t level = 0; level < slices.size(); ++level) {
-      const bool moves_under_loop =
-          std::ranges::any_of(std::span(site.path).subspan(level + 1),
-                              [](const Site::Level& inner) { return !indices_of(*inner.region).empty(); });
-      for (const Op& op : slices[level]) {
-        if (!op->is_pure() || !is_scalar_code(*op) || (moves_under_loop && estimate_work(*op) > 64))
-          return std::nullopt;
-        work += estimate_work(*op);
-      }
-    }
-  }
-  return work;
-}
-
-bool solve(const Operation& nest, Site& site) {
-  const Operation& addition = site.addition();
-  const Sizes& shape = addition.operands[0].type().shape;
-  if (std::ranges::any_of(addition.sizes, [](const Size& size) { return may_divide_by_zero(size); }))
-    return false;
-  const auto is_data = [&](const Size& size) { return !is_known_outside(size, nest, site.indices); };
-  const auto depends = [&](const Size& size, const Value& index) {
-    return is_data(size) ? Dependents(nest.body(), {index}).include(size) : size.depends_on(index);
-  };
-  auto solution = solve_indices(site.indices, addition.sizes, shape, depends, is_data);
-  if (!solution) return false;
-  // A position from data is computed once for each element, so only the box may decide whether it exists.
-  const bool is_guarded = std::ranges::any_of(
-      site.path, [](const Site::Level& level) { return level.next->kind == Kind::if_else; });
-  if (std::ranges::any_of(addition.sizes, is_data) &&
-      (!solution->conditions.empty() || (is_guarded && !solution->summed.empty())))
-    return false;
-  if (std::ranges::any_of(addition.sizes, is_data) && !is_constant(extents_of({solution->summed})))
-    return false;
-  site.solution = std::move(*solution);
-  const double trips =
-      estimate(extents_of({site.solution.box})) * estimate(extents_of({site.solution.summed}));
-  return trips <= 4 * estimate(extents_of({site.indices})) + estimate(shape);
-}
-
-/// Whether the site's reach along an axis grows with the axis, and is the same at every trip of the loops
-/// around it. Estimates cannot tell, since they give every variable the same size.
-bool spans(const Site& site, std::size_t axis) {
-  const Operation& addition = site.addition();
-  const Size& length = addition.operands[0].type().shape[axis];
-  const auto is_steady = [&](const Size& extent) {
-    bool steady = true;
-    extent.for_each_value([&](const Value& value) {
-      steady &= value.op()->kind == Kind::size_variable || length.depends_on(value);
-    });
-    return steady;
-  };
-  bool grows = true;
-  length.for_each_value([&](const Value& variable) {
-    grows &= std::ranges::any_of(site.indices, [&](const Value& index) {
-      return addition.sizes[axis].depends_on(index) && extent_of(index).depends_on(variable) &&
-             is_steady(extent_of(index));
-    });
-  });
-  return grows;
-}
-
-/// Whether the box may be far larger than what the site reaches: a solved window's box is its whole axis.
-bool has_loose_box(const Site& site) {
-  const IndexSolution& solution = site.solution;
-  const Sizes& shape = site.addition().operands[0].type().shape;
-  for (std::size_t k = 0; k < shape.size(); ++k) {
-    const Axis& axis = solution.axes[k];
-    const bool is_whole = axis.kind == Axis::Kind::split || (axis.kind == Axis::Kind::scaled &&
-                                                             extent_of(solution.box[axis.first]) == shape[k]);
-    if (is_whole && !spans(site, k)) return true;
-  }
-  return estimate(extents_of({solution.box})) > 8 * estimate(extents_of({site.indices}));
-}
 
 class Gatherer : public Rewriter {
  public:
@@ -147,8 +21,7 @@ class Gatherer : public Rewriter {
     if (op->kind == Kind::add_to && gathered_.contains(op.get())) return {};
     if (op->kind != Kind::accumulate || op->has_check || op->has_effect) return keep(op);
     const Region& body = op->body();
-    std::vector<Site> sites;
-    find_sites(*op, body, {}, sites);
+    std::vector<Site> sites = sites_in(*op);
     double repeated_work = 0;
     std::erase_if(sites, [&](Site& site) {
       const auto work =
@@ -206,8 +79,7 @@ class Gatherer : public Rewriter {
 
   /// A map costs the whole tensor, which is free only if the site, or filling the tensor, costs as much.
   bool covers_enough(const Site& site, const Value& total) const {
-    const bool is_fill = total.op()->kind == Kind::map && total.op()->weight == 1;
-    if (is_fill || total.is_scalar()) return true;
+    if (is_fill(*total.op()) || total.is_scalar()) return true;
     const Sizes& shape = site.addition().operands[0].type().shape;
     for (std::size_t axis = 0; axis < shape.size(); ++axis) {
       if (site.solution.axes[axis].kind == Axis::Kind::determined && !shape[axis].constant()) return false;
@@ -312,9 +184,8 @@ class Gatherer : public Rewriter {
     Site unconditional = site;
     unconditional.solution.conditions.clear();
     const Size& position = site.addition().sizes[axis];
-    bool is_data = false;
-    position.for_each_value([&](const Value& value) {
-      is_data |= std::ranges::any_of(site.path, [&](const Site::Level& level) {
+    const bool is_data = any_value(position, [&](const Value& value) {
+      return std::ranges::any_of(site.path, [&](const Site::Level& level) {
         return std::ranges::count(level.region->operations, value.op()) > 0;
       });
     });

@@ -4,6 +4,7 @@
 
 #include "ir/analysis.h"
 #include "ir/prover.h"
+#include "ir/queries.h"
 
 namespace tdl::ir {
 namespace {
@@ -106,7 +107,7 @@ class Solver {
   enum class Role : std::uint8_t { free, boxed, solved, summed };
 
   std::int64_t constant_step(std::size_t axis, std::size_t k) const {
-    return position_[axis].coefficient_of(indices_[k]).value_or(0).constant().value_or(0);
+    return ir::constant_step(position_[axis], indices_[k]);
   }
 
   std::optional<std::size_t> best_index(std::size_t axis, bool (*suits)(std::int64_t)) const {

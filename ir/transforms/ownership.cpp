@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "ir/queries.h"
 #include "ir/rewriter.h"
 
 namespace tdl::ir {
@@ -88,11 +89,10 @@ class CopyInserter : public Rewriter {
       }
     }
 
-    const bool is_loop = op->kind == Kind::for_loop || op->kind == Kind::while_loop;
     const bool is_branch = op->kind == Kind::if_else;
     if (!is_branch && (op->kind != Kind::accumulate || !indices_of(op->body()).empty())) dying.clear();
     for (const Region& region : op->regions) {
-      const bool carries = is_loop && &region == &op->body();
+      const bool carries = is_loop(*op) && &region == &op->body();
       Storage owned = dying;
       for (const Value& parameter : region.parameters) {
         if (carries && !parameter.is_scalar()) owned.insert(parameter);

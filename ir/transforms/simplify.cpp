@@ -10,17 +10,13 @@
 namespace tdl::ir {
 namespace {
 
-bool may_run_forever(const Op& op) {
-  bool found = op->kind == Kind::while_loop;
-  for (const Region& region : op->regions) {
-    walk(region, [&](const Op& inner) { found = found || inner->kind == Kind::while_loop; });
-  }
-  return found;
-}
+bool may_run_forever(const Op& op) { return contains({.operations = {op}}, Kind::while_loop); }
 
 class Simplifier : public Rewriter {
  public:
   using Rewriter::Rewriter;
+
+  bool has_hoisted() const { return hoisted_; }
 
   Values rewrite(const Op& op) override {
     const bool repeats = op->kind == Kind::map || op->kind == Kind::reduce || op->kind == Kind::accumulate ||
@@ -81,7 +77,7 @@ class Simplifier : public Rewriter {
     builder.open_branch(choice.operands[0], true);
     const Region terms = without_guard(body);
     Region taken = builder.close({builder.reduce(loop.reducer(), terms)});
-    hoisted = true;
+    hoisted_ = true;
     return builder.if_else(choice.operands[0], std::move(taken), choice.regions[1])[0];
   }
 
@@ -114,13 +110,12 @@ class Simplifier : public Rewriter {
         return false;
       }
       builder.append(op);
-      hoisted = true;
+      hoisted_ = true;
       return true;
     });
   }
 
- public:
-  bool hoisted = false;
+  bool hoisted_ = false;
 };
 
 }  // namespace
@@ -130,7 +125,7 @@ Function simplify(const Function& function) {
   Simplifier simplifier(builder);
   Function result = simplifier.run(function);
   // Hoisted operations have not yet been merged with their equals.
-  if (simplifier.hoisted) result = Rewriter(builder).run(result);
+  if (simplifier.has_hoisted()) result = Rewriter(builder).run(result);
   return remove_dead_code(result);
 }
 

@@ -3,15 +3,12 @@
 
 #include "backend/schedule/lower/scalar_code.h"
 #include "backend/schedule/lower/tensors.h"
+#include "ir/queries.h"
 
 namespace tdl::schedule {
 namespace {
 
 using ir::Kind;
-
-Value carried_parameter(const ir::Region& region, std::size_t position) {
-  return region.parameters[ir::indices_of(region).size() + position];
-}
 
 /// A carried tensor that trades places with others on each trip, and so is reached through a pointer.
 struct Swapped {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "backend/schedule/lower/vector_plan.h"
+#include "backend/schedule/lower/vector_loop.h"
 #include "ir/analysis.h"
 
 namespace tdl::schedule {

@@ -1,12 +1,15 @@
 #include <algorithm>
 
-#include "backend/schedule/lower/nest.h"
 #include "backend/schedule/lower/tensors.h"
+#include "backend/schedule/nests.h"
 #include "ir/analysis.h"
 #include "ir/builder.h"
 
 namespace tdl::schedule {
 namespace {
+
+/// Whether a tile is worth cutting again is only estimated, so something else must end the cutting.
+constexpr int deepest_roots = 6;
 
 /// Tiles are dealt in order to a number of *slots* that does not depend on the threads. Each slot gathers
 /// its own partial results, and those are combined in order, so any number of threads gives the same bits.
@@ -31,7 +34,8 @@ class RootLowering {
       }
     }
     tile_ = make_tile(root, values);
-    steps_ = plan_steps(tile_.body, frame_.machine);
+    steps_ = lowering.open_roots < deepest_roots ? plan_steps(tile_.body, frame_.machine)
+                                                 : plain_steps(tile_.body);
     tiles_ = frame_.resolve(root.tile_count());
   }
 
@@ -121,9 +125,7 @@ class RootLowering {
     const Value filled =
         builder.tabulate(buffer.shape, [&](const Sizes& index) { return element(builder, index); });
     const ir::Region region = builder.close({filled});
-    std::vector<Step> steps;
-    for (const Op& op : region.operations) steps.push_back({{op}});
-    lowering_.lower_region(region, steps, {{buffer}});
+    lowering_.lower_region(region, plain_steps(region), {{buffer}});
   }
 
   /// Large results are better kept once, with threads inside each tile. Small ones are kept often, which
@@ -196,6 +198,10 @@ class RootLowering {
 
 }  // namespace
 
-void lower_root(TensorLowering& lowering, const Root& root) { RootLowering(lowering, root).emit(); }
+void lower_root(TensorLowering& lowering, const Root& root) {
+  ++lowering.open_roots;
+  RootLowering(lowering, root).emit();
+  --lowering.open_roots;
+}
 
 }  // namespace tdl::schedule

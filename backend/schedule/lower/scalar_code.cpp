@@ -62,14 +62,8 @@ Id transposed(loops::Builder& code, const std::vector<Id>& vectors, int wanted, 
 bool read_transposed(Frame& frame, const Op& read) {
   const int size = frame.lanes;
   if (size < 4 || std::ssize(frame.rows) != size || (size & (size - 1)) != 0) return false;
-  if (!std::ranges::all_of(read->sizes, [](const Size& index) {
-        bool of_indices = true;
-        index.for_each_value(
-            [&](const Value& v) { of_indices &= ir::is_index(v) || v.op()->kind == Kind::size_variable; });
-        return of_indices;
-      })) {
-    return false;
-  }
+  const auto is_plain = [](const Size& index) { return ir::is_free_of_data(index) && !ir::has_bound(index); };
+  if (!std::ranges::all_of(read->sizes, is_plain)) return false;
   const Buffer& buffer = frame.buffers.at(read->operands[0]);
   const auto position = [&](const Row& row) { return buffer.at(frame.resolve(read->sizes, row)).offset; };
   const Size first = position(frame.rows[0]);

@@ -2,20 +2,21 @@
 
 #include <algorithm>
 
-#include "backend/schedule/lower/nest.h"
+#include "backend/schedule/nests.h"
+#include "ir/queries.h"
 
 namespace tdl::schedule {
 namespace {
 
-using ir::Kind;
+using namespace ir;
 
 /// Calls `visit` with each operation that names a matching value as an operand, and with null for a yield.
-void for_each_use(const ir::Region& region, const std::function<bool(const Value&)>& matches,
-                  const std::function<void(const ir::Operation*)>& visit) {
+void for_each_use(const Region& region, const std::function<bool(const Value&)>& matches,
+                  const std::function<void(const Operation*)>& visit) {
   for (const Op& op : region.operations) {
     if (std::ranges::none_of(op->free_values, matches)) continue;
     if (std::ranges::any_of(op->operands, matches)) visit(op.get());
-    for (const ir::Region& inner : op->regions) {
+    for (const Region& inner : op->regions) {
       if (std::ranges::any_of(inner.results, matches)) visit(nullptr);
       for_each_use(inner, matches, visit);
     }
@@ -23,20 +24,20 @@ void for_each_use(const ir::Region& region, const std::function<bool(const Value
 }
 
 /// Whether each trip of `loop` only replaces one row of its carried tensor `position`, and together all rows.
-bool writes_every_row(const ir::Operation& loop, std::size_t position) {
-  const ir::Region& body = loop.body();
+bool writes_every_row(const Operation& loop, std::size_t position) {
+  const Region& body = loop.body();
   const Value& carried = body.parameters[position + 1];
-  const ir::Operation& update = *body.results[position].op();
+  const Operation& update = *body.results[position].op();
   if (update.kind != Kind::update || update.operands[0] != carried) return false;
   const auto uses_either = [&](const Op& op) {
     return op->uses(carried) || op->uses(body.results[position]);
   };
   if (std::ranges::count_if(body.operations, uses_either) != 1) return false;
   const Size trip(body.parameters[0]);
-  const Size& trips = ir::extent_of(body.parameters[0]);
+  const Size& trips = extent_of(body.parameters[0]);
   const Sizes& shape = carried.type().shape;
-  const std::vector<ir::Slice> where = ir::slices(update);
-  return (shape[0] == trips || shape[0] == ir::maximum(trips, 0)) && !where[0].step &&
+  const std::vector<Slice> where = slices(update);
+  return (shape[0] == trips || shape[0] == maximum(trips, 0)) && !where[0].step &&
          (where[0].start == trip || where[0].start == trips - 1 - trip) &&
          update.operands[1].type().shape == Sizes(shape.begin() + 1, shape.end());
 }
@@ -44,12 +45,12 @@ bool writes_every_row(const ir::Operation& loop, std::size_t position) {
 }  // namespace
 
 Value Origins::predecessor(const Value& tensor) {
-  const ir::Operation& operation = *tensor.op();
+  const Operation& operation = *tensor.op();
   if (operation.kind == Kind::reshape || operation.kind == Kind::barrier) return operation.operands[0];
-  if (!ir::consumed_operands(operation).empty()) return operation.operands[tensor.position()];
+  if (!consumed_operands(operation).empty()) return operation.operands[tensor.position()];
   if (operation.kind != Kind::if_else) return {};
   // An `if` keeps the memory of an outer tensor that a branch yields, unless an earlier result took it.
-  for (const ir::Region& branch : operation.regions) {
+  for (const Region& branch : operation.regions) {
     Value source = branch.results[tensor.position()];
     while (source && !operation.uses(source)) source = predecessor(source);
     bool is_free = static_cast<bool>(source);
@@ -67,7 +68,7 @@ Value Origins::of(const Value& tensor) {
   return origins_.emplace(tensor, earlier ? of(earlier) : tensor).first->second;
 }
 
-Lifetimes::Lifetimes(const ir::Region& region, const std::vector<Step>& steps, Origins& origins)
+Lifetimes::Lifetimes(const Region& region, const std::vector<Step>& steps, Origins& origins)
     : region_(region), steps_(steps), origins_(origins) {
   const auto note_use = [&](const Value& value, std::size_t step) {
     last_use_[value.is_scalar() ? value : origins.of(value)] = step;
@@ -79,7 +80,7 @@ Lifetimes::Lifetimes(const ir::Region& region, const std::vector<Step>& steps, O
     }
   }
   for (const Value& result : region.results) {
-    ir::for_each_value(result, [&](const Value& value) { note_use(value, steps.size()); });
+    for_each_value(result, [&](const Value& value) { note_use(value, steps.size()); });
   }
 }
 
@@ -108,15 +109,15 @@ bool Lifetimes::may_overwrite(const Value& origin, const Value& occupant) const 
   }
   if (producer->kind == Kind::copy) return true;
   if (producer->kind != Kind::map) return false;
-  const ir::Region& body = producer->body();
+  const Region& body = producer->body();
   if (!is_flat(body) || !body.results[origin.position()].is_scalar()) return false;
   if (steps_[step].root &&
       std::ranges::find(steps_[step].root->members, producer, &Root::Member::op)->crosses)
     return false;
   bool elementwise = true;
-  for_each_use(body, lives_there, [&](const ir::Operation* use) {
+  for_each_use(body, lives_there, [&](const Operation* use) {
     elementwise = elementwise && use != nullptr && use->kind == Kind::read &&
-                  use->sizes == ir::as_sizes(body.parameters) && use->operands[0].type() == origin.type();
+                  use->sizes == as_sizes(body.parameters) && use->operands[0].type() == origin.type();
   });
   return elementwise;
 }
@@ -145,14 +146,14 @@ bool Lifetimes::may_fill_early(const Op& update) const {
   bool only_read = true;
   for_each_use(
       region_, [&](const Value& value) { return value == elements; },
-      [&](const ir::Operation* use) {
+      [&](const Operation* use) {
         only_read &= use == update.get() || (use != nullptr && use->kind == Kind::read);
       });
   // A check before the update may be what keeps the slice inside the tensor.
   const auto may_fail = [](const Op& op) { return op->kind == Kind::check; };
-  bool has_known_shape = true;
-  for (const Size& size : elements.type().shape)
-    size.for_each_value([&](const Value& value) { has_known_shape &= !step_of(value); });
+  const bool has_known_shape = std::ranges::all_of(elements.type().shape, [&](const Size& size) {
+    return all_values(size, [&](const Value& value) { return !step_of(value); });
+  });
   return only_read && has_known_shape && std::ranges::all_of(update->free_values, is_known_at_start) &&
          std::ranges::count_if(region_.operations, touches_tensor) == 1 &&
          std::ranges::none_of(region_.operations, may_fail);
@@ -162,7 +163,7 @@ bool Lifetimes::is_only_read(const Value& tensor) const {
   bool only_read = true;
   for_each_use(
       region_, [&](const Value& value) { return value == tensor; },
-      [&](const ir::Operation* use) { only_read = only_read && use != nullptr && use->kind == Kind::read; });
+      [&](const Operation* use) { only_read = only_read && use != nullptr && use->kind == Kind::read; });
   return only_read;
 }
 

@@ -5,7 +5,9 @@
 #include "backend/schedule/lower/extent.h"
 #include "backend/schedule/lower/nest.h"
 #include "backend/schedule/lower/reduction.h"
+#include "backend/schedule/nests.h"
 #include "ir/analysis.h"
+#include "ir/queries.h"
 
 namespace tdl::schedule {
 namespace {
@@ -42,8 +44,7 @@ void TensorLowering::lower_region(const ir::Region& region, const std::vector<St
 }
 
 bool TensorLowering::is_needless_fill(const Op& op) const {
-  const bool only_fills =
-      op->kind == Kind::copy || (op->kind == Kind::map && op->weight == 1 && op->types.size() == 1);
+  const bool only_fills = op->kind == Kind::copy || (is_fill(*op) && op->types.size() == 1);
   return only_fills && scope_->lifetimes.is_overwritten(Value(op));
 }
 

@@ -41,6 +41,7 @@ class TensorLowering {
   Frame& frame;
   TaskLoops tasks;
   Origins origins;
+  int open_roots = 0;
 
  protected:
   struct Scope {

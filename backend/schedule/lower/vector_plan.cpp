@@ -4,8 +4,11 @@
 #include <bit>
 #include <cmath>
 
+#include "backend/schedule/lower/lane_cost.h"
+#include "backend/schedule/register_tile.h"
 #include "ir/analysis.h"
 #include "ir/prover.h"
+#include "ir/queries.h"
 
 namespace tdl::schedule {
 namespace {
@@ -13,25 +16,6 @@ namespace {
 using ir::Dependents;
 using ir::Kind;
 using ir::Region;
-
-constexpr double horizontal_cost = 10;  // of combining a vector's lanes
-
-bool is_access(const ir::Operation& operation) {
-  return operation.kind == Kind::read || operation.kind == Kind::add_to;
-}
-
-Size without_bounds(const Size& size) {
-  return size.substitute([](const Value& value) {
-    return value.op()->kind == Kind::bound ? without_bounds(value.op()->sizes[0]) : Size(value);
-  });
-}
-
-Size position_of(const Frame& frame, const ir::Operation& access) {
-  Sizes index;
-  for (const Size& size : access.sizes) index.push_back(frame.resolve(without_bounds(size)));
-  const auto buffer = frame.buffers.find(access.operands[0]);
-  return buffer == frame.buffers.end() ? Size(0) : buffer->second.at(index).offset;
-}
 
 ElementType main_element(const Region& body) {
   ElementType widest = ElementType::f32;
@@ -62,72 +46,13 @@ bool has_computed_extent(const Region& body) {
   bool found = false;
   ir::walk(body, [&](const Op& op) {
     for (const Size& extent : op->regions.empty() ? Sizes{} : ir::extents_of(op->body())) {
-      extent.for_each_value(
-          [&](const Value& value) { found = found || (!ir::is_index(value) && inner.include(value)); });
+      found = found || any_value(extent, [&](const Value& value) {
+                return !ir::is_index(value) && inner.include(value);
+              });
     }
   });
   return found || (ir::contains(body, Kind::if_else) && ir::contains(body, Kind::for_loop));
 }
-
-/// Estimates the cycles of scalar code whose lanes run along one index.
-class LaneCost {
- public:
-  LaneCost(const Frame& frame, const Region& body, const Value& index, int width)
-      : frame_(frame), index_(index), width_(width), dependents_(body, {index}) {}
-
-  const Dependents& dependents() const { return dependents_; }
-
-  /// 0 or 1 if the lanes are that far apart, and otherwise 2.
-  int stride(const Size& position) const {
-    if (!dependents_.include(position)) return 0;
-    const Size vector(ir::make_index(ir::extent_of(index_)));
-    const Value lane = ir::make_index(width_);
-    const Size spread = position.substitute(index_, vector * width_ + Size(lane));
-    return spread.coefficient_of(lane) == Size(1) && !dependents_.include(spread) ? 1 : 2;
-  }
-
-  double of_store(const Size& position) const { return stride(position) == 1 ? 1 : 2 * width_; }
-
-  double of(const Region& region) {
-    double cost = 0;
-    for (const Op& op : region.operations) cost += of(*op);
-    return cost;
-  }
-
-  double gather_cost = 0;
-  double varying_work = 0;  // of one pass through the code, counting each loop's body once
-
- private:
-  bool is_shuffled_load(const Size& position) const {
-    const Size step = position.coefficient_of(index_).value_or(0);
-    return (step == 2 || step == -1) && !dependents_.include(position - Size(index_) * step);
-  }
-
-  double of(const ir::Operation& operation) {
-    if (is_access(operation)) {
-      const Size position = position_of(frame_, operation);
-      if (operation.kind == Kind::read && is_shuffled_load(position)) {
-        varying_work += 3;
-        return 3;
-      }
-      const int spacing = stride(position);
-      gather_cost += spacing == 2 ? 2 * width_ : 0;
-      varying_work += spacing;
-      if (operation.kind == Kind::read) return spacing == 2 ? 2 * width_ : 1;
-      return spacing == 0 ? horizontal_cost : spacing == 1 ? 2 : 4 * width_;
-    }
-    double cost = operation.regions.empty() ? ir::estimate_work(operation) : 0;
-    if (dependents_.include(operation)) varying_work += cost;
-    for (const Region& region : operation.regions)
-      cost += ir::estimate(ir::extents_of(region)) * (1 + of(region));
-    return cost;
-  }
-
-  const Frame& frame_;
-  Value index_;
-  int width_;
-  Dependents dependents_;
-};
 
 /// The elements after which `index` starts a new panel of a packed operand, or 0.
 int panel_width(const Region& body, const Value& index) {
@@ -388,67 +313,6 @@ bool has_length_from_inner_result(const Region& body) {
 VectorPlan plan_vectors(const Frame& frame, const Region& body, const Sizes& stores, bool is_reduction) {
   if (frame.machine.is_gpu) return {};
   return Planner(frame, body, stores, is_reduction).finish();
-}
-
-std::pair<int, int> register_tile(const loops::Machine& machine, ElementType element, double columns,
-                                  double rows) {
-  const int width = machine.lanes(element);
-  int vectors = machine.vector_registers >= 32 || rows <= 2 ? 4 : 2;
-  while (vectors > 1 && columns <= width * (vectors - 1)) vectors /= 2;
-  // One register holds each vector of the shared operand, and two the rows' scalars.
-  const int most_rows = std::min((machine.vector_registers - vectors - 2) / vectors, 8);
-  const double tiles = std::ceil(rows / most_rows);
-  return {width * vectors, static_cast<int>(std::ceil(rows / tiles))};
-}
-
-void emit_vector_loop(Frame& frame, const VectorPlan& plan, const std::optional<Strip>& strip,
-                      const std::function<void(Id in_range)>& body) {
-  const Size& length = plan.length;
-  for (const Value& index : plan.merged_indices) frame.bind_index(index, 0);
-  const auto emit_vector = [&](const Size& start, int lanes, bool is_masked) {
-    frame.lanes = lanes;
-    frame.lane = lanes > 1 ? ir::make_index(lanes) : Value();
-    const Size position = lanes > 1 ? start + Size(frame.lane) : start;
-    frame.bind_index(plan.vector_index, plan.first + position);
-    const Id in_range = is_masked ? frame.is_non_negative(length - 1 - position, frame.rows[0]) : no_id;
-    std::vector<Id> outer_masks;
-    for (Row& row : frame.rows)
-      outer_masks.push_back(std::exchange(row.mask, frame.code.both(row.mask, in_range)));
-    body(in_range);
-    for (std::size_t k = 0; k < outer_masks.size(); ++k) frame.rows[k].mask = outer_masks[k];
-    frame.lanes = 1;
-    frame.lane = {};
-  };
-  const std::string note = plan.vector_index.name() + ", vectors";
-
-  const Size wide = ir::floor_divide(ir::maximum(length, 0), plan.lanes);
-  const Size skipped = strip ? strip->number * (strip->length / plan.lanes) : 0;
-  frame.loop(
-      strip ? ir::minimum(wide - skipped, strip->length / plan.lanes) : wide,
-      [&](const Size& vector) { emit_vector((skipped + vector) * plan.lanes, plan.lanes, false); }, note);
-
-  const Size done = wide * plan.lanes;
-  const Size left = length - done;
-  if (left.constant().value_or(1) <= 0) return;
-  const auto emit_rest = [&] {
-    const int width = plan.width;
-    // A register tile keeps all its sums in flight, and loads under a mask faster than in pieces.
-    if (plan.rows > 1 && !plan.transposes && left.constant()) {
-      const int lanes =
-          std::max(width, static_cast<int>(std::bit_ceil(static_cast<unsigned>(left.offset()))));
-      if (left.offset() > lanes - width) return emit_vector(done, lanes, lanes != left.offset());
-    }
-    const Size narrow = ir::floor_divide(left.constant() ? left : left + width - 1, width);
-    frame.loop(
-        narrow, [&](const Size& vector) { emit_vector(done + vector * width, width, !left.constant()); },
-        note);
-    if (const auto odd = static_cast<int>(left.constant().value_or(0) % width); odd > 0) {
-      emit_vector(length - odd, odd, false);
-    }
-  };
-  if (!strip) return emit_rest();
-  frame.code.branch(frame.is_non_negative((strip->number + 1) * strip->length - length, frame.rows[0]),
-                    emit_rest);
 }
 
 }  // namespace tdl::schedule

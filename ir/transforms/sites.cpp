@@ -1,0 +1,121 @@
+#include "ir/transforms/sites.h"
+
+#include <algorithm>
+
+#include "ir/analysis.h"
+#include "ir/division.h"
+#include "ir/queries.h"
+
+namespace tdl::ir {
+namespace {
+
+using Axis = IndexSolution::Axis;
+
+void find_sites(const Operation& nest, const Region& region, Site way, std::vector<Site>& sites) {
+  for (const Value& index : indices_of(region)) {
+    if (!is_known_outside(extent_of(index), nest)) return;
+    way.indices.push_back(index);
+  }
+  way.path.push_back({&region, nullptr});
+  for (const Op& op : region.operations) {
+    if (!op->adds_outside) continue;
+    way.path.back().next = op;
+    if (op->kind == Kind::add_to) sites.push_back(way);
+    if (op->kind != Kind::if_else && (op->kind != Kind::accumulate || !op->operands.empty())) continue;
+    for (const Region& inner : op->regions) find_sites(nest, inner, way, sites);
+  }
+}
+
+}  // namespace
+
+std::vector<std::vector<Op>> Site::slices(const Value& wanted) const {
+  std::vector<std::vector<Op>> slices(path.size());
+  Values needed{wanted};
+  for (std::size_t level = path.size(); level-- > 0;) {
+    if (path[level].next->kind == Kind::if_else) needed.push_back(path[level].next->operands[0]);
+    slices[level] = slice_for(*path[level].region, needed);
+    for (const Op& op : slices[level])
+      needed.insert(needed.end(), op->free_values.begin(), op->free_values.end());
+  }
+  return slices;
+}
+
+std::vector<Site> sites_in(const Operation& accumulate) {
+  std::vector<Site> sites;
+  find_sites(accumulate, accumulate.body(), {}, sites);
+  return sites;
+}
+
+std::optional<double> term_work(const Site& site) {
+  const Operation& addition = site.addition();
+  Values wanted{addition.operands[1]};
+  for (const Size& size : addition.sizes) wanted.push_back(size.value());
+  double work = 0;
+  for (const Value& value : wanted) {
+    const std::vector<std::vector<Op>> slices = site.slices(value);
+    for (std::size_t level = 0; level < slices.size(); ++level) {
+      const bool moves_under_loop =
+          std::ranges::any_of(std::span(site.path).subspan(level + 1),
+                              [](const Site::Level& inner) { return !indices_of(*inner.region).empty(); });
+      for (const Op& op : slices[level]) {
+        if (!op->is_pure() || !is_scalar_code(*op) || (moves_under_loop && estimate_work(*op) > 64))
+          return std::nullopt;
+        work += estimate_work(*op);
+      }
+    }
+  }
+  return work;
+}
+
+bool solve(const Operation& nest, Site& site) {
+  const Operation& addition = site.addition();
+  const Sizes& shape = addition.operands[0].type().shape;
+  if (std::ranges::any_of(addition.sizes, [](const Size& size) { return may_divide_by_zero(size); }))
+    return false;
+  const auto is_data = [&](const Size& size) { return !is_known_outside(size, nest, site.indices); };
+  const auto depends = [&](const Size& size, const Value& index) {
+    return is_data(size) ? Dependents(nest.body(), {index}).include(size) : size.depends_on(index);
+  };
+  auto solution = solve_indices(site.indices, addition.sizes, shape, depends, is_data);
+  if (!solution) return false;
+  // A position from data is computed once for each element, so only the box may decide whether it exists.
+  const bool is_guarded = std::ranges::any_of(
+      site.path, [](const Site::Level& level) { return level.next->kind == Kind::if_else; });
+  if (std::ranges::any_of(addition.sizes, is_data) &&
+      (!solution->conditions.empty() || (is_guarded && !solution->summed.empty())))
+    return false;
+  if (std::ranges::any_of(addition.sizes, is_data) && !is_constant(extents_of({solution->summed})))
+    return false;
+  site.solution = std::move(*solution);
+  const double trips =
+      estimate(extents_of({site.solution.box})) * estimate(extents_of({site.solution.summed}));
+  return trips <= 4 * estimate(extents_of({site.indices})) + estimate(shape);
+}
+
+bool spans(const Site& site, std::size_t axis) {
+  const Operation& addition = site.addition();
+  const Size& length = addition.operands[0].type().shape[axis];
+  const auto is_steady = [&](const Value& value) {
+    return value.op()->kind == Kind::size_variable || length.depends_on(value);
+  };
+  return all_values(length, [&](const Value& variable) {
+    return std::ranges::any_of(site.indices, [&](const Value& index) {
+      return addition.sizes[axis].depends_on(index) && extent_of(index).depends_on(variable) &&
+             all_values(extent_of(index), is_steady);
+    });
+  });
+}
+
+bool has_loose_box(const Site& site) {
+  const IndexSolution& solution = site.solution;
+  const Sizes& shape = site.addition().operands[0].type().shape;
+  for (std::size_t k = 0; k < shape.size(); ++k) {
+    const Axis& axis = solution.axes[k];
+    const bool is_whole = axis.kind == Axis::Kind::split || (axis.kind == Axis::Kind::scaled &&
+                                                             extent_of(solution.box[axis.first]) == shape[k]);
+    if (is_whole && !spans(site, k)) return true;
+  }
+  return estimate(extents_of({solution.box})) > 8 * estimate(extents_of({site.indices}));
+}
+
+}  // namespace tdl::ir

@@ -152,7 +152,7 @@ void TapePlan::plan(const ir::Region& region, const Values& inputs, const Repeti
     const auto comes_too_late = [&](const Value& result) {
       const auto need = needs.find(result);
       return (need != needs.end() && need->second >= earliest) ||
-             (earliest < end && result.type() == ir::Type{ElementType::i64});
+             (earliest < end && result.is_scalar() && is_integer(result.element()));
     };
     if (gives_versions) {
       std::ranges::for_each(results, restore_or_save);

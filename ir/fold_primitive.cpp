@@ -63,6 +63,9 @@ std::optional<Value> fold_sizes(const Builder& builder, Primitive primitive, con
 
 std::optional<Value> fold_cast(Builder& builder, const Value& value, ElementType type) {
   if (value.element() == type) return value;
+  // As a size it needs no operation, so the shape of another parameter can hold it.
+  if (type == ElementType::i64 && is_integer(value.element()) && value.op()->kind == Kind::parameter)
+    return Size(value).value();
   if (is_primitive(value, cast)) {
     const Value& source = value.op()->operands[0];
     const ElementType from = source.element();

@@ -55,9 +55,10 @@ class Prover {
     const Operation& op = *value.op();
     if (op.kind == Kind::size_variable && lower) return op.sizes[0];
     if (op.kind == Kind::index || op.kind == Kind::bound) return lower ? Size(0) : op.sizes.back() - 1;
-    if (is_primitive(value, Primitive::cast) && byte_size(op.operands[0].element()) == 1) {
-      return lower ? 0 : op.operands[0].element() == ElementType::u8 ? 255 : 1;
-    }
+    const ElementType source =
+        (is_primitive(value, Primitive::cast) && value.element() == ElementType::i64 ? op.operands[0] : value)
+            .element();
+    if (byte_size(source) == 1) return lower ? 0 : source == ElementType::u8 ? 255 : 1;
     return std::nullopt;
   }
 

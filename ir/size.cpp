@@ -85,7 +85,7 @@ Size extremum(Atom::Kind kind, const Size& left, const Size& right) {
 }  // namespace
 
 Size::Size(const Value& value) {
-  ensure(value.is_scalar() && value.element() == ElementType::i64, "a size must be an i64 scalar");
+  ensure(value.is_scalar() && is_integer(value.element()), "a size must be an integer scalar");
   if (const auto scalar = value.constant()) {
     offset_ = scalar->bits();
   } else if (value.op()->kind == Kind::size) {
@@ -117,7 +117,8 @@ std::optional<Value> Size::variable() const {
   if (offset_ != 0 || terms_.size() != 1) return std::nullopt;
   const Term& term = terms_[0];
   if (term.coefficient != 1 || term.factors.size() != 1 || !term.factors[0]->value) return std::nullopt;
-  return term.factors[0]->value;
+  const Value& only = term.factors[0]->value;
+  return only.element() == ElementType::i64 ? std::optional(only) : std::nullopt;
 }
 
 void Size::for_each_value(const std::function<void(const Value&)>& visit) const {

@@ -12,7 +12,7 @@ namespace tdl::ir {
 
 struct Atom;
 
-/// A size, bound or index: a polynomial over i64 values, floor divisions, minima and maxima. Its form is
+/// A size, bound or index: a polynomial over integers, floor divisions, minima and maxima. Its form is
 /// canonical, so equal polynomials compare equal. Arithmetic wraps, and a division by zero gives 0.
 class Size {
  public:
@@ -23,14 +23,14 @@ class Size {
   };
 
   Size(std::int64_t constant = 0) : offset_(constant) {}
-  /// The polynomial that an i64 scalar stands for.
+  /// The polynomial that an integer scalar stands for.
   explicit Size(const Value& value);
   explicit Size(Term term);
 
   /// The same number as an i64 scalar; this needs no builder.
   Value value() const;
   std::optional<std::int64_t> constant() const;
-  /// The value, if the polynomial is nothing else.
+  /// The value, if the polynomial is nothing but one i64.
   std::optional<Value> variable() const;
   const std::vector<Term>& terms() const { return terms_; }
   std::int64_t offset() const { return offset_; }

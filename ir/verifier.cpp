@@ -72,7 +72,8 @@ class Verifier {
     for (const Size& size : sizes) {
       size.for_each_value([&](const Value& value) {
         check_visible(value);
-        require(value.type() == Type{ElementType::i64}, "a size holds a value that is not an i64");
+        require(value.is_scalar() && is_integer(value.element()),
+                "a size holds a value that is not an integer");
       });
     }
   }

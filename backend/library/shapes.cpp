@@ -6,6 +6,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "backend/library/c_text.h"
 #include "base/text.h"
 
 namespace tdl::library {
@@ -50,7 +51,8 @@ class SizeWriter {
  private:
   std::string write(const ir::Atom& atom) const {
     using Kind = ir::Atom::Kind;
-    if (atom.kind == Kind::value) return "*(int64_t*)" + pointers.at(atom.value);
+    if (atom.kind == Kind::value)
+      return fmt::format("*({}*){}", c_type(atom.value.element()), pointers.at(atom.value));
     const char* name = atom.kind == Kind::floor_divide ? "floor_divide"
                        : atom.kind == Kind::minimum    ? "minimum"
                                                        : "maximum";

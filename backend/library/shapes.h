@@ -7,8 +7,8 @@
 
 namespace tdl::library {
 
-/// Computes the integers in a function's result shapes that are not its parameters, as `i64(n)` is for an
-/// `n: i32`, from the scalars that they depend on. Nothing, if there are none.
+/// Computes the integers in a function's result shapes that are not its parameters, such as
+/// `bit_and(n, 7)`, from the scalars that they depend on. Nothing, if there are none.
 std::optional<ir::Function> shape_function(const ir::Function& function);
 
 /// The statements of a `measure` of runtime/bridge/entry.h. `code` names the `tdl_code` of the shape

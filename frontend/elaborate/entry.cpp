@@ -180,7 +180,8 @@ class Signature {
         if (value.op()->kind <= ir::Kind::index || may_compute_sizes) return;
         context_.fail(
             "a function that is run or compiled on its own takes its parameters' sizes from size variables "
-            "and i64 parameters only");
+            "and integer parameters only",
+            help("arithmetic on an i32 or u8 may wrap, so widen it first: `f32[2 * i64(n)]`"));
       });
     }
     return ir::make_parameter(std::move(type));

@@ -10,8 +10,11 @@ Expression StatementPrinter::expression(const Value& value) const {
 
 Expression StatementPrinter::expression(const Size& size) const {
   if (size.constant() || size.variable()) return expression(size.value());
-  return {to_string(size, [this](const Value& value) { return expression(value).at(Precedence::atom); }),
-          Precedence::sum};
+  const auto spelling = [this](const Value& value) {
+    const Expression own = expression(value);
+    return value.element() == ElementType::i64 ? own.at(Precedence::atom) : call("i64", {own.text}).text;
+  };
+  return {to_string(size, spelling), Precedence::sum};
 }
 
 Expressions StatementPrinter::expressions(std::span<const Value> values) const {

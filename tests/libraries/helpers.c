@@ -20,6 +20,13 @@ static void result_shapes_follow_from_scalars(void) {
   CHECK(says(helpers_tdl_shapes_repeat(3, 2, 1, NULL, shapes), "grid is null"));
 }
 
+static void narrow_integers_size_a_parameter(void) {
+  const float x[] = {1, 2, 3, 4, 5, 6};
+  float sums[2];
+  CHECK(helpers_row_sums(2, 2, x, sums) == 0 && sums[0] == 6 && sums[1] == 15);
+  CHECK(says(helpers_row_sums(-1, 2, x, sums), "negative"));
+}
+
 static void a_loader_needs_no_header(void) {
   int64_t sizes[] = {-1, -1, -1}, count = 0, shapes[7];
   float flat[] = {1, 2, 3, 4, 5, 6, 7}, x[] = {8, 9}, cells[2] = {0}, table[6], copy[2];
@@ -30,7 +37,7 @@ static void a_loader_needs_no_header(void) {
   CHECK(helpers_tdl_infer(0, arguments, actual) == 0 && sizes[0] == 3 && sizes[1] == 2 && sizes[2] == 2);
   CHECK(helpers_tdl_shapes(0, arguments, shapes) == 0 && memcmp(shapes, expected, sizeof shapes) == 0);
   CHECK(helpers_tdl_call(0, arguments) == 0 && table[5] == 28 && copy[1] == 9 && count == 2);
-  CHECK(says(helpers_tdl_call(2, arguments), "no function 2"));
+  CHECK(says(helpers_tdl_call(3, arguments), "no function 3"));
   CHECK(says(helpers_tdl_call(0, NULL), "arguments is null"));
   arguments[0] = NULL;
   CHECK(says(helpers_tdl_infer(0, arguments, actual), "M is null"));
@@ -38,6 +45,7 @@ static void a_loader_needs_no_header(void) {
 
 int main(void) {
   result_shapes_follow_from_scalars();
+  narrow_integers_size_a_parameter();
   a_loader_needs_no_header();
   puts(helpers_tdl_describe());
   return 0;

@@ -35,8 +35,8 @@ Id Frame::find_scalar(const Value& value, const Row& row) const {
 }
 
 Id Frame::evaluate(const ir::Atom& atom, const Row& row) {
-  if (atom.value)
-    return atom.value == lane ? code.lane_numbers(ElementType::i64, lanes) : find_scalar(atom.value, row);
+  if (atom.value && atom.value == lane) return code.lane_numbers(ElementType::i64, lanes);
+  if (atom.value) return code.cast(find_scalar(atom.value, row), ElementType::i64);
   const Primitive primitive = atom.kind == ir::Atom::Kind::floor_divide ? Primitive::floor_divide
                               : atom.kind == ir::Atom::Kind::minimum    ? Primitive::minimum
                                                                         : Primitive::maximum;

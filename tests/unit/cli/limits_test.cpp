@@ -1,9 +1,9 @@
 // What tdl does with input past its limits, and when the system fails it.
 #include <fmt/core.h>
 
-#include <cstdlib>
-
 #include "tests/unit/cli/support.h"
+
+extern "C" [[gnu::weak]] void __asan_init();
 
 namespace tdl::testing {
 namespace {
@@ -18,8 +18,7 @@ class Limits : public Shell {
  protected:
   /// What `tdl` says when it refuses, with little memory and processor time.
   std::string refusal(const std::string& words) const {
-    // AddressSanitizer reserves terabytes, and its build is not optimised.
-    const bool is_sanitized = std::getenv("ASAN_OPTIONS") != nullptr;
+    const bool is_sanitized = __asan_init != nullptr;  // it reserves terabytes, and is slow
     return errors_of((is_sanitized ? "" : "ulimit -v 2000000; ulimit -t 10; ") + ("tdl " + words), 1);
   }
 
@@ -42,6 +41,17 @@ TEST_F(Limits, HugeTensorsAreRefused) {
   expect_refused("zeros((10 ** 6, 10 ** 6))", "f32[1000000, 1000000]: out of memory");
   expect_refused("zeros((2 ** 40, 2 ** 40))", "limit of 2^56 elements");
   expect_refused("var n = i64(1); while n < 2 ** 32 { n *= 2 }; zeros((n, n))", "cannot allocate");
+}
+
+TEST_F(Limits, ATemporaryWhoseSizeWrapsIsRefused) {
+  for (const std::string size : {"n * n + 1", "n * n + n % 3", "n * n // 2 + 1", "maximum(n * n, 1)"}) {
+    write("p.tdl", "def main(n: i64) { var x = f32(zeros((" + size +
+                       ",))); for t in 0..2 { x = sin(x) + x[0] }; x[0] }");
+    EXPECT_TRUE(contains(refusal("run p.tdl n=4294967296"), "cannot allocate")) << size;
+  }
+  write("p.tdl",
+        "def main(n: i64) { var x = f32(ones((n * n % 7 + 2,))); for t in 0..2 { x = x + x[0] }; sum(x) }");
+  EXPECT_EQ(output_of("tdl run p.tdl n=4294967296"), "8.0\n");
 }
 
 TEST_F(Limits, DerivativesThatExplodeAreRefused) {

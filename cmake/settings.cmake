@@ -30,8 +30,8 @@ if(EXISTS ${LLVM_TOOLS_BINARY_DIR}/ld.lld)
 endif()
 
 if(CMAKE_BUILD_TYPE STREQUAL Sanitize)
-  add_library(sanitizer_options STATIC cmake/sanitizer_options.c)
-  link_libraries("$<LINK_LIBRARY:WHOLE_ARCHIVE,sanitizer_options>")
+  add_library(sanitizer_options OBJECT cmake/sanitizer_options.c)
+  link_libraries(sanitizer_options)
 endif()
 
 find_package(fmt REQUIRED)

@@ -170,12 +170,13 @@ class Checks {
       confirm(large, fixed, native(fixed, is_fixed_narrow_), sizes_);
     }
     if (begins("symbolic")) {
-      const driver::Runnable compiled = native(symbolic, !is_fixed_narrow_);
+      const driver::Runnable compiled = native(ir::specialise(symbolic, {}), !is_fixed_narrow_);
       confirm(small, symbolic, compiled, small_sizes_);
       confirm(large, symbolic, compiled, sizes_);
     }
     if (begins("cuda")) {
-      const ir::Function chosen = is_fixed_narrow_ ? symbolic : with_fixed_sizes(symbolic);
+      const ir::Function chosen =
+          is_fixed_narrow_ ? ir::specialise(symbolic, {}) : with_fixed_sizes(symbolic);
       const driver::Runnable compiled = driver::make_runnable(chosen, parse_target("cuda"), verify_after);
       if (is_fixed_narrow_) confirm(small, chosen, compiled, small_sizes_);
       confirm(large, chosen, compiled, sizes_);

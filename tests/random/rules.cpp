@@ -66,6 +66,11 @@ constexpr Rule control[] = {
     {2, "P", "{ let ($u, $v) = [$(i<P)($F, $F) for $i in 0..$P]; $u * $v }"},
     {2, "P", "{ let $p = [$(i<P)Pair(first=$F, second=$[Q]) for $i in 0..$P]; [$p[$i].first * tanh(sum($p[$<P>].second)) for $i in 0..$P] }"},
     {3, "*", "{ def $g($u) { $(u:*)$u * $[*] }; $.$g($g($[*])) }"},
+    {4, "*", "{ var $u = $[*]; var $v = $[*]; for $t in 0..$N % 5 { $(t<5)$(u:*)$(v!*)$U; ($u, $v) = ($v, $u) }; $u * $v + $u }"},
+    {2, "*", "{ var $u = $[*]; var $v = $[*]; var $w = $[*]; for $t in 0..4 { $(t<4)$(v!*)$U; ($u, $v, $w) = ($v, $w, $u) }; $u * $v - $w }"},
+    {2, "*", "{ var $v = $[*]; var $n = 0; while $n < 4 and sum($v) > -0.1234 { $(v!*)$U; $v -= 0.3; $n += 1 }; $v }"},
+    {2, "", "{ let $u = $[P]; var $n = i32(0); var $v = $F; while i64($n) < $P { $v = sin($v + $u[$n] * tanh(sum($u[:$n]))); $n += 2 }; $v }", "P"},
+    {2, "P", "{ var $p = [$(i<P)Pair(first=$F, second=$[2]) for $i in 0..$P]; for $i in 0..$P { $(i<P)$p[$i].first = sin($p[$<P>].second[1] + $p[$<P>].first); $p[$<P>].second[1] *= 0.5 }; $p.first }"},
 };
 
 constexpr Rule nests[] = {
@@ -99,6 +104,11 @@ constexpr Rule nests[] = {
     {10, "P,Q", "{ let $u = $[R,Q + 2]; let $w = $[P,R,3]; [sum($u[$l, $j + $k] * $w[$i, $l, $k] for $l in 0..$R, $k in 0..3) / (1 + $R) for $i in 0..$P, $j in 0..$Q] }"},
     {6, "P", "{ let $u = $[2 * P + 3]; [sum($(k<2)$u[2 * $i + 3 * $k] * $L for $k in 0..2) for $i in 0..$P] }"},
     {10, "P,Q", "{ let $u = $[P,R]; let $w = $[Q,R]; [tanh(sum(square($u[$i, $k] - $w[$j, $k]) for $k in 0..$R) / (1 + $R)) for $i in 0..$P, $j in 0..$Q] }"},
+    {6, "P,Q", "{ let $u = $[P,P]; let $w = $[P,Q]; [sum(if $k <= $i { $u[$i, $k] * $w[$k, $j] } else { 0 } for $k in 0..$P) / (1 + $P) for $i in 0..$P, $j in 0..$Q] }", "P"},
+    {4, "P,P", "{ let $u = $[P,Q]; [if $j <= $i + 1 { sum($u[$i, $k] * $u[$j, $k] for $k in 0..$Q) / (1 + $Q) } else { $L } for $i in 0..$P, $j in 0..$P] }", "P"},
+    {4, "P,Q", "{ let $u = $[R,3 * Q + 2]; let $w = $[P,R,4]; [sum($u[$l, 3 * $j + $k] * $w[$i, $l, $k] for $l in 0..$R, $k in 0..4) / (1 + $R) for $i in 0..$P, $j in 0..$Q] }", "4"},
+    {3, "", "{ let $u = $[P + 1] + $T(arange($P + 1) / 1234); max($u[$k // 2] for $k in 0..2 * $P + 1) }"},
+    {3, "", "tanh(max($(k<P)sum($(l<Q)$L * $L for $l in 0..$Q) / (1 + $Q) + $T($k) / 1234 for $k in 0..$P))"},
 };
 
 constexpr Rule shapes[] = {
@@ -132,6 +142,7 @@ constexpr Rule shapes[] = {
     {2, "2 * P,Q", "tile($[P,Q], (2, 1))"},
     {3, "P,Q", "tril($[P,Q], 1)"},
     {2, "P", "diagonal($[P,P])", "P"},
+    {2, "", "$T(reshape([0.5, -1.0, 2.0, 0.25, 1.5, -0.75, 0.125, 1.0, -0.5, 0.3, 0.7, -0.2, 0.9, -1.1, 0.6, 0.4, -0.8, 1.2], (3, 6)))[$I % 3, $N % 6]"},
 };
 
 constexpr Rule library[] = {
@@ -174,6 +185,12 @@ constexpr Rule library[] = {
     {1, "P,Q", "linalg.solve(tanh($[P,P]) / (1 + $P) + 2 * eye($P), $[P,Q])", "PP"},
     {1, "P,P", "{ let $u = tanh($[P,P]); linalg.cholesky($u @ transpose($u) / (1 + $P) + eye($P)) }", "PP"},
     {2, "P", "($[P] * random.uniform($N, ($P,), $T))", "9"},
+    {4, "P,Q + 1", "tanh(nn.conv1d($[1,S,2 * Q + 1], $[P,S,3], stride=2, padding=1)[0])", "3"},
+    {3, "P,Q", "(tril($[P,P]) @ $[P,Q] / (1 + $P))", "P"},
+    {2, "P,Q + 1", "nn.softmax(where([$(i<P)$j == 0 or $j + $I % 3 <= $i for $i in 0..$P, $j in 0..$Q + 1], $.$[P,Q + 1], -inf))"},
+    {3, "P,Q", "{ let $u = nn.softmax($[P,Q]); $u * tanh(sum($u * $u, 0)) }"},
+    {1, "P", "$[P][argsort([$(i<P)$N % 4 for $i in 0..$P])]", "P"},
+    {1, "P", "($[P] * $T(cumsum([$(i<P)$C for $i in 0..$P]) % 3))"},
 };
 
 constexpr Rule derivatives[] = {
@@ -227,6 +244,13 @@ constexpr Rule updates[] = {
     {3, "P,Q", "{ var $w = reshape($v, -1); $(w!P * Q)$U; $v = reshape($w, ($P, $Q)) }"},
     {15, "P,Q,R", "for $i in 0..$P, $k in 0..$R { $(i<P)$(k<R)$v[$<P>, :, $<R>] += 0.1 * sin($[Q]) }"},
     {15, "P,Q,R", "for $j in 0..$Q { $(j<Q)$v[:, $<Q>] = 0.5 * sin($[P,R]) }"},
+    {8, "P", "if $P > 0 { $v[$N % $P] = $F; $v[$N % $P] = sin($v[$N % $P]) * $F; $v[$N % $P] *= cos($v[0]) }"},
+    {6, "P", "for $t in 0..3 { $(t<3)let $u = $F; for $k in 0..2 { $(k<2)if $P > 0 and $C { $v[$N % $P] += 0.3 * sin($u * $L) } } }"},
+    {8, "P,Q", "if $P * $Q > 0 { $v[$N % $P] = $[Q]; $v[:, $N % $Q] = sin($v[:, 0]); $v[0, $N % $Q] *= cos($v[$N % $P, 0]) }"},
+    {6, "P,Q", "for $i in 0..$P { $(i<P)let $w = reshape($v, ($Q, $P)); $v[$i] = [$(j<Q)0.5 * sin($w[$<Q>, $<P>] + $F) for $j in 0..$Q] }"},
+    {6, "P,Q", "for $i in 0..$P { $(i<P)let $u = sin($v[$<P>]); for $j in 0..$Q { $(j<Q)for $k in 0..$N % 3 { $v[$i, $<Q>] += 0.2 * $u[$j] } } }"},
+    {8, "P,Q", "{ let $w = $[R,Q]; let $u = $[5,P,R]; for $t in 0..5 { $v = tanh($u[$t] @ $w / (1 + $R) + 0.5 * $v) } }", "5"},
+    {5, "P,Q", "{ let $w = $[Q,Q]; let $u = $[4,P,Q]; for $t in 0..4 { $v = tanh(($u[$t] @ $w + $v @ $w) / (2 + 2 * $Q)) } }", "Q4"},
 };
 
 constexpr Rule conditions[] = {

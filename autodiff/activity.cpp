@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "autodiff/partials.h"
+#include "ir/queries.h"
 
 namespace tdl::autodiff {
 namespace {
@@ -87,39 +88,54 @@ std::unordered_set<Value> reachable(Values pending, const Edges& edges) {
 
 bool is_sum(const ir::Operation& op) { return op.kind == Kind::reduce && op.reducer() == ir::Reducer::sum; }
 
-std::unordered_set<Value> summed_products(const ir::Region& region) {
-  std::unordered_map<Value, int> use_count;
-  Values addends;
-  for (const Value& result : region.results) ++use_count[result];
-  walk(region, [&](const ir::Op& op) {
-    for (const Value& operand : op->operands) ++use_count[operand];
-    for (const ir::Region& inner : op->regions) {
-      for (const Value& result : inner.results) ++use_count[result];
+/// Finds the products whose only use is to be summed. One that stands outside the region which adds it up is
+/// not among them: it may be NaN although the sum has no terms, or the branch is not taken.
+class SummedProducts {
+ public:
+  explicit SummedProducts(const ir::Region& region) {
+    survey(region, false);
+    while (!addends_.empty()) {
+      const auto [value, adder] = addends_.back();
+      addends_.pop_back();
+      follow(value, adder);
     }
-    if (is_sum(*op)) addends.push_back(op->body().results[0]);
-    // A lone `x[i] += a * b` sums nothing.
-    if (op->kind != Kind::accumulate || indices_of(op->body()).empty()) return;
-    walk(op->body(), [&](const ir::Op& inner) {
-      if (inner->kind == Kind::add_to) addends.push_back(inner->operands[1]);
-    });
-  });
-  std::unordered_set<Value> summed;
-  for (std::size_t next = 0; next < addends.size(); ++next) {
-    Value value = addends[next];
-    if (use_count[value] == 1 && value.op()->kind == Kind::if_else) {
-      for (const ir::Region& branch : value.op()->regions)
-        addends.push_back(branch.results[value.position()]);
-    }
-    if (use_count[value] == 1 && is_primitive(value, ir::Primitive::negate))
-      value = Value(value.op()->operands[0]);
-    if (use_count[value] == 1 && is_primitive(value, ir::Primitive::multiply)) summed.insert(value);
   }
-  return summed;
-}
+
+  std::unordered_set<Value> found;
+
+ private:
+  void survey(const ir::Region& region, bool is_accumulating) {
+    for (const Value& result : region.results) ++use_count_[result];
+    for (const ir::Op& op : region.operations) {
+      region_of_[op.get()] = &region;
+      for (const Value& operand : op->operands) ++use_count_[operand];
+      if (is_sum(*op)) addends_.emplace_back(op->body().results[0], &op->body());
+      // A lone `x[i] += a * b` sums nothing.
+      if (op->kind == Kind::add_to && is_accumulating) addends_.emplace_back(op->operands[1], &region);
+      for (const ir::Region& inner : op->regions)
+        survey(inner, is_accumulating || (op->kind == Kind::accumulate && is_nest(*op)));
+    }
+  }
+
+  void follow(const Value& value, const ir::Region* adder) {
+    const ir::Operation& op = *value.op();
+    if (use_count_[value] != 1 || region_of_[&op] != adder) return;
+    if (is_primitive(value, ir::Primitive::multiply)) found.insert(value);
+    if (is_primitive(value, ir::Primitive::negate)) addends_.emplace_back(op.operands[0], adder);
+    if (op.kind != Kind::if_else) return;
+    for (const ir::Region& branch : op.regions)
+      addends_.emplace_back(branch.results[value.position()], &branch);
+  }
+
+  std::unordered_map<Value, int> use_count_;
+  std::unordered_map<const ir::Operation*, const ir::Region*> region_of_;
+  std::vector<std::pair<Value, const ir::Region*>> addends_;
+};
 
 }  // namespace
 
-Activity::Activity(const ir::Region& region, std::size_t result_count) : summed_(summed_products(region)) {
+Activity::Activity(const ir::Region& region, std::size_t result_count)
+    : summed_(SummedProducts(region).found) {
   Dependences dependences;
   dependences.add(region);
   const Values outputs(region.results.begin(),

@@ -1,13 +1,13 @@
 #include "base/text.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 namespace tdl {
 
 std::string join(const std::vector<std::string>& pieces, std::string_view separator) {
-  std::string text;
-  for (std::size_t k = 0; k < pieces.size(); ++k) text.append(k > 0 ? separator : "").append(pieces[k]);
-  return text;
+  return fmt::to_string(fmt::join(pieces, separator));
 }
 
 std::vector<std::string> split(std::string_view text, std::string_view separators) {

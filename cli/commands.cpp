@@ -120,11 +120,12 @@ int compile(const Invocation& call) {
     const driver::Stage stage = parse_option(call.one("emit"), driver::parse_stage);
     if (stage == driver::Stage::ptx && options.target.kind != Target::Kind::cuda)
       throw UsageError(fmt::format("--emit ptx needs a cuda target, not `{}`", to_string(options.target)));
-    const std::string text =
-        driver::emit_stage(driver::read_exports(source, options.sizes).exports, options.target, stage);
+    const driver::Source program = driver::read_exports(source, options.sizes);
+    const std::string text = driver::emit_stage(program.exports, options.target, stage);
     if (output.empty()) {
       runtime::standard_output().write(text);
     } else {
+      driver::check_outputs_are_apart({output}, program.files);
       runtime::save_bytes(output, text);
     }
   } else {

@@ -4,7 +4,9 @@
 
 #include <array>
 #include <csignal>
+#include <cstdlib>
 #include <cstring>
+#include <exception>
 #include <string_view>
 
 #include "cli/failure.h"
@@ -23,9 +25,16 @@ void report_crash(int signal) {
   _exit(exit_status::internal_error);
 }
 
+/// Memory can run out where no exception may pass, as in a destructor.
+[[noreturn]] void report_uncaught() {
+  if (std::current_exception() == nullptr) std::abort();
+  _exit(report_current_exception());
+}
+
 }  // namespace
 
 void explain_fatal_signals() {
+  std::set_terminate(report_uncaught);
   struct sigaction action{};
   action.sa_handler = [](int) {};  // unlike SIG_IGN, child processes do not inherit it
   action.sa_flags = SA_RESTART;

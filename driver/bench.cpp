@@ -11,10 +11,10 @@
 #include "backend/cpu/executable.h"
 #include "backend/cuda/timing.h"
 #include "backend/schedule/lower.h"
-#include "driver/gradient.h"
 #include "driver/pipeline.h"
 #include "driver/runnable.h"
 #include "ir/analysis.h"
+#include "ir/queries.h"
 #include "runtime/dist/handler.h"
 #include "runtime/kernel/kernel.h"
 

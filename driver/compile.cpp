@@ -1,5 +1,7 @@
 #include "driver/compile.h"
 
+#include <algorithm>
+
 #include "backend/cpu/compile.h"
 #include "backend/cuda/lower.h"
 #include "backend/library/shapes.h"
@@ -74,13 +76,27 @@ Target library_target(const std::string& text) {
   return target;
 }
 
+void check_outputs_are_apart(const std::vector<std::string>& outputs,
+                             const std::vector<std::string>& inputs) {
+  for (auto output = outputs.begin(); output != outputs.end(); ++output) {
+    const auto is_same = [&](const std::string& other) { return runtime::is_same_file(*output, other); };
+    if (std::ranges::any_of(inputs, is_same))
+      throw Error("cannot write '" + *output + "': the program is read from it");
+    if (std::any_of(outputs.begin(), output, is_same))
+      throw Error("cannot write '" + *output + "': another output has that name");
+  }
+}
+
 void build_library(const std::string& source_path, const CompileOptions& options,
                    const library::Destination& destination) {
   const std::string& rule_path = options.dependency_file;
-  for (const std::string& path : {destination.path, destination.header_path, rule_path}) {
-    if (!path.empty()) runtime::naming_file("write", path, [&] { runtime::check_can_replace(path); });
-  }
+  std::vector<std::string> outputs{destination.path, destination.header_path};
+  if (!rule_path.empty()) outputs.push_back(rule_path);
+  for (const std::string& path : outputs)
+    runtime::naming_file("write", path, [&] { runtime::check_can_replace(path); });
+  library::check_header_is_ours(destination);
   const Source source = read_exports(source_path, options.sizes);
+  check_outputs_are_apart(outputs, source.files);
   const std::string rule = rule_path.empty() ? "" : dependency_rule(destination.path, source.files);
 
   const bool is_gpu = options.target.kind == Target::Kind::cuda;
@@ -93,8 +109,11 @@ void build_library(const std::string& source_path, const CompileOptions& options
   const library::Interface interface =
       library::describe_interface(assembler.exports.functions, destination.prefix, is_gpu);
   assembler.add_baseline_code();
-  library::build(interface, assembler.exports, destination);
-  if (!rule.empty()) runtime::save_bytes(rule_path, rule);
+  const library::Files built = library::build(interface, assembler.exports, destination);
+  std::vector<runtime::FileContent> files{{destination.path, built.library.text()},
+                                          {destination.header_path, built.header}};
+  if (!rule_path.empty()) files.push_back({rule_path, rule});
+  runtime::save_files(files);
 }
 
 }  // namespace tdl::driver

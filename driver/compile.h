@@ -21,4 +21,7 @@ Target library_target(const std::string& text);
 void build_library(const std::string& source_path, const CompileOptions& options,
                    const library::Destination& destination);
 
+/// Throws an Error if writing one would destroy an input, or another output.
+void check_outputs_are_apart(const std::vector<std::string>& outputs, const std::vector<std::string>& inputs);
+
 }  // namespace tdl::driver

@@ -8,6 +8,7 @@
 #include "base/spelling.h"
 #include "driver/programs.h"
 #include "frontend/limits.h"
+#include "ir/queries.h"
 #include "ir/transforms/specialise.h"
 
 namespace tdl::driver {
@@ -18,7 +19,7 @@ void check_sizes_exist(const std::vector<ir::Function>& functions,
   std::vector<std::string> names;
   for (const ir::Function& function : functions) {
     for (const ir::Value& parameter : function.body.parameters) {
-      if (parameter.op()->kind == ir::Kind::size_variable) names.push_back(parameter.name());
+      if (is_size_variable(parameter)) names.push_back(parameter.name());
     }
   }
   for (const auto& [name, size] : sizes) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/queries.h"
 #include "ir/rewriter.h"
 
 namespace tdl::driver {
@@ -10,7 +11,7 @@ namespace {
 using ir::Value;
 using ir::Values;
 
-bool is_size_variable(const Value& value) { return value.op()->kind == ir::Kind::size_variable; }
+using ir::is_size_variable;
 
 bool has_float(const Values& leaves) {
   return std::ranges::any_of(leaves, [](const Value& leaf) { return is_float(leaf.element()); });
@@ -41,12 +42,14 @@ std::vector<std::size_t> chosen_parameters(const ir::Function& function, const s
   return chosen;
 }
 
-/// `type`, with a new size variable among `parameters` for each size that depends on data.
-ir::Type outer_type(ir::Type type, Values& parameters) {
+/// `type`, with a new size variable among `parameters` for each size that a signature could not spell: one
+/// that depends on data, or on a field.
+ir::Type outer_type(ir::Type type, const Values& whole_parameters, Values& parameters) {
+  const auto has_name = [&](const Value& value) {
+    return is_size_variable(value) || std::ranges::count(whole_parameters, value) > 0;
+  };
   for (ir::Size& size : type.shape) {
-    bool is_known = true;
-    size.for_each_value([&](const Value& value) { is_known &= std::ranges::count(parameters, value) > 0; });
-    if (is_known) continue;
+    if (all_values(size, has_name)) continue;
     const auto end = std::ranges::find_if_not(parameters, is_size_variable);
     size = ir::Size(*parameters.insert(end, ir::make_size_variable("Count")));
   }
@@ -64,16 +67,6 @@ Value with_shape(ir::Builder& builder, const Value& tensor, const ir::Sizes& sha
 }
 
 }  // namespace
-
-std::vector<Values> parameter_leaves(const ir::Function& function) {
-  auto next = std::ranges::find_if_not(function.body.parameters, is_size_variable);
-  std::vector<Values> leaves;
-  for (const ir::Parameter& parameter : function.parameters) {
-    const auto first = next;
-    leaves.emplace_back(first, next += static_cast<std::ptrdiff_t>(parameter.structure.leaf_count()));
-  }
-  return leaves;
-}
 
 ir::Function gradient_function(const ir::Function& function, const std::vector<std::string>& wrt) {
   const std::vector<Values> leaves = parameter_leaves(function);
@@ -93,8 +86,12 @@ ir::Function gradient_function(const ir::Function& function, const std::vector<s
   if (function.result.kind == Structure::Kind::leaf && results[0].is_scalar() && has_float(results)) {
     seeds = {ir::constant(results[0].element(), 1)};
   } else {
+    Values whole;
+    for (std::size_t k = 0; k < leaves.size(); ++k) {
+      if (function.parameters[k].structure.kind == Structure::Kind::leaf) whole.push_back(leaves[k][0]);
+    }
     for (const Value& result : results)
-      seeds.push_back(ir::make_parameter(outer_type(result.type(), parameters)));
+      seeds.push_back(ir::make_parameter(outer_type(result.type(), whole, parameters)));
     parameters.insert(parameters.end(), seeds.begin(), seeds.end());
     std::string name = "d_result";
     while (std::ranges::count(function.parameters, name, &ir::Parameter::name) > 0) name += "_";

@@ -12,7 +12,4 @@ namespace tdl::driver {
 /// `wrt` names something else.
 ir::Function gradient_function(const ir::Function& function, const std::vector<std::string>& wrt = {});
 
-/// The values that stand for each parameter of `function`.
-std::vector<ir::Values> parameter_leaves(const ir::Function& function);
-
 }  // namespace tdl::driver

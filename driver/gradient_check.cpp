@@ -7,11 +7,11 @@
 #include <cmath>
 #include <random>
 
-#include "autodiff/differentiate.h"
 #include "backend/interpreter/interpreter.h"
 #include "driver/gradient.h"
 #include "driver/gradient_objective.h"
-#include "ir/transforms/ownership.h"
+#include "driver/pipeline.h"
+#include "ir/queries.h"
 #include "ir/transforms/simplify.h"
 #include "ir/verifier.h"
 #include "runtime/dist/handler.h"
@@ -24,8 +24,9 @@ using ir::Value;
 constexpr double relative_tolerance = 1e-5;
 /// The rounding error allowed in one value of the function, relative to its size or to 1.
 constexpr double rounding_error = 1e-14;
-/// The first suits most functions. The others get past heavy cancellation and a kink that is very near.
-constexpr std::array steps{1e-6, 1e-4, 1e-8};
+/// The first suits most functions. The others get past a large value or heavy cancellation, and a kink that
+/// is very near.
+constexpr double usual_step = 1e-6, long_step = 1e-4, short_step = 1e-8;
 /// About a second on the interpreter. A function too large to check whole in this is sampled.
 constexpr std::int64_t operation_budget = 200'000'000;
 constexpr std::int64_t fewest_samples = 8;
@@ -39,8 +40,8 @@ struct Interval {
 /// and `acosh` the third.
 constexpr std::array<Interval, 3> intervals{{{-1, 1}, {0.1, 0.9}, {1.1, 2}}};
 
-ir::Function runnable(const ir::Function& function) {
-  ir::Function result = ir::insert_copies(autodiff::differentiate(ir::simplify(function)));
+ir::Function prepared(const ir::Function& function) {
+  ir::Function result = prepare_for_interpreter(ir::simplify(function));
   ir::verify(result);
   return result;
 }
@@ -62,10 +63,10 @@ class GradientCheck {
   GradientCheck(const ir::Function& function, const Host& host)
       : function_(function),
         objective_(scalar_objective(function)),
-        evaluator_(runnable(objective_)),
+        evaluator_(prepared(objective_)),
         host_{runtime::with_dist({}), host.interrupt} {
     for (const Value& parameter : function.body.parameters) {
-      if (parameter.op()->kind == ir::Kind::size_variable) names_.push_back(parameter.name());
+      if (is_size_variable(parameter)) names_.push_back(parameter.name());
     }
     size_count_ = names_.size();
     for (const ir::Parameter& parameter : function.parameters) {
@@ -77,7 +78,7 @@ class GradientCheck {
   }
 
   std::string run(const std::vector<std::optional<Tensor>>& given) {
-    const ir::Function gradient = runnable(gradient_function(objective_));
+    const ir::Function gradient = prepared(gradient_function(objective_));
     interpreter::Statistics cost;
     for (const Interval& interval : intervals) {
       choose_arguments(given, interval);
@@ -166,11 +167,39 @@ class GradientCheck {
     return (values[0] - values[1]) / (points[0] - points[1]);
   }
 
+  struct Comparison {
+    double estimate;
+    bool agrees;
+  };
+
+  /// A short step's rounding error can hide a wrong gradient, so the verdict is the most precise one that can
+  /// be trusted. `largest` is the magnitude of the leaf's gradient.
+  Comparison compare(double& element, double derived, double largest) {
+    const double scale = std::max(1.0, std::abs(element));
+    const auto noise = [&](double step) { return rounding_error * (1 + std::abs(value_)) / (step * scale); };
+    const auto with = [&](double step) {
+      const double estimate = central_difference(element, step * scale);
+      return Comparison{estimate, agree(derived, estimate, noise(step))};
+    };
+    const Comparison usual = with(usual_step);
+    if (usual.agrees && noise(usual_step) <= 10 * relative_tolerance * largest) return usual;
+    const Comparison coarse = with(long_step);
+    const bool is_smooth = agree(coarse.estimate, with(2 * long_step).estimate, noise(long_step)) &&
+                           agree(coarse.estimate, usual.estimate, noise(usual_step));
+    if (coarse.agrees || is_smooth) return coarse;
+    if (usual.agrees) return usual;
+    const Comparison fine = with(short_step);
+    return fine.agrees ? fine : usual;
+  }
+
   std::string check_leaf(std::size_t parameter, const Tensor& gradient, std::int64_t samples) {
     const Tensor& argument = arguments_[parameter];
     const std::int64_t count = argument.count();
     samples = std::min(samples, count);
     double largest_error = 0;
+    double largest = 0;
+    for (const double derived : std::span(gradient.as<double>(), count))
+      largest = std::isfinite(derived) ? std::max(largest, std::abs(derived)) : largest;
     for (std::int64_t sample = 0; sample < samples; ++sample) {
       // One from each of `samples` equal stretches.
       const std::int64_t first = sample * count / samples;
@@ -179,16 +208,8 @@ class GradientCheck {
       double& element = argument.as<double>()[position];
       if (!std::isfinite(element)) continue;
       const double derived = gradient.get(position).as_float();
-      const double scale = std::max(1.0, std::abs(element));
-      double estimate = 0;
-      const bool matches = std::ranges::any_of(steps, [&](double step) {
-        estimate = central_difference(element, step * scale);
-        return agree(derived, estimate, rounding_error * (1 + std::abs(value_)) / (step * scale));
-      });
-      if (!matches) {
-        refuse(names_[parameter] + index_text(argument, position), element, derived,
-               central_difference(element, steps[0] * scale));
-      }
+      const auto [estimate, agrees] = compare(element, derived, largest);
+      if (!agrees) refuse(names_[parameter] + index_text(argument, position), element, derived, estimate);
       largest_error = std::max(largest_error, std::abs(derived - estimate));
     }
     return fmt::format("{}: ok, {} of {} element{} checked, largest difference {:.1e}\n", names_[parameter],
@@ -220,7 +241,7 @@ class GradientCheck {
       }
     }
     const double forward =
-        interpreter::run(runnable(directional_derivative(objective_)), arguments, host_)[0].get(0).as_float();
+        interpreter::run(prepared(directional_derivative(objective_)), arguments, host_)[0].get(0).as_float();
     if (std::abs(forward - reverse) <= 1e-8 * magnitude) return;
     throw Error(fmt::format("along a random direction, the derivative of `{}` is {:.9g} by reverse mode, but "
                             "{:.9g} by forward mode",

@@ -17,6 +17,8 @@ namespace tdl::driver {
 namespace {
 
 constexpr std::size_t preferred_size = std::size_t{4} << 30U;
+/// What the deepest expression within the limits needs, with room to spare.
+constexpr std::size_t needed_size = std::size_t{128} << 20U;
 constexpr std::size_t guard_size = std::size_t{1} << 20U;
 
 /// What the sanitizer keeps for the present stack goes to `saved`, or is freed if that is null.
@@ -44,8 +46,9 @@ void enter(const std::function<int()>* task, int* status) {
 int run_on_large_stack(const std::function<int()>& task) {
   rlimit address_space{};
   getrlimit(RLIMIT_AS, &address_space);
+  const std::size_t cap = address_space.rlim_cur;
   const std::size_t size =
-      std::min<std::size_t>(preferred_size, address_space.rlim_cur / 8 / guard_size * guard_size);
+      std::clamp(cap / 8, std::min(needed_size, cap / 3), preferred_size) / guard_size * guard_size;
   void* stack = mmap(nullptr, size, PROT_READ | PROT_WRITE,
                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
   if (stack == MAP_FAILED) return task();

@@ -1,12 +1,40 @@
 #include "driver/programs.h"
 
+#include <cctype>
+#include <filesystem>
+
 #include "driver/gradient.h"
 #include "driver/gradient_check.h"
 #include "driver/pipeline.h"
+#include "frontend/suggestions.h"
+#include "frontend/syntax/parser.h"
+#include "frontend/syntax/source.h"
 #include "ir/printer.h"
 #include "runtime/files.h"
 
 namespace tdl::driver {
+namespace {
+
+bool is_like_a_path(const std::string& value) {
+  const std::string extension = std::filesystem::path(value).extension();
+  const bool has_extension =
+      extension.size() > 1 && std::isalpha(static_cast<unsigned char>(extension[1])) != 0;
+  return value.find_first_of("[(") != 0 && (has_extension || value.find('/') != std::string::npos);
+}
+
+/// Throws the value's syntax error, or else adds advice to the failure to read it as a file.
+void explain_non_literal(const std::string& name, const std::string& value, Error& failure) {
+  if (value.find_first_of("[(.+-0123456789") == 0)
+    frontend::syntax::parse(frontend::syntax::make_source("<argument>", value));
+  const std::string_view habit = frontend::name_habit(value);
+  failure.diagnostics[0].notes.push_back(
+      {Note::Kind::help, !habit.empty() ? std::string(habit)
+                                        : "a value that is no TDL literal names a data file; a string needs "
+                                          "quotes that the shell keeps, as in " +
+                                              name + "='\"text\"'"});
+}
+
+}  // namespace
 
 frontend::Options frontend_options(bool widen_floats) {
   return {.load = runtime::load_file, .widen_floats = widen_floats};
@@ -31,13 +59,7 @@ std::vector<frontend::Argument> read_arguments(const std::vector<std::string>& w
     try {
       arguments.push_back({name, runtime::load_file(value)});
     } catch (Error& error) {
-      if (value.find_first_of("./") == std::string::npos || value.find_first_of("[(") != std::string::npos) {
-        error.diagnostics[0].notes.push_back(
-            {Note::Kind::help,
-             "a value that is no TDL literal names a data file; a string needs quotes that the "
-             "shell keeps, as in " +
-                 name + "='\"text\"'"});
-      }
+      if (!is_like_a_path(value)) explain_non_literal(name, value, error);
       throw;
     }
   }

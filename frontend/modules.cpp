@@ -91,7 +91,8 @@ const Global& Module::member(const std::string& wanted, const Location& use) con
   const Global* global = find(wanted);
   if (global == nullptr) {
     throw Error(fmt::format("the module `{}` has no `{}`", name, wanted), use,
-                suggest(wanted, public_names(), "it has"));
+                is_library && !name_habit(wanted).empty() ? help(name_habit(wanted))
+                                                          : suggest(wanted, public_names(), "it has"));
   }
   if (wanted.starts_with('_'))
     throw Error(fmt::format("`{}` is private to the module `{}`", wanted, name), use);

@@ -68,6 +68,8 @@ constexpr auto member_habits = std::to_array<Habit>({
     {" permute ", "permute_dims({}, axes)"},
     {" dot ", "{} @ y"},
     {" item copy clone ", "{}"},
+    {" backward grad ", "grad(f)(arguments)"},
+    {" append ", "concat(({}, [item]))"},
 });
 
 std::string_view advice_for(std::span<const Habit> habits, std::string_view word) {

@@ -50,10 +50,23 @@ std::int64_t evaluate_integer(Primitive primitive, std::int64_t a, std::int64_t 
   }
 }
 
+/// Whether the quotient is negative and not whole, so that truncating it rounds it up.
+template <typename Float>
+bool truncates_up(Float remainder, Float divisor) {
+  return remainder != 0 && (remainder < 0) != (divisor < 0);
+}
+
 template <typename Float>
 Float float_modulo(Float a, Float b) {
   const Float remainder = std::fmod(a, b);
-  return remainder != 0 && (remainder < 0) != (b < 0) ? remainder + b : remainder;
+  return truncates_up(remainder, b) ? remainder + b : remainder;
+}
+
+/// Dividing what is left after the remainder keeps `//` and `%` consistent, as in Python.
+template <typename Float>
+Float float_floor_divide(Float a, Float b) {
+  const Float remainder = std::fmod(a, b);
+  return b == 0 ? a / b : std::nearbyint((a - remainder) / b) - (truncates_up(remainder, b) ? 1 : 0);
 }
 
 template <typename Float>
@@ -63,8 +76,7 @@ Float evaluate_float(Primitive primitive, Float a, Float b) {
     case subtract: return a - b;
     case multiply: return a * b;
     case divide: return a / b;
-    // Dividing what is left after the remainder keeps `//` and `%` consistent, as in Python.
-    case Primitive::floor_divide: return b == 0 ? a / b : std::nearbyint((a - float_modulo(a, b)) / b);
+    case Primitive::floor_divide: return float_floor_divide(a, b);
     case modulo: return float_modulo(a, b);
     case power: return std::pow(a, b);
     case negate: return -a;

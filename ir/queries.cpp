@@ -1,5 +1,7 @@
 #include "ir/queries.h"
 
+#include <algorithm>
+
 #include "ir/prover.h"
 
 namespace tdl::ir {
@@ -40,6 +42,18 @@ bool proves_inside(const Sizes& index, const Sizes& shape) {
       return false;
   }
   return true;
+}
+
+bool is_size_variable(const Value& value) { return value.op()->kind == Kind::size_variable; }
+
+std::vector<Values> parameter_leaves(const Function& function) {
+  auto next = std::ranges::find_if_not(function.body.parameters, is_size_variable);
+  std::vector<Values> leaves;
+  for (const Parameter& parameter : function.parameters) {
+    const auto first = next;
+    leaves.emplace_back(first, next += static_cast<std::ptrdiff_t>(parameter.structure.leaf_count()));
+  }
+  return leaves;
 }
 
 std::vector<Type> types_of(std::span<const Value> values) {

@@ -1,6 +1,6 @@
 // Small questions that several passes ask.
 #pragma once
-#include "ir/operation.h"
+#include "ir/function.h"
 
 namespace tdl::ir {
 
@@ -23,6 +23,10 @@ std::int64_t constant_step(const Size& size, const Value& index);
 
 /// Whether the ranges of the loop indices alone keep `index` inside `shape`.
 bool proves_inside(const Sizes& index, const Sizes& shape);
+
+bool is_size_variable(const Value& value);
+/// The values of each of the function's parameters.
+std::vector<Values> parameter_leaves(const Function& function);
 
 std::vector<Type> types_of(std::span<const Value> values);
 

@@ -8,6 +8,7 @@
 
 #include <cerrno>
 #include <cstring>
+#include <deque>
 #include <filesystem>
 
 #include "base/diagnostic.h"
@@ -36,12 +37,60 @@ class Descriptor {
   int number_;
 };
 
-/// A link is followed, so that the file it names is replaced and the link stays.
-fs::path destination_of(const std::string& path) {
-  std::error_code failure;
-  const fs::path resolved = fs::canonical(path, failure);
-  return failure ? fs::path(path) : resolved;
+bool is_descriptor(const fs::path& path) {
+  return path.string().starts_with("/proc/") || path.parent_path() == "/dev/fd";
 }
+
+/// A link is followed, so that the file it names is replaced and the link stays.
+fs::path destination_of(fs::path path) {
+  constexpr int most_links = 40;
+  std::error_code ignored;
+  for (int links = 0; links < most_links && !is_descriptor(path) && fs::is_symlink(path, ignored); ++links)
+    path = path.parent_path() / fs::read_symlink(path, ignored);
+  return path;
+}
+
+/// Such as /dev/null, or /dev/stdout, whose file may be a log that must keep its lines.
+bool is_stream(const std::string& path) {
+  std::error_code ignored;
+  return is_descriptor(destination_of(path)) || fs::is_character_file(path, ignored);
+}
+
+void write_all(const Descriptor& file, std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = write(file.get(), bytes.data(), bytes.size());
+    check_call(written >= 0 || errno == EINTR);
+    if (written > 0) bytes.remove_prefix(static_cast<std::size_t>(written));
+  }
+}
+
+/// A file that is written beside its destination, and removed unless it takes that one's place.
+class Replacement {
+ public:
+  /// `number` tells apart those of one thread.
+  Replacement(const std::string& path, std::size_t number)
+      : destination_(destination_of(path)),
+        temporary_(destination_.parent_path() / fmt::format(".tdl-{}-{}.partial", gettid(), number)) {}
+  Replacement(const Replacement&) = delete;
+  Replacement& operator=(const Replacement&) = delete;
+  ~Replacement() { unlink(temporary_.c_str()); }
+
+  void prepare(const std::function<void(const std::string&)>& write) const {
+    check_can_replace(destination_);
+    unlink(temporary_.c_str());
+    check_call(Descriptor(temporary_, O_WRONLY | O_CREAT | O_EXCL).get() >= 0);
+    write(temporary_);
+    if (struct stat old{}; stat(destination_.c_str(), &old) == 0)
+      chmod(temporary_.c_str(), old.st_mode & 0777U);
+    check_call(fsync(Descriptor(temporary_, O_RDONLY).get()) == 0);
+  }
+
+  void commit() const { check_call(rename(temporary_.c_str(), destination_.c_str()) == 0); }
+
+ private:
+  fs::path destination_;
+  std::string temporary_;
+};
 
 }  // namespace
 
@@ -60,13 +109,7 @@ MappedFile map_file(const std::string& path) {
 
 void write_file(const std::string& path, const std::vector<std::string_view>& pieces) {
   const Descriptor file(path, O_WRONLY | O_CREAT | O_TRUNC);
-  for (std::string_view piece : pieces) {
-    while (!piece.empty()) {
-      const ssize_t written = write(file.get(), piece.data(), piece.size());
-      check_call(written >= 0 || errno == EINTR);
-      if (written > 0) piece.remove_prefix(static_cast<std::size_t>(written));
-    }
-  }
+  for (const std::string_view piece : pieces) write_all(file, piece);
 }
 
 void check_can_replace(const std::string& path) {
@@ -75,29 +118,20 @@ void check_can_replace(const std::string& path) {
   std::error_code ignored;
   if (!fs::is_directory(folder, ignored))
     throw Error(fmt::format("there is no folder '{}'", folder.string()));
-  const fs::file_status status = fs::status(destination, ignored);
+  std::error_code failure;
+  const fs::file_status status = fs::status(destination, failure);
+  if (!fs::status_known(status)) throw Error(failure.message());
   if (fs::is_directory(status)) throw Error("it is a folder");
-  if (fs::exists(status) && !fs::is_regular_file(status)) throw Error("it is not a regular file");
+  if (is_descriptor(destination) || (fs::exists(status) && !fs::is_regular_file(status)))
+    throw Error("it is not a regular file");
   check_call(access(folder.c_str(), W_OK) == 0);
   check_call(!fs::exists(status) || access(destination.c_str(), W_OK) == 0);
 }
 
 void replace_file(const std::string& path, const std::function<void(const std::string&)>& write) {
-  check_can_replace(path);
-  const fs::path destination = destination_of(path);
-  const std::string temporary = destination.parent_path() / fmt::format(".tdl-{}.partial", gettid());
-  try {
-    unlink(temporary.c_str());
-    check_call(Descriptor(temporary, O_WRONLY | O_CREAT | O_EXCL).get() >= 0);
-    write(temporary);
-    if (struct stat old{}; stat(destination.c_str(), &old) == 0)
-      chmod(temporary.c_str(), old.st_mode & 0777U);
-    check_call(fsync(Descriptor(temporary, O_RDONLY).get()) == 0);
-    check_call(rename(temporary.c_str(), destination.c_str()) == 0);
-  } catch (...) {
-    unlink(temporary.c_str());
-    throw;
-  }
+  const Replacement replacement(path, 0);
+  replacement.prepare(write);
+  replacement.commit();
 }
 
 void naming_file(std::string_view verb, const std::string& path, const std::function<void()>& action) {
@@ -108,10 +142,28 @@ void naming_file(std::string_view verb, const std::string& path, const std::func
   }
 }
 
+void save_files(const std::vector<FileContent>& files) {
+  std::deque<Replacement> replacements;
+  for (const FileContent& file : files) {
+    naming_file("write", file.path, [&] {
+      replacements.emplace_back(file.path, replacements.size()).prepare([&](const std::string& temporary) {
+        write_file(temporary, {file.bytes});
+      });
+    });
+  }
+  for (std::size_t k = 0; k < files.size(); ++k)
+    naming_file("write", files[k].path, [&] { replacements[k].commit(); });
+}
+
 void save_bytes(const std::string& path, std::string_view bytes) {
-  naming_file("write", path, [&] {
-    replace_file(path, [&](const std::string& temporary) { write_file(temporary, {bytes}); });
-  });
+  if (!is_stream(path)) return save_files({{path, bytes}});
+  naming_file("write", path, [&] { write_all(Descriptor(path, O_WRONLY | O_APPEND), bytes); });
+}
+
+bool is_same_file(const std::string& left, const std::string& right) {
+  std::error_code ignored;
+  const fs::path resolved = fs::weakly_canonical(fs::absolute(left), ignored);
+  return !resolved.empty() && resolved == fs::weakly_canonical(fs::absolute(right), ignored);
 }
 
 TemporaryFolder::TemporaryFolder() {

@@ -26,8 +26,18 @@ void replace_file(const std::string& path, const std::function<void(const std::s
 /// Runs `action`, putting `cannot VERB 'path': ` before the message of an Error that it throws.
 void naming_file(std::string_view verb, const std::string& path, const std::function<void()>& action);
 
-/// Replaces a file by `bytes` atomically. Its Error names the file.
+struct FileContent {
+  std::string path;
+  std::string_view bytes;
+};
+
+/// Replaces none of the files until all are on the disk. An Error names its file.
+void save_files(const std::vector<FileContent>& files);
+/// The same for one, which may also be a stream such as /dev/stdout.
 void save_bytes(const std::string& path, std::string_view bytes);
+
+/// Neither need exist.
+bool is_same_file(const std::string& left, const std::string& right);
 
 /// A new private folder, which is removed with all that it holds.
 class TemporaryFolder {

@@ -38,7 +38,7 @@ class ProgressLine {
   bool is_shown_ = false;
 };
 
-/// `━━━━──────  40/100  12.5/s  0:05 left`, in at most `width` columns if the figures fit.
+/// `████░░░░░░  40/100  12.5/s  0:05 left`, in at most `width` columns if the figures fit.
 std::string progress_text(std::int64_t done, std::int64_t total, double seconds, std::size_t width);
 
 }  // namespace tdl::runtime

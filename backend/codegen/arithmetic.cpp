@@ -20,6 +20,13 @@ Value* integer(Value* like, std::int64_t number) {
   return llvm::ConstantInt::getSigned(like->getType(), number);
 }
 
+/// Whether the quotient is negative and not whole, so that truncating it rounds it up.
+Value* truncates_up(llvm::IRBuilder<>& ir, Value* remainder, Value* divisor) {
+  Value* zero = llvm::Constant::getNullValue(remainder->getType());
+  Value* signs_differ = ir.CreateXor(ir.CreateFCmpOLT(remainder, zero), ir.CreateFCmpOLT(divisor, zero));
+  return ir.CreateAnd(ir.CreateFCmpUNE(remainder, zero), signs_differ);
+}
+
 }  // namespace
 
 llvm::Type* Arithmetic::scalar_type(ElementType element) {
@@ -69,8 +76,10 @@ Value* Arithmetic::on_floats(Primitive primitive, Value* a, Value* b) {
     case Primitive::divide: return ir_.CreateFDiv(a, b);
     case Primitive::modulo: return float_modulo(a, b);
     case Primitive::floor_divide: {
+      Value* remainder = ir_.CreateFRem(a, b);
+      Value* truncated = intrinsic(Intrinsic::roundeven, ir_.CreateFDiv(ir_.CreateFSub(a, remainder), b));
       Value* quotient =
-          intrinsic(Intrinsic::roundeven, ir_.CreateFDiv(ir_.CreateFSub(a, float_modulo(a, b)), b));
+          ir_.CreateFSub(truncated, ir_.CreateUIToFP(truncates_up(ir_, remainder, b), a->getType()));
       return ir_.CreateSelect(ir_.CreateFCmpOEQ(b, zero), ir_.CreateFDiv(a, b), quotient);
     }
     case Primitive::negate: return ir_.CreateFNeg(a);
@@ -115,11 +124,8 @@ Value* Arithmetic::float_extremum(bool greatest, Value* a, Value* b) {
 }
 
 Value* Arithmetic::float_modulo(Value* a, Value* b) {
-  Value* zero = llvm::Constant::getNullValue(a->getType());
   Value* remainder = ir_.CreateFRem(a, b);
-  Value* signs_differ = ir_.CreateXor(ir_.CreateFCmpOLT(remainder, zero), ir_.CreateFCmpOLT(b, zero));
-  return ir_.CreateSelect(ir_.CreateAnd(ir_.CreateFCmpUNE(remainder, zero), signs_differ),
-                          ir_.CreateFAdd(remainder, b), remainder);
+  return ir_.CreateSelect(truncates_up(ir_, remainder, b), ir_.CreateFAdd(remainder, b), remainder);
 }
 
 Value* Arithmetic::on_integers(Primitive primitive, Value* a, Value* b, bool is_signed) {

@@ -102,7 +102,7 @@ std::unique_ptr<llvm::TargetMachine> make_first_machine(const Target& target) {
   std::unique_ptr<llvm::TargetMachine> machine(
       architecture->createTargetMachine(triple.str(), cpu, features.getString(), options, llvm::Reloc::PIC_,
                                         llvm::CodeModel::Small, llvm::CodeGenOptLevel::Less));
-  const char* baseline = triple.isX86() ? "+64bit,+sse2" : "+fp-armv8";
+  const char* baseline = triple.isX86() ? "+64bit,+sse2,-soft-float" : "+fp-armv8";
   if (!machine->getMCSubtargetInfo()->checkFeatures(baseline))
     throw Error(fmt::format("cannot compile for `{}`: the CPU must have {}", to_string(target), baseline));
   return machine;

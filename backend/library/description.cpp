@@ -2,6 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "ir/queries.h"
+
 namespace tdl::library {
 namespace {
 
@@ -52,7 +54,7 @@ void label_leaves(const Structure& structure, const std::string& path, std::vect
 CFunction with_source_labels(const ir::Function& function, CFunction signature) {
   auto next = signature.leaves.begin();
   for (const ir::Value& parameter : function.body.parameters) {
-    if (parameter.op()->kind == ir::Kind::size_variable) next++->label = parameter.name();
+    if (is_size_variable(parameter)) next++->label = parameter.name();
   }
   for (const ir::Parameter& parameter : function.parameters)
     label_leaves(parameter.structure, parameter.name, next);
@@ -63,7 +65,7 @@ Json describe_function(const ir::Function& function, const CFunction& signature)
   std::size_t next_argument = 0;
   Json sizes = Json::array();
   for (const ir::Value& parameter : function.body.parameters) {
-    if (parameter.op()->kind != ir::Kind::size_variable) break;
+    if (!is_size_variable(parameter)) break;
     sizes.push_back(parameter.name());
     ++next_argument;
   }

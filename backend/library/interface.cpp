@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 #include <optional>
+#include <unordered_map>
 
 #include "backend/library/c_text.h"
 #include "backend/library/helpers.h"
@@ -16,33 +17,52 @@ namespace {
 
 using Kind = Structure::Kind;
 
-/// How an integer follows from the scalar parameters, if it does.
-std::optional<std::string> value_text(const CFunction& function, const ir::Value& value) {
-  const ir::Operation& operation = *value.op();
-  switch (operation.kind) {
-    case ir::Kind::constant: return to_string(*value.constant());
-    case ir::Kind::size:
-    case ir::Kind::bound: return size_text(function, operation.sizes[0]);
-    case ir::Kind::primitive: break;
-    default:
-      for (std::size_t k = 0; k < function.first_result; ++k) {
-        const CLeaf& leaf = function.leaves[k];
-        if (leaf.value == value) return (leaf.member.empty() ? "" : "*") + leaf.label;
-      }
-      return std::nullopt;
+/// Spells integers as they follow from the scalar parameters.
+class SizeSpeller {
+ public:
+  explicit SizeSpeller(const CFunction& function) : function_(function) {}
+
+  std::string text(const ir::Size& size) {
+    return to_string(size, [&](const ir::Value& value) { return text(value); });
   }
-  std::vector<std::string> operands;
-  for (const ir::Value& operand : operation.operands) {
-    const std::optional<std::string> text = value_text(function, operand);
-    if (!text) return std::nullopt;
-    operands.push_back(*text);
+
+  bool is_known = true;
+
+ private:
+  /// A value that is used twice is spelt twice, so a long spelling is cut short.
+  std::string text(const ir::Value& value) {
+    constexpr std::size_t longest = 200;
+    if (const auto known = texts_.find(value); known != texts_.end()) return known->second;
+    const std::string whole = spell(value);
+    return texts_[value] = whole.size() > longest ? "a_computed_size" : whole;
   }
-  const bool is_cast = operation.primitive() == ir::Primitive::cast;
-  if (is_cast && value.element() == ElementType::i64 && is_integer(operation.operands[0].element()))
-    return operands[0];
-  return fmt::format("{}({})", is_cast ? name_of(value.element()) : name_of(operation.primitive()),
-                     join(operands, ", "));
-}
+
+  std::string spell(const ir::Value& value) {
+    const ir::Operation& operation = *value.op();
+    if (operation.kind == ir::Kind::constant) return to_string(*value.constant());
+    if (operation.kind == ir::Kind::size || operation.kind == ir::Kind::bound)
+      return text(operation.sizes[0]);
+    if (operation.kind != ir::Kind::primitive) return parameter_text(value);
+    std::vector<std::string> operands;
+    for (const ir::Value& operand : operation.operands) operands.push_back(text(operand));
+    const bool is_cast = operation.primitive() == ir::Primitive::cast;
+    if (is_cast && value.element() == ElementType::i64 && is_integer(operation.operands[0].element()))
+      return operands[0];
+    return fmt::format("{}({})", is_cast ? name_of(value.element()) : name_of(operation.primitive()),
+                       join(operands, ", "));
+  }
+
+  std::string parameter_text(const ir::Value& value) {
+    for (const CLeaf& leaf : std::span(function_.leaves).first(function_.first_result)) {
+      if (leaf.value == value) return (leaf.member.empty() ? "" : "*") + leaf.label;
+    }
+    is_known = false;
+    return "";
+  }
+
+  const CFunction& function_;
+  std::unordered_map<ir::Value, std::string> texts_;
+};
 
 void refuse_cuda_namesake(const ir::Function& function, const std::vector<ir::Function>& all) {
   for (const ir::Function& other : all) {
@@ -213,13 +233,9 @@ std::vector<std::string> public_names(const Interface& interface) {
 }
 
 std::optional<std::string> size_text(const CFunction& function, const ir::Size& size) {
-  bool is_known = true;
-  const std::string text = to_string(size, [&](const ir::Value& value) {
-    const std::optional<std::string> name = value_text(function, value);
-    is_known = is_known && name;
-    return name.value_or("");
-  });
-  return is_known ? std::optional(text) : std::nullopt;
+  SizeSpeller speller(function);
+  const std::string text = speller.text(size);
+  return speller.is_known ? std::optional(text) : std::nullopt;
 }
 
 std::string type_text(const CFunction& function, const CLeaf& leaf) {

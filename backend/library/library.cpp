@@ -1,8 +1,10 @@
 #include "backend/library/library.h"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <filesystem>
 
 #include "backend/library/c_text.h"
 #include "backend/library/embedded.h"
@@ -11,14 +13,13 @@
 #include "backend/library/needs.h"
 #include "backend/library/workshop.h"
 #include "base/text.h"
-#include "runtime/file_system.h"
 
 namespace tdl::library {
 namespace {
 
 using Words = std::vector<std::string>;
 
-std::string file_name(const std::string& path) { return path.substr(path.rfind('/') + 1); }
+std::string file_name(const std::string& path) { return std::filesystem::path(path).filename(); }
 
 /// Adds the parts of the runtime that the kernels call, and returns the linker's flags for what those need.
 Words add_runtime(const Exports& exports, Workshop& workshop) {
@@ -76,7 +77,16 @@ std::string kernel_symbol(const std::string& prefix, const std::string& variant,
   return fmt::format("{}_tdl_kernel{}_{}", prefix, variant, function_name);
 }
 
-void build(const Interface& interface, const Exports& exports, const Destination& destination) {
+void check_header_is_ours(const Destination& destination) {
+  const std::string& path = destination.header_path;
+  if (access(path.c_str(), R_OK) != 0) return;
+  const runtime::MappedFile old = runtime::map_file(path);
+  if (old.size == 0 || old.text().find(generated_mark) != std::string_view::npos) return;
+  throw Error(fmt::format("the header would replace '{}', which `tdl compile` did not write", path), {},
+              {{Note::Kind::help, "move that file, or choose another NAME with -o libNAME.so"}});
+}
+
+Files build(const Interface& interface, const Exports& exports, const Destination& destination) {
   Workshop workshop(exports.architecture, exports.objects);
   const Words libraries = add_runtime(exports, workshop);
   const std::string name = file_name(destination.path);
@@ -87,10 +97,9 @@ void build(const Interface& interface, const Exports& exports, const Destination
   workshop.add_file("entries.c", write_entries(interface, exports));
   workshop.compile("entries.c");
 
-  const runtime::MappedFile library =
-      destination.is_static ? workshop.archive() : workshop.link(name, public_names(interface), libraries);
-  runtime::save_bytes(destination.path, library.text());
-  runtime::save_bytes(destination.header_path, header);
+  return {
+      destination.is_static ? workshop.archive() : workshop.link(name, public_names(interface), libraries),
+      header};
 }
 
 }  // namespace tdl::library

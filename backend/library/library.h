@@ -4,6 +4,7 @@
 
 #include "backend/library/exports.h"
 #include "backend/library/interface.h"
+#include "runtime/file_system.h"
 
 namespace tdl::library {
 
@@ -23,7 +24,15 @@ std::string default_path(const std::string& source_path);
 std::string kernel_symbol(const std::string& prefix, const std::string& variant,
                           const std::string& function_name);
 
-/// Links the library by running `cc`, and writes its header. Old files are replaced only on success.
-void build(const Interface& interface, const Exports& exports, const Destination& destination);
+/// Throws an Error if the header would replace a file of the user's own.
+void check_header_is_ours(const Destination& destination);
+
+struct Files {
+  runtime::MappedFile library;
+  std::string header;
+};
+
+/// Links the library by running `cc`, in a folder of its own.
+Files build(const Interface& interface, const Exports& exports, const Destination& destination);
 
 }  // namespace tdl::library

@@ -8,6 +8,7 @@
 
 #include "backend/library/c_text.h"
 #include "base/text.h"
+#include "ir/queries.h"
 
 namespace tdl::library {
 namespace {
@@ -24,8 +25,6 @@ ir::Sizes all_sizes(const ir::Function& function) {
   leaves.insert(leaves.end(), function.body.results.begin(), function.body.results.end());
   return sizes_of(leaves);
 }
-
-bool is_size_variable(const ir::Value& value) { return value.op()->kind == ir::Kind::size_variable; }
 
 class SizeWriter {
  public:

@@ -2,9 +2,9 @@
 
 #include <elf.h>
 #include <fmt/core.h>
-#include <sys/stat.h>
 
 #include <cstddef>
+#include <filesystem>
 
 #include "backend/library/embedded.h"
 #include "backend/library/process.h"
@@ -35,9 +35,9 @@ Workshop::Workshop(const std::string& architecture, const Words& objects) : arch
 }
 
 std::string Workshop::add_file(const std::string& name, std::string_view bytes) const {
-  for (std::size_t end = name.find('/'); end != std::string::npos; end = name.find('/', end + 1))
-    mkdir((folder_ / name.substr(0, end)).c_str(), S_IRWXU);  // a failure shows when the file is written
   const std::string path = folder_ / name;
+  std::error_code ignored;  // a failure shows when the file is written
+  std::filesystem::create_directories(std::filesystem::path(path).parent_path(), ignored);
   runtime::naming_file("write", path, [&] { runtime::write_file(path, {bytes}); });
   return path;
 }

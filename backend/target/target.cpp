@@ -39,6 +39,8 @@ Error unknown(std::string_view what, const std::string& name, const Words& valid
 Error unknown_kind(const std::string& name) {
   Error error = unknown("target", name, {"interp", "llvm", "cuda", "nvptx"});
   std::vector<Note>& notes = error.diagnostics[0].notes;
+  if (name == "cpu" || name == "gpu")
+    notes = {{Note::Kind::help, name == "cpu" ? "write `llvm`" : "write `cuda`"}};
   Words tags;
   for (const auto& [tag, target] : target_tags()) tags.push_back(tag);
   if (notes.size() == 1) {

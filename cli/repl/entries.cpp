@@ -5,29 +5,45 @@
 #include <set>
 #include <vector>
 
+#include "base/diagnostic.h"
 #include "base/text.h"
+#include "frontend/limits.h"
 #include "frontend/session.h"
 
 namespace tdl::cli {
 namespace {
 
-/// The names and keywords outside comments and strings.
-std::vector<std::string> words_of(std::string_view text) {
-  std::vector<std::string> words;
+/// Visits the names and keywords outside comments and strings, and each other character there.
+void for_each_piece(std::string_view text, const std::function<void(std::string_view)>& visit) {
   while (!text.empty()) {
     auto length = static_cast<std::size_t>(std::ranges::find_if_not(text, is_name_character) - text.begin());
-    if (length > 0) words.emplace_back(text.substr(0, length));
-    if (text[0] == '#') length = text.find('\n');
-    if (text[0] == '"') length = std::min(text.find('"', 1), text.size()) + 1;
+    if (text[0] == '#') {
+      length = text.find('\n');
+    } else if (text[0] == '"') {
+      length = std::min(text.find('"', 1), text.size()) + 1;
+    } else {
+      visit(text.substr(0, std::max<std::size_t>(length, 1)));
+    }
     text.remove_prefix(std::clamp<std::size_t>(length, 1, text.size()));
   }
+}
+
+std::vector<std::string> words_of(std::string_view text) {
+  std::vector<std::string> words;
+  for_each_piece(text, [&](std::string_view piece) {
+    if (is_name_character(piece[0])) words.emplace_back(piece);
+  });
   return words;
 }
 
-struct Definition {
-  std::vector<std::string> names;
-  bool is_constant;
-};
+/// How many more brackets it opens than closes.
+std::ptrdiff_t brackets_opened(std::string_view line) {
+  std::ptrdiff_t count = 0;
+  for_each_piece(line, [&](std::string_view piece) {
+    count += std::ranges::count("([{", piece[0]) - std::ranges::count(")]}", piece[0]);
+  });
+  return count;
+}
 
 /// What the entry defines, if it is something that can stand at the top of a file.
 std::optional<Definition> definition_in(const std::string& entry) {
@@ -67,9 +83,9 @@ std::optional<std::string> EntryReader::next() {
   if (entries_.empty()) {
     const std::optional<std::string> entry = read_entry();
     if (!entry) return std::nullopt;
-    entries_.push_back(*entry);
+    entries_.push_back({*entry, definition_in(*entry)});
   }
-  std::string entry = std::move(entries_.front());
+  Entry entry = std::move(entries_.front());
   entries_.pop_front();
   return with_needed_definitions(std::move(entry));
 }
@@ -105,18 +121,29 @@ bool EntryReader::continues_after_brace(const std::string& text) {
 }
 
 std::optional<std::string> EntryReader::read_entry() {
+  // Parsing all that has come after each line would take quadratic time.
+  constexpr std::size_t long_entry = 2000;
   std::string text;
-  while (fetch(!without_leading_comments(text).empty())) {
+  bool has_code = false;
+  std::ptrdiff_t open_brackets = 0;
+  while (fetch(has_code)) {
     const std::string line = std::move(lines_.front());
     lines_.pop_front();
-    if (trimmed(line).empty() && without_leading_comments(text).empty()) {
+    if (trimmed(line).empty() && !has_code) {
       text.clear();  // a blank line parts a comment from what follows
       continue;
     }
     text += (text.empty() ? "" : "\n") + line;
+    has_code = has_code || !without_leading_comments(line).empty();
+    open_brackets += brackets_opened(line);
+    if (text.size() > frontend::limits::source_bytes)
+      throw Error("an entry is longer than the limit of 64 MiB");
+    if (!has_code ||
+        (text.size() > long_entry && open_brackets > 0 && (!lines_.empty() || source_.has_more())))
+      continue;
     if (!is_unfinished(text) && !continues_after_brace(text)) break;
   }
-  if (without_leading_comments(text).empty()) return std::nullopt;
+  if (!has_code) return std::nullopt;
   source_.remember(text);
   return text;
 }
@@ -126,26 +153,32 @@ bool EntryReader::read_ahead() {
   while ((!lines_.empty() || source_.has_more()) && fetch(false) && trimmed(lines_.front()).empty())
     lines_.pop_front();
   const std::optional<std::string> entry = lines_.empty() ? std::nullopt : read_entry();
-  if (entry) entries_.push_back(*entry);
+  if (entry) entries_.push_back({*entry, definition_in(*entry)});
   return entry.has_value();
 }
 
-std::string EntryReader::with_needed_definitions(std::string text) {
-  const std::optional<Definition> first = definition_in(text);
+std::string EntryReader::with_needed_definitions(Entry entry) {
+  auto& [text, first] = entry;
   if (!first) return text;
-  const auto mentions = [](const std::string& code, const std::string& name) {
-    return std::ranges::count(words_of(code), name) > 0;
+  std::set<std::string> mentioned;
+  const auto note_words = [&](const std::string& code) {
+    std::ranges::move(words_of(code), std::inserter(mentioned, mentioned.end()));
   };
+  note_words(text);
   std::set<std::string> seen(first->names.begin(), first->names.end());
   for (std::size_t k = 0; k < entries_.size() || read_ahead();) {
-    const std::optional<Definition> later = definition_in(entries_[k++]);
+    const std::optional<Definition>& later = entries_[k++].definition;
     if (!later || seen.contains(later->names[0])) break;
     seen.insert(later->names[0]);
-    const bool is_wanted = std::ranges::any_of(
-        later->names, [&](const std::string& name) { return mentions(text, name) && !is_defined_(name); });
+    const bool is_wanted = std::ranges::any_of(later->names, [&](const std::string& name) {
+      return mentioned.contains(name) && !is_defined_(name);
+    });
     // A constant may fail as it runs, so it joins only a text that cannot do without it.
     if (!is_wanted || ((later->is_constant || first->is_constant) && is_valid_(text))) continue;
-    for (; k > 0; --k, entries_.pop_front()) text += "\n\n" + entries_.front();
+    for (; k > 0; --k, entries_.pop_front()) {
+      text += "\n\n" + entries_.front().text;
+      note_words(entries_.front().text);
+    }
   }
   return text;
 }

@@ -3,10 +3,16 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "cli/repl/line_source.h"
 
 namespace tdl::cli {
+
+struct Definition {
+  std::vector<std::string> names;
+  bool is_constant;
+};
 
 /// Cuts input into entries: a command, or a definition or statement with the comment above it.
 class EntryReader {
@@ -26,19 +32,24 @@ class EntryReader {
   void discard();
 
  private:
+  struct Entry {
+    std::string text;
+    std::optional<Definition> definition;
+  };
+
   /// Returns whether a line is ready.
   bool fetch(bool continues_entry);
   std::optional<std::string> read_entry();
   /// Queues another entry, if it has begun to arrive.
   bool read_ahead();
   bool continues_after_brace(const std::string& text);
-  std::string with_needed_definitions(std::string text);
+  std::string with_needed_definitions(Entry entry);
 
   LineSource& source_;
   IsDefined is_defined_;
   IsValid is_valid_;
   std::deque<std::string> lines_;
-  std::deque<std::string> entries_;
+  std::deque<Entry> entries_;
   bool has_ended_ = false;
 };
 

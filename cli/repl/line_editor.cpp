@@ -5,12 +5,12 @@
 
 #include <algorithm>
 #include <array>
-#include <cerrno>
 #include <clocale>
 #include <cstdlib>
 #include <utility>
 
 #include "base/host.h"
+#include "cli/interrupts.h"
 #include "cli/repl/line_source.h"
 #include "runtime/format.h"
 #include "runtime/terminal.h"
@@ -124,9 +124,12 @@ class LineEditor : public LineSource {
     el_set(editor_.get(), EL_PREP_TERM,
            1);  // before the prompt shows, or what is typed at once is echoed twice
     if (output.is_terminal) output.write(paste_mode_on);
+    std::atomic<bool>& interrupted = catch_interrupts(Interrupts::every);
+    interrupted = false;
     int count = 0;
     const char* line = el_gets(editor_.get(), &count);
-    const bool is_interrupted = line == nullptr && count < 0 && errno == EINTR;
+    // During a search, libedit reports an interrupt as the end of the input.
+    const bool is_interrupted = line == nullptr && interrupted;
     if (output.is_terminal) output.write(paste_mode_off);
     if (line == nullptr) output.write(is_interrupted ? "^C\n" : "\n");
     if (is_interrupted) throw Interrupted();

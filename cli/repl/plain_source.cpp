@@ -3,7 +3,9 @@
 
 #include <array>
 
+#include "base/diagnostic.h"
 #include "cli/repl/line_source.h"
+#include "frontend/limits.h"
 
 namespace tdl::cli {
 namespace {
@@ -12,12 +14,18 @@ namespace {
 class PlainSource : public LineSource {
  public:
   std::optional<std::string> read(bool /*continues_entry*/) override {
-    std::size_t end = buffer_.find('\n');
-    while (end == std::string::npos && fill()) end = buffer_.find('\n');
+    std::size_t end = buffer_.find_first_of("\r\n");
+    // A carriage return may be the first half of a line's end.
+    while (end == std::string::npos || (end + 1 == buffer_.size() && buffer_[end] == '\r')) {
+      const std::size_t searched = std::min(end, buffer_.size());
+      if (searched > frontend::limits::source_bytes)
+        throw Error("a line of the input is longer than the limit of 64 MiB");
+      if (!fill()) break;
+      end = buffer_.find_first_of("\r\n", searched);
+    }
     if (buffer_.empty()) return std::nullopt;
     std::string line = buffer_.substr(0, end);
-    buffer_.erase(0, line.size() + 1);
-    if (line.ends_with('\r')) line.pop_back();
+    buffer_.erase(0, line.size() + (buffer_.compare(line.size(), 2, "\r\n") == 0 ? 2 : 1));
     if (line.starts_with("\xEF\xBB\xBF")) line.erase(0, 3);
     return line;
   }

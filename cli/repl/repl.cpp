@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
+#include <cstdio>
 
 #include "base/spelling.h"
 #include "base/text.h"
@@ -59,7 +59,7 @@ class Repl {
         [this](const std::string& text) { return is_valid(text); });
     if (is_interactive_) say("TDL. Type :help for help, and Ctrl-D to leave.");
     if (!file.empty()) attempt([&] { load(file); });
-    while (!is_done_) {
+    while (!is_done_ && std::ferror(stdout) == 0) {
       try {
         const std::optional<std::string> entry = reader.next();
         if (!entry) break;

@@ -22,6 +22,7 @@ Branch elaborate_branch(Context& context, const ir::Value& condition, bool holds
                         const std::function<Value()>& body) {
   const Override uncertain(context.is_certain,
                            context.is_certain && ir::is_constant(condition, holds ? 1 : 0));
+  const Override dead(context.is_dead, context.is_dead || ir::is_constant(condition, holds ? 0 : 1));
   const std::size_t earlier = context.frame->assignment_count();
   context.builder.open_branch(condition, holds);
   try {

@@ -149,7 +149,7 @@ Value reshape(Context& context, Arguments& arguments) {
   const ir::Size count = product(tensor.shape());
   const ir::Size given = product(target);
   if (inferred != target.end()) *inferred = divide_exactly(count, given).value_or(floor_divide(count, given));
-  const Override always(context.is_certain, context.is_certain || (count.constant() && given.constant()));
+  const auto now = context.insist(count.constant() && given.constant());
   if (count != product(target)) check_countable(context, target);
   context.check(
       context.builder.apply(ir::Primitive::equal, {count.value(), product(target).value()}),

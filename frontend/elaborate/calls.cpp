@@ -24,10 +24,21 @@ using Slots = std::vector<std::optional<Value>>;
 
 bool is_annotated(const syntax::Parameter& parameter) { return parameter.annotation.has_value(); }
 
+std::string title_of(const std::string& name) {
+  return name.empty() ? "this closure" : fmt::format("`{}`", name);
+}
+
+std::vector<Note> extra_argument_advice(const std::string& name, std::string_view noun,
+                                        const std::vector<std::string>& parameters) {
+  if (!parameters.empty() && parameters.back() == "shape")
+    return help("a shape is one tuple, such as `(2, 3)`");
+  if (name == "transpose") return help("it swaps the last two axes; `permute_dims(x, axes)` gives any order");
+  return suggest("", parameters, fmt::format("its {}s are", noun));
+}
+
 /// Puts each argument beside its parameter. `noun` is "parameter" or "field".
 Slots distribute(const Context& context, const std::string& name, std::string_view noun,
                  const Parameters& parameters, Arguments arguments) {
-  const auto callee = [&] { return name.empty() ? std::string("this closure") : fmt::format("`{}`", name); };
   const auto names = [&] {
     std::vector<std::string> all;
     for (const syntax::Parameter& parameter : parameters) {
@@ -46,24 +57,24 @@ Slots distribute(const Context& context, const std::string& name, std::string_vi
   } else if (positional.size() > rest) {
     const bool has_default =
         std::ranges::any_of(parameters, [](const auto& parameter) { return bool(parameter.default_value); });
-    context.fail(fmt::format("{} takes {}{}, but is given {}", callee(), has_default ? "at most " : "",
+    context.fail(fmt::format("{} takes {}{}, but is given {}", title_of(name), has_default ? "at most " : "",
                              counted(rest, "argument"), positional.size()),
-                 suggest("", names(), fmt::format("its {}s are", noun)));
+                 extra_argument_advice(name, noun, names()));
   }
   for (auto& [keyword, value] : arguments.named) {
     const auto found = std::ranges::find(parameters, keyword, &syntax::Parameter::name);
     if (found == parameters.end() || found->is_rest) {
       const std::string_view habit = keyword_argument_habit(keyword, names());
-      context.fail(fmt::format("{} has no {} `{}`", callee(), noun, keyword),
+      context.fail(fmt::format("{} has no {} `{}`", title_of(name), noun, keyword),
                    habit.empty() ? suggest(keyword, names(), fmt::format("its {}s are", noun)) : help(habit));
     }
     std::optional<Value>& slot = slots[std::size_t(found - parameters.begin())];
-    if (slot) context.fail(fmt::format("the {} `{}` of {} is given twice", noun, keyword, callee()));
+    if (slot) context.fail(fmt::format("the {} `{}` of {} is given twice", noun, keyword, title_of(name)));
     slot = std::move(value);
   }
   for (std::size_t k = 0; k < parameters.size(); ++k) {
     if (slots[k] || parameters[k].default_value) continue;
-    context.fail(fmt::format("{} needs a value for its {} `{}`", callee(), noun, parameters[k].name),
+    context.fail(fmt::format("{} needs a value for its {} `{}`", title_of(name), noun, parameters[k].name),
                  suggest("", names(), fmt::format("its {}s are", noun)));
   }
   return slots;
@@ -149,12 +160,12 @@ bool holds_function(const Value& value) {
 
 void require_bounded_recursion(const Context& context, const Definition& callee, const Slots& slots) {
   const std::string& name = callee.function()->name;
-  const auto title = [&] { return name.empty() ? std::string("this closure") : fmt::format("`{}`", name); };
+
   constexpr std::string_view advice =
       "a function may recurse only under an `if` on compile-time values; otherwise use `while` or `for`";
   if (context.activation != nullptr && context.activation->depth >= limits::call_depth) {
     context.fail(fmt::format("calls nest deeper than the limit of {}: the recursion through {} may never end",
-                             limits::call_depth, title()),
+                             limits::call_depth, title_of(name)),
                  help(advice));
   }
   // With a function among its arguments, a function may be entered again without calling itself.
@@ -162,8 +173,9 @@ void require_bounded_recursion(const Context& context, const Definition& callee,
        open = open->caller) {
     if (open->callee != callee) continue;
     if (std::ranges::any_of(slots, [](const auto& slot) { return slot && holds_function(*slot); })) return;
-    context.fail(fmt::format("{} calls itself, and this recursion does not end at compile time", title()),
-                 help(advice));
+    context.fail(
+        fmt::format("{} calls itself, and this recursion does not end at compile time", title_of(name)),
+        help(advice));
   }
 }
 
@@ -229,7 +241,8 @@ Value call_function(Context& context, const Definition& callee, Arguments argume
   if (auto known = context.summaries->find(callee, bound, context.is_certain)) return *known;
   const std::size_t effect_count = context.effect_count;
   Value result = run();
-  if (effect_count == context.effect_count) context.summaries->add(callee, bound, context.is_certain, result);
+  if (effect_count == context.effect_count && !context.is_dead)
+    context.summaries->add(callee, bound, context.is_certain, result);
   return result;
 }
 

@@ -135,7 +135,7 @@ void Context::check_at_most(const ir::Size& smaller, const ir::Size& larger,
 
 void Context::check_size(const ir::Size& size) {
   if (builder.proves_non_negative(size)) return;
-  const Override always(is_certain, is_certain || size.constant());
+  const auto now = insist(size.constant().has_value());
   check_at_most(0, size, {"a size cannot be negative, but this one is ", size});
 }
 

@@ -64,6 +64,8 @@ struct Context {
 
   /// Whether the code being elaborated runs whenever the function does.
   bool is_certain = true;
+  /// Whether it never does, because of a typed constant.
+  bool is_dead = false;
   /// What encloses this code and forbids effects, if anything does.
   std::string_view forbids_effects;
   bool is_accumulating = false;
@@ -113,6 +115,11 @@ struct Context {
   /// Runs `action`. When checking, records its error and returns false instead of throwing.
   bool attempt(const std::function<void()>& action);
 
+  /// While the result lives, and if `is_constant`, a check that cannot pass fails now even in a branch: the
+  /// shapes after it would mean nothing. Dead code is excused.
+  [[nodiscard]] Override<bool> insist(bool is_constant) {
+    return {is_certain, is_certain || (is_constant && !is_dead)};
+  }
   /// Checks at run time that the bool `condition` holds, or fails now if it is certain not to.
   void check(const ir::Value& condition, const std::vector<MessagePart>& message);
   void check_at_most(const ir::Size& smaller, const ir::Size& larger,

@@ -23,28 +23,55 @@ ir::Values float_leaves(const Value& value) {
 
 /// `value` with a new parameter for each leaf that `is_wanted`.
 Value as_parameters(const Value& value, const std::function<bool(const Numeric&)>& is_wanted,
-                    ir::Values& parameters) {
-  return map_leaves(value, [&](const Numeric& leaf) {
-    return is_wanted(leaf)
-               ? leaf.with(parameters.emplace_back(ir::make_parameter(leaf.value.type(), leaf.value.name())))
-               : leaf;
+                    bool keeps_names, ir::Values& parameters) {
+  return map_leaves(value, [&](Numeric leaf) {
+    if (is_wanted(leaf))
+      leaf.value = parameters.emplace_back(
+          ir::make_parameter(leaf.value.type(), keeps_names ? leaf.value.name() : ""));
+    return leaf;
   });
 }
 
-/// The point at which a derivative is taken. An untyped integer is a float there, unless it meets an integer
-/// type.
-Value as_point(Context& context, const Value& x) {
+/// Gives `derive` the point at which a derivative is taken. An untyped integer is a float there. If it then
+/// meets an integer type, it was an integer all along, and `derive` runs again.
+Value at_point(Context& context, const Value& x, const std::function<Value(const Value& point)>& derive) {
   if (x.numeric() == nullptr && x.aggregate() == nullptr) {
     context.fail(
         fmt::format("a derivative is taken with respect to numbers, but this argument is {}", type_name(x)));
   }
-  return map_leaves(x, [&](Numeric leaf) {
-    if (leaf.is_typed()) return leaf;
-    if (is_integer(leaf.value.element()))
-      leaf = convert(context, leaf, {ElementType::f64, Typing::adaptable});
-    if (!leaf.met) leaf.met = std::make_shared<std::optional<ElementType>>();
-    return leaf;
-  });
+  std::vector<bool> stays_integer(leaves_of(x).size());
+  for (;;) {
+    std::vector<Numeric> fresh;  // for each leaf, with a `met` only if that is new
+    const Value point = map_leaves(x, [&](Numeric leaf) {
+      const bool is_left = leaf.is_typed() || stays_integer[fresh.size()];
+      Numeric& own = fresh.emplace_back();
+      if (is_left) return leaf;
+      if (is_integer(leaf.value.element()))
+        leaf = convert(context, leaf, {ElementType::f64, Typing::adaptable});
+      if (!leaf.met) own.met = leaf.met = std::make_shared<std::optional<ElementType>>();
+      return leaf;
+    });
+    // An attempt's effects must be dropped with it.
+    const bool may_repeat = std::ranges::any_of(leaves_of(x), [](const Numeric& leaf) {
+      return !leaf.is_typed() && is_integer(leaf.value.element());
+    });
+    if (!may_repeat) return outlive(derive(point), fresh);
+    context.builder.open();
+    const Value result = derive(point);
+    const ir::Region attempt = context.builder.close();
+    bool is_final = true;
+    const std::vector<Numeric> given = leaves_of(x);
+    const std::vector<Numeric> taken = leaves_of(point);
+    for (std::size_t k = 0; k < given.size(); ++k) {
+      const bool met_integer = taken[k].met && is_integer(taken[k].met->value_or(ElementType::f64));
+      if (!met_integer || stays_integer[k] || !is_integer(given[k].value.element())) continue;
+      stays_integer[k] = true;
+      is_final = false;
+    }
+    if (!is_final) continue;
+    for (const ir::Op& op : attempt.operations) context.builder.append(op);
+    return outlive(result, fresh);
+  }
 }
 
 /// A derivative of the type of `model`, whose float leaves are the next of `floats`.
@@ -96,7 +123,7 @@ class Yield {
 /// Opens a region whose parameters are the floats of `x`, and calls `function` in it.
 Value open_and_call(Context& context, const Value& function, const Value& x) {
   ir::Values parameters;
-  const Value inside = as_parameters(x, holds_floats, parameters);
+  const Value inside = as_parameters(x, holds_floats, true, parameters);
   context.builder.open(parameters);
   return hoist_sizes(context, call(context, function, {{inside}}), float_leaves(x));
 }
@@ -131,8 +158,13 @@ bool is_variable_float(const Numeric& leaf) { return holds_floats(leaf) && !leaf
 /// Gives the arguments' floats new parameters, in the frame too.
 ir::Values renew_arguments(Context& context, const Values& arguments, std::size_t first) {
   ir::Values parameters;
-  for (std::size_t k = 0; k < arguments.size(); ++k)
-    (*context.frame)[first + k].value = as_parameters(arguments[k], is_variable_float, parameters);
+  for (std::size_t k = 0; k < arguments.size(); ++k) {
+    Variable& variable = (*context.frame)[first + k];
+    const std::size_t earlier = parameters.size();
+    variable.value = as_parameters(arguments[k], is_variable_float, false, parameters);
+    for (const ir::Value& parameter : std::span(parameters).subspan(earlier))
+      parameter.suggest_name(std::string(variable.name));
+  }
   return parameters;
 }
 
@@ -161,10 +193,7 @@ ir::Values rule_cotangents(Context& context, const syntax::Function& function, c
   return cotangents;
 }
 
-}  // namespace
-
-Value vjp(Context& context, const Value& function, const Value& x, const Value& cotangent) {
-  const Value point = as_point(context, x);
+Value vjp_at(Context& context, const Value& function, const Value& point, const Value& cotangent) {
   const Value y = adopt_sizes(context, open_and_call(context, function, point), cotangent);
   const std::vector<Element> elements =
       unify(context, std::array{y, cotangent}, must_match("the cotangent", "the result"));
@@ -172,8 +201,7 @@ Value vjp(Context& context, const Value& function, const Value& x, const Value& 
                    [&] { return float_leaves(convert_leaves(context, cotangent, elements)); });
 }
 
-Value value_and_grad(Context& context, const Value& function, const Value& x, bool may_be_tuple) {
-  const Value point = as_point(context, x);
+Value value_and_grad_at(Context& context, const Value& function, const Value& point, bool may_be_tuple) {
   Value y = open_and_call(context, function, point);
   const bool has_extras = may_be_tuple && y.tuple() != nullptr && !y.tuple()->empty();
   Values parts = has_extras ? *y.tuple() : Values{y};
@@ -196,8 +224,8 @@ Value value_and_grad(Context& context, const Value& function, const Value& x, bo
                    [&] { return ir::Values{seed}; });
 }
 
-Value jvp(Context& context, const Value& function, const Value& x, const Value& tangent) {
-  const std::array given{as_point(context, x), tangent};
+Value jvp_at(Context& context, const Value& function, const Value& x, const Value& tangent) {
+  const std::array given{x, tangent};
   const std::vector<Element> elements = unify(context, given, must_match("the tangent", "the argument"));
   const Value point = convert_leaves(context, given[0], elements);
   const ir::Values operands =
@@ -208,6 +236,23 @@ Value jvp(Context& context, const Value& function, const Value& x, const Value& 
   const Value value = y.outside(results);
   const ir::Value* next = results.data() + yielded;
   return make_tuple({value, derivative_like(context, value, next)});
+}
+
+}  // namespace
+
+Value vjp(Context& context, const Value& function, const Value& x, const Value& cotangent) {
+  return at_point(context, x,
+                  [&](const Value& point) { return vjp_at(context, function, point, cotangent); });
+}
+
+Value value_and_grad(Context& context, const Value& function, const Value& x, bool may_be_tuple) {
+  return at_point(context, x, [&](const Value& point) {
+    return value_and_grad_at(context, function, point, may_be_tuple);
+  });
+}
+
+Value jvp(Context& context, const Value& function, const Value& x, const Value& tangent) {
+  return at_point(context, x, [&](const Value& point) { return jvp_at(context, function, point, tangent); });
 }
 
 Value checkpoint(Context& context, const std::function<Value()>& body) {

@@ -39,8 +39,7 @@ Value assertion(Context& context, Arguments& arguments) {
   std::vector<MessagePart> message;
   if (!is_from_library) message.emplace_back(parts.empty() ? "assertion failed" : "assertion failed: ");
   for (const Value& part : parts) add_to_message(context, part, message);
-  const Override always(context.is_certain,
-                        context.is_certain || (is_from_library && condition.is_compile_time()));
+  const auto now = context.insist(is_from_library && condition.is_compile_time());
   context.check(condition.value, message);
   return make_tuple({});
 }
@@ -99,7 +98,14 @@ Value load(Context& context, Arguments& arguments) {
   require(context, path != nullptr,
           "`load` reads its file when the program is compiled, so the path must be a string",
           arguments.positional[0]);
-  return stored_value(context, context.modules.data(path->text, *context.builder.location.file));
+  try {
+    return stored_value(context, context.modules.data(path->text, *context.builder.location.file));
+  } catch (Error& error) {
+    if (context.effect_count > 0)
+      error.diagnostics[0].notes.push_back(
+          {Note::Kind::note, "`load` reads its file when the program is compiled, before any `save`"});
+    throw;
+  }
 }
 
 /// `_rank_and_size()`.

@@ -156,7 +156,10 @@ class Signature {
     if (missing == Missing::refuse || (missing && slot.type.is_generic())) {
       context_.fail(
           fmt::format("`{}` needs a value for `{}`", function_.name, parameter.name),
-          help(fmt::format("give it as `{0}=1.5`, `{0}=[1, 2]` or `{0}=data.npy`", parameter.name)));
+          help(fmt::format(fmt::runtime(slot.type.kind == Type::Kind::aggregate
+                                            ? "give it as a file, such as `{0}=data.npz`"
+                                            : "give it as `{0}=1.5`, `{0}=[1, 2]` or `{0}=data.npy`"),
+                           parameter.name)));
     }
     if (!slot.type.is_generic()) return;
     context_.fail(
@@ -218,12 +221,13 @@ class Signature {
   std::vector<std::string> files_;
 };
 
-bool follows_from_parameters(const ir::Value& value) {
+bool follows_from_parameters(const ir::Value& value, std::unordered_set<ir::Value>& seen) {
+  if (!seen.insert(value).second) return true;
   const ir::Operation& op = *value.op();
   if (op.kind == ir::Kind::size_variable) return true;
   if (op.kind == ir::Kind::parameter) return is_integer(value.element());
   bool follows = op.kind == ir::Kind::primitive && !is_float(value.element());
-  for (const ir::Value& operand : op.free_values) follows = follows && follows_from_parameters(operand);
+  for (const ir::Value& operand : op.free_values) follows = follows && follows_from_parameters(operand, seen);
   return follows;
 }
 
@@ -237,7 +241,7 @@ void require_exportable(const Context& context, const syntax::Function& function
   }
   for (const ir::Size& size : result.numeric() != nullptr ? result.numeric()->shape() : ir::Sizes{}) {
     size.for_each_value([&](const ir::Value& value) {
-      if (follows_from_parameters(value)) return;
+      if (std::unordered_set<ir::Value> seen; follows_from_parameters(value, seen)) return;
       context.fail(fmt::format("`{}` is exported, so its result's shape must follow from its sizes and "
                                "integer parameters, but {} depends on data",
                                function.name, type_name(result)),
@@ -279,6 +283,7 @@ std::optional<Value> check_definition(Context& context, const Definition& defini
   const syntax::Function* function = definition.function();
   const auto at = context.at(function != nullptr ? function->signature : definition.node->location);
   const Override certain(context.is_certain, true);
+  const Override alive(context.is_dead, false);
   const Override effects(context.forbids_effects, "");
   const Override in_order(context.is_accumulating, false);
   context.builder.open();

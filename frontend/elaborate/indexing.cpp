@@ -31,7 +31,14 @@ bool is_gather(const Subscript& subscript) {
 Subscript::Bound evaluate_bound(Context& context, const syntax::Node& node) {
   if (!node) return {};
   const auto* unary = node->as<syntax::Unary>();
-  return {evaluate(context, node), unary != nullptr && unary->op == syntax::Operator::negate};
+  if (unary == nullptr || unary->op != syntax::Operator::negate) return {evaluate(context, node), false};
+  Value distance = evaluate(context, unary->operand);
+  const auto at = context.at(node->location);
+  // A u8 would wrap.
+  if (const Numeric* number = distance.numeric();
+      number != nullptr && number->value.element() == ElementType::u8)
+    distance = cast(context, *number, {ElementType::i64});
+  return {apply_operator(context, unary->op, distance), true};
 }
 
 /// Sums of i32 as polynomials, so that `x[s : s + B]` has size B whatever the type of s.
@@ -105,7 +112,7 @@ void select_slice(Context& context, const Subscript& slice, const Size& size, Se
   context.check_at_most(0, low, message);
   context.check_at_most(high, size, message);
   const Size span = high - low;
-  const Override always(context.is_certain, context.is_certain || span.constant());
+  const auto now = context.insist(span.constant().has_value());
   context.check_at_most(low, high, message);
 
   selection.source.push_back({start, step});

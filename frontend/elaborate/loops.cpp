@@ -92,6 +92,8 @@ void run_binders(Context& context, const syntax::For& loop, std::size_t first);
 
 void run_trip(Context& context, const syntax::For& loop, const Nest& nest, const ir::Values& indices) {
   const Override certain(context.is_certain, context.is_certain && nest.is_never_empty(context));
+  const auto is_empty = [](const ir::Size& extent) { return extent.constant().value_or(1) <= 0; };
+  const Override dead(context.is_dead, context.is_dead || std::ranges::any_of(nest.extents, is_empty));
   const Scope scope(*context.frame);
   nest.bind(context, ir::as_sizes(indices));
   run_binders(context, loop, nest.end);

@@ -54,6 +54,9 @@ Value Matcher::match_part(Subject subject, bool is_from_file) {
       context_.fail(mismatch(subject),
                     help(subject.value.tuple() != nullptr && !subject.value.is_unit() && !is_from_file
                              ? "a tensor is written in square brackets: `[1, 2]`"
+                         : is_from_file && subject.value.aggregate() != nullptr
+                             ? "a CSV file with a header, like a file of several tensors, is a record: take "
+                               "a struct, or leave the header out"
                              : ""));
     constrain(position, expand(position, tensor->shape()), tensor->shape());
     if (type.element_variable) {
@@ -160,7 +163,7 @@ bool Matcher::infer(const Constraint& constraint, bool only_if_alone) {
   solved_.emplace(variables[0], size);
   solved_by_.emplace(variables[0], constraint.subject);
   if (!only_if_alone && !context_.builder.proves_non_negative(size)) {
-    const Override always(context_.is_certain, context_.is_certain || size.constant());
+    const auto now = context_.insist(size.constant().has_value());
     context_.check_at_most(
         0, size,
         {fmt::format("{}: {} would be ", mismatch(subjects_[constraint.subject]), variables[0].name()),

@@ -40,6 +40,7 @@ void evaluate_constant(Context& context, const Global& global) {
   own.location = global.owner->is_library ? context.builder.location : node->location;
   const Override apart(context.builder, std::move(own));
   const Override certain(context.is_certain, true);
+  const Override alive(context.is_dead, false);
   const Override pure(context.forbids_effects, "a top-level `let`");
   const Override no_calls(context.activation, global.owner->is_library ? context.activation : nullptr);
   const Override no_recovery(context.errors, nullptr);

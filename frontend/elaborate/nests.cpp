@@ -151,7 +151,36 @@ class Reduction {
                               total, [&] { return item; })
               : apply_primitive(context_, ir::combiner(reducer()), std::array{total, item}, name_);
     }
-    return total;
+    if (items.size() <= 2 || is_logical() || is_arithmetic()) return total;
+    Values operands = items;
+    operands.push_back(total);
+    return zip_leaves(context_, operands, name_, [&](std::span<const Numeric> leaves) {
+      return extremum_at_once(leaves.first(items.size()), leaves.back());
+    });
+  }
+
+  /// What `pairwise` is, but as one reduction, since pairs would share a tie's derivative unequally.
+  Numeric extremum_at_once(std::span<const Numeric> items, const Numeric& pairwise) {
+    constexpr std::size_t few = 8;  // that a thread or a lane picks from without storing them
+    const ElementType type = pairwise.value.element();
+    if (!is_float(type) || pairwise.value.constant()) return pairwise;
+    ir::Builder& builder = context_.builder;
+    return pairwise.with(builder.tabulate(pairwise.shape(), [&](const ir::Sizes& index) {
+      ir::Values scalars;
+      for (const Numeric& item : items)
+        scalars.push_back(builder.cast(read_broadcast(builder, item.value, index), type));
+      const ir::Value stacked = scalars.size() > few ? builder.stack(scalars) : ir::Value();
+      return builder.reduce(reducer(), {std::ssize(scalars)}, [&](const ir::Sizes& which) {
+        if (stacked) return builder.read(stacked, which);
+        ir::Value chosen = scalars.back();
+        for (std::int64_t k = std::ssize(scalars) - 1; k-- > 0;) {
+          const ir::Value is_this =
+              builder.apply(ir::Primitive::equal, {which[0].value(), ir::Size(k).value()});
+          chosen = builder.apply(ir::Primitive::select, {is_this, scalars[k], chosen});
+        }
+        return chosen;
+      });
+    }));
   }
 
   /// The same trips, over extents that cannot be negative and so can be a shape.

@@ -111,6 +111,18 @@ Numeric convert(Context& context, const Numeric& value, Element target) {
           target.is_typed() ? nullptr : value.met};
 }
 
+Value outlive(const Value& value, const std::vector<Numeric>& variables) {
+  std::unordered_set<const void*> ended;
+  for (const Numeric& variable : variables) {
+    if (variable.met && !*variable.met) ended.insert(variable.met.get());
+  }
+  if (ended.empty()) return value;
+  return map_leaves(value, [&](Numeric leaf) {
+    if (ended.contains(leaf.met.get())) leaf.met.reset();
+    return leaf;
+  });
+}
+
 Numeric cast(Context& context, const Numeric& value, Element target) {
   const ElementType type = value.value.element();
   if (is_integer(type) && is_integer(target.type)) require_fit(context, value, target.type);

@@ -17,6 +17,9 @@ std::vector<Note> cast_advice(Element left, Element right);
 void meet(Context& context, const Numeric& value, Element target);
 /// `value` as `target`, which it can become.
 Numeric convert(Context& context, const Numeric& value, Element target);
+/// Frees what was computed from the untyped `variables`, whose scope has ended before they met a type, to
+/// adapt afresh at each use.
+Value outlive(const Value& value, const std::vector<Numeric>& variables);
 /// `T(value)`.
 Numeric cast(Context& context, const Numeric& value, Element target);
 

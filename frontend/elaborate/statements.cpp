@@ -2,6 +2,7 @@
 #include "frontend/elaborate/evaluate.h"
 #include "frontend/elaborate/matcher.h"
 #include "frontend/elaborate/names.h"
+#include "frontend/elaborate/numbers.h"
 #include "frontend/elaborate/trees.h"
 #include "frontend/elaborate/type_name.h"
 #include "frontend/suggestions.h"
@@ -89,7 +90,7 @@ void require_unit(Context& context, const Value& value, const syntax::Node& sour
   std::string_view after = std::string_view(last->location.file->text).substr(last->location.end);
   after.remove_prefix(std::min(after.find('\n'), after.size()));
   const std::string_view next = after.substr(std::min(after.find_first_not_of(" \t\n"), after.size()));
-  if (next.starts_with('+') || next.starts_with('-'))
+  if (next.starts_with('+') || next.starts_with('-') || syntax::text_of(last->location).starts_with("- "))
     advice = "to continue a line, put the operator at its end";
   context.fail_at(last->location,
                   fmt::format("this value, {}, is dropped: only `()` may be", type_name(value)),
@@ -120,7 +121,9 @@ Value execute(Context& context, const syntax::Node& statement, bool is_last) {
 }
 
 Value evaluate_block(Context& context, const syntax::Block& block) {
-  const Scope scope(*context.frame);
+  Frame& frame = *context.frame;
+  const std::size_t outer = frame.size();
+  const Scope scope(frame);
   Value result = make_tuple({});
   for (const syntax::Node& statement : block.statements) {
     const bool is_last = &statement == &block.statements.back();
@@ -128,7 +131,12 @@ Value evaluate_block(Context& context, const syntax::Block& block) {
     if (is_last) throw AlreadyReported{};
     bind_unusable(context, *statement);
   }
-  return result;
+  std::vector<Numeric> variables;
+  for (std::size_t k = outer; k < frame.size(); ++k) {
+    if (frame[k].kind == Variable::Kind::variable)
+      std::ranges::copy(leaves_of(frame[k].value), std::back_inserter(variables));
+  }
+  return outlive(result, variables);
 }
 
 }  // namespace tdl::frontend

@@ -82,7 +82,10 @@ class Converter {
     const ElementType target = type.element.type;
     if (leaf.value.element() != target && !(is_float(leaf.value.element()) && is_float(target))) {
       const auto argument = context_.argument_data.find(leaf.value);
-      const Tensor data = argument != context_.argument_data.end() ? argument->second : *data_of(leaf.value);
+      const std::optional<Tensor> known =
+          argument != context_.argument_data.end() ? argument->second : data_of(leaf.value);
+      if (!known) return leaf.with(leaf.value);  // a derivative's argument, which stays a float
+      const Tensor& data = *known;
       for (std::int64_t k = 0, count = data.count(); k < count; ++k) {
         if (is_exact(data.get(k), target)) continue;
         context_.fail(fmt::format("the data for {}{} is {}, and its value {} is not exactly {} {}", name_,

@@ -38,7 +38,7 @@ std::string describe(const std::vector<std::string>& expected) {
   if (holds(expected, "']'")) return "`,` or `]`";
   std::string text;
   for (const std::string& token : expected) {
-    if (token.starts_with('\''))
+    if (token.starts_with('\'') && token != "'\n'")
       text += fmt::format("{}`{}`", text.empty() ? "" : " or ", token.substr(1, token.size() - 2));
   }
   return text;
@@ -47,12 +47,12 @@ std::string describe(const std::vector<std::string>& expected) {
 /// The tokens around an error.
 struct Place {
   std::string_view first;  // of the statement
-  std::string_view before, found, after;
+  std::string_view earlier, before, found, after;
   bool wants_operand;
 };
 
 std::string_view symbol_habit(const Place& place) {
-  const auto [first, before, found, after, wants_operand] = place;
+  const auto [first, earlier, before, found, after, wants_operand] = place;
   if (found == "^" || after == "^") return "a power is `x ** y`, and an exclusive or is `bit_xor(x, y)`";
   if (found == "&") return "write `a and b` for bools, or `bit_and(a, b)` for integers";
   if (found == "|") return "write `a or b` for bools, or `bit_or(a, b)` for integers";
@@ -60,6 +60,8 @@ std::string_view symbol_habit(const Place& place) {
   if (found == "!" || found == "~") return "negation is `not x`";
   if (found == "'") return "strings are in double quotes, and a transpose is `transpose(x)`";
   if (found == "\"") return "this string has no closing quote on its line";
+  if (before == "f" && found.starts_with('"')) return "there are no f-strings: write `print(\"x is\", x)`";
+  if (found == ":" && first.starts_with('"')) return "there are no dictionaries: use a struct";
   if (found == "?") return "write `if c { a } else { b }`";
   if (found == "\\")
     return "a line continues after an operator or inside brackets; `linalg.solve(a, b)` solves a system";
@@ -94,6 +96,7 @@ std::string_view symbol_habit(const Place& place) {
   if (found == "is") return "compare with `==` or `!=`";
   if (found == "*" && before == "import") return "list the names to import";
   if (before == "mut") return "a variable is declared with `var`";
+  if (earlier == "//") return "a comment starts with `#`, and `//` divides";
   if (found == "{" && !before.empty()) return "a struct's value is written `Name(field=value)`";
   if (found == first && (found == "*" || found == "@" || found == "/" || found == "and" || found == "or")) {
     return "to continue a line, put the operator at its end";
@@ -101,12 +104,12 @@ std::string_view symbol_habit(const Place& place) {
   return "";
 }
 
-std::string advice(const Place& place, std::string_view earlier) {
+std::string advice(const Place& place) {
   for (const std::string_view word : {place.before, place.found, place.first}) {
     if (const std::string_view habit = keyword_habit(word); !habit.empty()) return std::string(habit);
   }
-  if (place.before == "." && is_number(earlier))
-    return fmt::format("a digit must follow the point: `{}.0`", earlier);
+  if (place.before == "." && is_number(place.earlier))
+    return fmt::format("a digit must follow the point: `{}.0`", place.earlier);
   if (const std::string_view habit = symbol_habit(place); !habit.empty()) return std::string(habit);
   if (is_number(place.before) && place.before.end() == place.found.begin() &&
       std::isalpha(static_cast<unsigned char>(place.found.empty() ? ' ' : place.found[0]))) {
@@ -123,14 +126,14 @@ Diagnostic explain(const Tokens& tokens, std::size_t position, const std::vector
   std::size_t first = position;
   while (first > 0 && text(first - 1) != "\n" && text(first - 1) != ";" && text(first - 1) != "{") --first;
 
-  const Place place{text(first), text(position - 1), text(position), text(position + 1),
-                    holds(expected, "INTEGER")};
+  const Place place{text(first),    text(position - 2), text(position - 1),
+                    text(position), text(position + 1), holds(expected, "INTEGER")};
   Diagnostic diagnostic{fmt::format("expected {}, but found {}", describe(expected), describe(place.found)),
                         tokens.location(list[position], list[position])};
   if (holds(expected, "NAME") && !place.wants_operand && is_keyword(place.found)) {
     diagnostic.notes.push_back(
         {Note::Kind::help, fmt::format("`{}` is a keyword, so it cannot be a name", place.found)});
-  } else if (std::string help = advice(place, text(position - 2)); !help.empty()) {
+  } else if (std::string help = advice(place); !help.empty()) {
     diagnostic.notes.push_back({Note::Kind::help, std::move(help)});
   }
   return diagnostic;

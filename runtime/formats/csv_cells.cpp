@@ -10,6 +10,7 @@
 #include <limits>
 #include <memory>
 #include <optional>
+#include <span>
 #include <utility>
 
 #include "base/diagnostic.h"
@@ -53,7 +54,7 @@ Reading read_unsigned(std::string_view text) {
     if (const auto value = parse_plain(whole))
       return {Reading::Kind::number, *value, mark, is_grouped(text, mark)};
   }
-  for (const std::string_view space : {" ", "\u00A0", "\u202F", "'"}) {  // these can only separate thousands
+  for (const std::string_view space : {" ", "\u00A0", "\u202F", "'"}) {  // these are never a decimal mark
     std::string spaced(text);
     for (std::size_t k = 0; (k = spaced.find(space, k)) != std::string::npos;)
       spaced.replace(k, space.size(), "_");
@@ -66,7 +67,7 @@ Reading read_unsigned(std::string_view text) {
 }
 
 /// Spaces and no-break spaces, which libcsv keeps inside quotes.
-std::string_view trimmed(std::string_view text) {
+std::string_view without_padding(std::string_view text) {
   for (std::size_t before = 0; std::exchange(before, text.size()) != text.size();) {
     for (const std::string_view space : {" ", "\u00A0"}) {
       if (text.starts_with(space)) text.remove_prefix(space.size());
@@ -116,7 +117,7 @@ Sheet::Sheet(std::string_view text, char delimiter, std::size_t first_line, bool
   const auto end_cell = [](void* bytes, std::size_t size, void* context) {
     State& state = *static_cast<State*>(context);
     state.has_quotes |= bytes != nullptr;
-    state.sheet.text_ += trimmed({static_cast<const char*>(bytes), size});
+    state.sheet.text_ += without_padding({static_cast<const char*>(bytes), size});
     state.sheet.offsets_.push_back(state.sheet.text_.size());
     ++state.row.width;
   };
@@ -168,7 +169,33 @@ Sheet Sheet::parse(std::string_view text) {
       best_score = score;
     }
   }
-  return {text, best, 1, false};
+  const bool is_spaced = best_score.second == 0 && is_table_of_spaced_numbers(text.substr(0, sample_bytes));
+  return {text, is_spaced ? ' ' : best, 1, false};
+}
+
+bool Sheet::is_table_of_spaced_numbers(std::string_view sample) {
+  if (sample.size() == sample_bytes) sample = sample.substr(0, sample.find_last_of("\r\n"));
+  const Sheet spaced(sample, ' ', 1, true);
+  const std::vector<Row>& rows = spaced.rows_;
+  const auto is_numbers = [](const Sheet& sheet, const Row& row) {
+    for (std::size_t column = 0; column < row.width; ++column) {
+      if (read_cell(sheet.cell(row, column)).kind != Reading::Kind::number) return false;
+    }
+    return true;
+  };
+  const auto fits = [&](const Row& row) {
+    return row.width > 1 && row.width == rows[0].width &&
+           (is_numbers(spaced, row) || (&row == rows.data() && rows.size() > 1));
+  };
+  if (rows.empty() || !std::ranges::all_of(rows, fits)) return false;
+
+  const Sheet whole(sample, '|', 1, true);
+  const auto data = std::span(whole.rows_).subspan(is_numbers(spaced, rows[0]) ? 0 : 1);
+  if (!std::ranges::all_of(data, [&](const Row& row) { return is_numbers(whole, row); })) return true;
+  throw Error(
+      fmt::format("line {}: a space may separate cells or thousands; save the file with commas between "
+                  "cells, and no separators in numbers",
+                  rows.back().line));
 }
 
 std::string_view Sheet::cell(const Row& row, std::size_t column) const {

@@ -27,6 +27,8 @@ class Sheet {
  private:
   Sheet(std::string_view text, char delimiter, std::size_t first_line, bool is_sample);
   std::size_t numeric_bytes() const;
+  /// As numpy.savetxt writes by default. Throws an Error if each row is also one number, such as `10 200`.
+  static bool is_table_of_spaced_numbers(std::string_view sample);
 
   char delimiter_;
   std::string text_;                     // of all cells, end to end

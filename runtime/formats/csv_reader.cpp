@@ -2,7 +2,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <cstring>
 #include <map>
 #include <optional>
 #include <span>
@@ -140,9 +142,9 @@ class TableReader {
   void refuse_totals() const {
     if (body_.size() < 2) return;
     const auto is_total = [&](const Row& row) {
-      const std::string_view word = sheet_.cell(row, 0);
-      return word == "Total" || word == "TOTAL" || word == "Totals" || word == "Grand Total" ||
-             word == "Total:";
+      const std::string word(sheet_.cell(row, 0));
+      return std::ranges::any_of(std::array{"total", "totals", "grand total", "total:"},
+                                 [&](const char* label) { return strcasecmp(word.c_str(), label) == 0; });
     };
     if (std::ranges::count_if(body_, is_total) == 1 && is_total(body_.back())) {
       throw Error(

@@ -50,7 +50,7 @@ void write_csv(const std::string& path, const Tree& value, char delimiter) {
     for (const std::string& name : names) text += header_cell(name) + delimiter;
     text.back() = '\n';
   }
-  for (std::int64_t row = 0; row < row_count(value.leaves[0]); ++row) {
+  for (std::int64_t row = 0; row < row_count(value.leaves[0]) && value.leaves[0].count() > 0; ++row) {
     for (const Tensor& leaf : value.leaves) {
       const std::int64_t width = leaf.shape.size() == 2 ? leaf.shape[1] : 1;
       for (std::int64_t k = 0; k < width; ++k) text += to_string(leaf.get(row * width + k)) + delimiter;

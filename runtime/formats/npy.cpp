@@ -45,8 +45,9 @@ std::vector<std::int64_t> parse_shape(std::string_view text) {
   std::vector<std::int64_t> shape;
   for (skip_any_of(text, "( "); !text.starts_with(')'); skip_any_of(text, "L, ")) {
     const auto [end, failure] = std::from_chars(text.begin(), text.end(), shape.emplace_back());
-    if (failure != std::errc() || shape.size() > greatest_rank)
-      throw Error("the shape in its header is malformed");
+    if (failure != std::errc()) throw Error("the shape in its header is malformed");
+    if (shape.size() > greatest_rank)
+      throw Error(fmt::format("it has more than the limit of {} axes", greatest_rank));
     text.remove_prefix(static_cast<std::size_t>(end - text.begin()));
   }
   return shape;
@@ -117,7 +118,9 @@ std::variant<Tensor, Unusable> decode_npy(const ReadBytes& read, std::size_t siz
   const std::string length_bytes = take(version == 1 ? 2 : 4);
   std::uint32_t length = 0;
   std::memcpy(&length, length_bytes.data(), length_bytes.size());
-  if (length > longest_header) throw Error(fmt::format("its header claims to be {} bytes long", length));
+  if (length > longest_header)
+    throw Error(
+        fmt::format("its header claims {} bytes, which is past the limit of {}", length, longest_header));
   const std::string header = take(length);
 
   const auto parsed = parse_type(value_of(header, "descr"));

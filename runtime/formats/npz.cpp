@@ -33,7 +33,8 @@ std::variant<Tensor, Unusable> read_member(const Archive& archive, const zip_sta
                                            std::size_t archive_size) {
   const std::size_t ratio = member.comp_method == ZIP_CM_STORE ? 1 : greatest_deflate_ratio;
   if (member.comp_size > archive_size || member.size > member.comp_size * ratio) {
-    throw Error(fmt::format("it claims {} bytes, which the archive cannot hold", member.size));
+    throw Error(fmt::format("it claims {} bytes, which is past the limit of {} times its size in the archive",
+                            member.size, ratio));
   }
   const std::unique_ptr<zip_file_t, decltype(&zip_fclose)> file(
       zip_fopen_index(archive.get(), member.index, 0), zip_fclose);

@@ -112,11 +112,13 @@ Entries read_safetensors(const std::string& path) {
   Length length = 0;
   if (file.size < sizeof length) throw Error("it is truncated: it ends before its header");
   std::memcpy(&length, file.data.get(), sizeof length);
-  if (length > std::min<Length>(file.size - sizeof length, longest_header)) {
+  if (length > file.size - sizeof length) {
     throw Error(
         fmt::format("it is truncated, or not a safetensors file: its header claims {} of its {} bytes",
                     length, file.size));
   }
+  if (length > longest_header)
+    throw Error(fmt::format("its header of {} bytes is past the limit of {}", length, longest_header));
   const std::size_t start = sizeof length + length;
   Entries entries;
   for (const Description& description :

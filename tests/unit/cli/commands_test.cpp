@@ -70,6 +70,27 @@ TEST_F(Commands, ThePrintedGradientRuns) {
   EXPECT_TRUE(contains(output_of("tdl gradcheck p.tdl pick i=1"), "x"));
 }
 
+TEST_F(Commands, AGradientTakesACotangentThatAFieldSizes) {
+  write("m.tdl", "struct Run { n: i64, x: f32 }\ndef f(r: Run) { [r.x * i for i in 0..r.n] }");
+  EXPECT_EQ(output_of("tdl grad m.tdl f > g.tdl; tdl run g.tdl f_grad 'r=Run(n=3, x=2)' d_result=[1,1,1]"),
+            "([0.0, 2.0, 4.0], Run(n=0, x=3.0))\n");
+}
+
+TEST_F(Commands, LoadedDataHasAGradient) {
+  write("m.tdl", R"(def main() { grad(|x| sum(x * x))(load("x.npy")) })");
+  EXPECT_EQ(output_of("tdl run p.tdl scale x=[1,2] -o x.npy; tdl run m.tdl"), "[4.0, 8.0]\n");
+}
+
+TEST_F(Commands, GradcheckSeesAWrongRuleBesideALargeValue) {
+  write("m.tdl", "def g(x: f64) { x * x } pullback(y, dy) { dy * 2.1 * x }\ndef f(x: f64) { 1e6 + g(x) }");
+  EXPECT_TRUE(contains(errors_of("tdl gradcheck m.tdl f x=1", 1), "2.1"));
+}
+
+TEST_F(Commands, AMistypedValueIsNotTakenForAFile) {
+  EXPECT_TRUE(contains(errors_of("tdl run p.tdl line slope=.5", 1), "0.5"));
+  EXPECT_TRUE(contains(errors_of("tdl run p.tdl line slope=True", 1), "`true`"));
+}
+
 TEST_F(Commands, AFaultInAProgramOrItsDataExitsWith1) {
   write("bad.tdl", "def main() { 1 + }\n");
   write("short.npy", "\x93NUMPY");
@@ -94,6 +115,7 @@ TEST_F(Commands, AWrongCallExitsWith2) {
            {"run p.tdl --traget=interp", "did you mean `--target`"},
            {"run p.tdl --target", "--target"},
            {"run p.tdl --target lvm", "did you mean `llvm`"},
+           {"run p.tdl --target gpu", "write `cuda`"},
            {"run p.tdl --target 'llvm -mcpu=nonesuch'", "nonesuch"},
            {"compile p.tdl --size N=-1", "not 'N=-1'"},
            {"compile p.tdl --emit lops", "did you mean `loops`"},

@@ -114,6 +114,42 @@ TEST_F(Library, NamesAreNeverSeenByAShellAndAFailureKeepsTheOldFile) {
   output_of("cmp old liba*.so; cmp old.txt a*.h");
 }
 
+TEST_F(Library, NeverReplacesAFileOfTheUsers) {
+  write("m.tdl", twice);
+  write("mine.h", "int mine(void);\n");
+  EXPECT_TRUE(contains(errors_of("tdl compile m.tdl -o libmine.so", 1), "would replace 'mine.h'"));
+  EXPECT_EQ(read("mine.h"), "int mine(void);\n");
+  for (const std::string options : {"--emit ir -o m.tdl", "--depfile ./m.tdl"})
+    EXPECT_TRUE(contains(errors_of("tdl compile m.tdl " + options, 1), "the program is read from it"));
+  EXPECT_EQ(read("m.tdl"), twice);
+  EXPECT_TRUE(contains(errors_of("tdl compile m.tdl --depfile m.h", 1), "another output has that name"));
+}
+
+TEST_F(Library, AllOutputsAreReplacedOrNone) {
+  write("m.tdl", twice);
+  output_of("tdl compile m.tdl; cp libm.so old.so; cp m.h old.txt");
+  write("m.tdl", "export def other(x: f32) { x }");
+  errors_of("tdl compile m.tdl --depfile " + std::string(300, 'd'), 1);
+  output_of("cmp old.so libm.so; cmp old.txt m.h");
+}
+
+TEST_F(Library, OutputGoesThroughALinkOrIntoAStream) {
+  write("m.tdl", twice);
+  EXPECT_TRUE(contains(
+      output_of("ln -s real link; tdl compile m.tdl --emit ir -o link; test -L link; cat real"), "twice"));
+  write("log", "earlier\n");
+  output_of("tdl compile m.tdl --emit ir -o /dev/stdout >> log");
+  EXPECT_EQ(read("log"), "earlier\n" + read("real"));
+}
+
+TEST_F(Library, ASizeThatIsUsedOverAndOverKeepsTheHeaderShort) {
+  std::string source = "export def f(n: i32) {\n";
+  for (int k = 0; k < 40; ++k) source += "let n = bit_or(n, n + 1)\n";
+  write("m.tdl", source + "zeros((n,)) }");
+  output_of("tdl compile m.tdl");
+  EXPECT_LT(read("m.h").size(), 5000);
+}
+
 TEST_F(Library, EmitsEachStage) {
   write("m.tdl", twice);
   EXPECT_EQ(output_of("tdl compile m.tdl --emit ir -o ir.tdl; tdl run ir.tdl twice x=[0]"), "[2.0]\n");

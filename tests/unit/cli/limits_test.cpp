@@ -60,6 +60,10 @@ TEST_F(Limits, DerivativesThatExplodeAreRefused) {
   EXPECT_TRUE(contains(refusal("run p.tdl --target interp"), "derivatives nest too deeply"));
 }
 
+TEST_F(Limits, AnEndlessLineIsRefused) {
+  EXPECT_TRUE(contains(refusal("repl < /dev/zero"), "limit of 64 MiB"));
+}
+
 TEST_F(Limits, AnImportCycleIsSpeltOut) {
   write("a.tdl", "import b\n");
   write("b.tdl", "import a\n");
@@ -85,6 +89,7 @@ TEST_F(Limits, AClosedPipeGivesAMessage) {
     EXPECT_TRUE(contains(outcome.errors, "cannot write the output: Broken pipe"));
     EXPECT_EQ(read("status"), "1\n");
   }
+  EXPECT_TRUE(contains(run("ulimit -t 30; yes 1 | tdl | head -n 1").errors, "Broken pipe"));
 }
 
 // A limit on the size of files makes writes fail partway, as a full disk does.

@@ -104,6 +104,13 @@ TEST_F(Repl, PrintsGradientsAndLoopsThatRun) {
   EXPECT_EQ(output_of("echo ':ir slope' | tdl repl f.tdl > s.tdl; tdl run s.tdl slope x=3"), "9.0\n");
 }
 
+TEST_F(Repl, TakesAnyLineEnds) {
+  for (const char* text : {"let a = 1\na + 1\n", "let a = 1\r\na + 1\r\n", "let a = 1\ra + 1\r"}) {
+    write("typed", text);
+    EXPECT_EQ(output_of("tdl < typed"), "i64 = 2\n");
+  }
+}
+
 TEST_F(Repl, LoadsAndReloads) {
   write("f.tdl", "def f(x: f32) { g(x) }\ndef g(x: f32) { x + 1 }\n");
   Terminal terminal(script("exec tdl repl f.tdl"));
@@ -158,6 +165,16 @@ TEST_F(Repl, CtrlCKeepsEveryBinding) {
     EXPECT_TRUE(terminal.shows("interrupted"));
     EXPECT_TRUE(terminal.answers("x\r", "[1.0, 2.0]"));
   }
+}
+
+TEST_F(Repl, CtrlCEndsASearchAndNotTheSession) {
+  Terminal terminal(script("exec tdl repl"));
+  EXPECT_TRUE(terminal.answers("let kept = 41; kept\r", "41"));
+  EXPECT_TRUE(terminal.answers("\022", "bck:"));
+  terminal.wait_until_reading();
+  terminal.type("\003");
+  EXPECT_TRUE(terminal.shows("^C"));
+  EXPECT_TRUE(terminal.answers("kept + 1\r", "42"));
 }
 
 TEST_F(Shell, CtrlCDuringASaveLeavesAWholeFileAndNoOther) {

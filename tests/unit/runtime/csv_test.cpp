@@ -48,8 +48,9 @@ TEST(Csv, EveryDialectGivesTheCleanTable) {
 }
 
 TEST(Csv, WithNoHeaderIsAMatrix) {
-  for (const char* text : {"1,5\n2,5\n", "1;5\n2;5\n", "1,0;5\n2,0;5\n", ",0,1\n0,1,5\n1,2,5\n",
-                           "Title\n1;5\n2;5\n", "Title,\n\n1,5\n2,5\n", "# a note\n1,5\n2,5\n"}) {
+  for (const char* text : {"1,5\n2,5\n", "1;5\n2;5\n", "1,0;5\n2,0;5\n", ",0,1\n0,1,5\n1,2,5\n", "1 5\n2 5\n",
+                           "1.0e+00 5.0e+00\r\n2.0e+00 5.0e+00\r\n", "Title\n1;5\n2;5\n",
+                           "Title,\n\n1,5\n2,5\n", "# a note\n1,5\n2,5\n"}) {
     EXPECT_EQ(read(text), "[[1.0, 5.0],\n [2.0, 5.0]]") << text;
   }
 }
@@ -57,6 +58,8 @@ TEST(Csv, WithNoHeaderIsAMatrix) {
 TEST(Csv, ReadsEdgeCases) {
   for (const auto& [text, expected] : Examples{
            {"a,b\n", "(a=[], b=[])"},
+           {"a b\n1.5 2\n", "(a=[1.5], b=[2.0])"},
+           {"a\n1 200\n", "(a=[1200.0])"},
            {"a\n1\n\"\"\n3\n", "(a=[1.0, nan, 3.0])"},
            {"a;b\n1,234;5,678\n", "(a=[1.234], b=[5.678])"},
            {"a.b,ok\n1.234,TRUE\n", "(a.b=[1.234], ok=[1.0])"},
@@ -82,6 +85,8 @@ TEST(Csv, AmbiguityNamesTheLineTheColumnAndTheCause) {
            {"a,b\n1,\"2\n3,4\n", "line 2, column 2: a quote is never closed"},
            {"a,b\n1,oops\n2,3\n3,4\n", "line 2, column 2: 'oops' is text"},
            {"a,b\nx,1\ny,2\nTotal,3\n", "line 4, column 1: the last row looks like totals"},
+           {"a,b\nx,1\ny,2\ngrand total,3\n", "line 4, column 1: the last row looks like totals"},
+           {"10 200\n30 400\n", "line 2: a space may separate cells or thousands"},
            {"a,a\n1,2\n", "line 1, column 2: an earlier column has the same name"},
            {"1,2,setosa\n3,4,setosa\n", "line 1, column 3: 'setosa' is text"},
            {"1.5,oops\n2,3\n3,4\n", "line 1, column 2: 'oops' is text"},

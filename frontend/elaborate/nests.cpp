@@ -82,16 +82,26 @@ class Reduction {
   Reduction(Context& context, std::string_view name, const std::vector<syntax::Binder>& binders, Body element)
       : context_(context), name_(name), binders_(binders), element_(std::move(element)) {}
 
+  Value evaluate() {
+    const std::size_t effect_count = context_.effect_count;
+    Value result = over(0);
+    const bool may_tie = has_levels_ && (name_ == "max" || name_ == "min");
+    if (!may_tie || effect_count != context_.effect_count) return result;
+    std::size_t position = 0;
+    return map_leaves(result, [&](const Numeric& leaf) { return sharing_equally(leaf, position++); });
+  }
+
+ private:
   Value over(std::size_t first) {
     if (first == binders_.size()) return prepare(element_());
+    has_levels_ |= first > 0;
     const Nest nest = evaluate_nest(context_, binders_, first);
+
     const Body body = [&] { return over(nest.end); };
     if (nest.items) return combine(unrolled(context_, nest, "a reduction", body));
     Trips trips = elaborate_trips(context_, nest, "a reduction", body);
     ir::Builder& builder = context_.builder;
-    ir::Sizes extents;
-    for (const ir::Size& extent : nest.extents)
-      extents.push_back(builder.proves_non_negative(extent) ? extent : maximum(extent, 0));
+    const ir::Sizes extents = shape_of(nest);
 
     const Numeric* scalar = trips.element.numeric();
     if (scalar != nullptr && scalar->value.is_scalar() && name_ != "logsumexp") {
@@ -109,7 +119,55 @@ class Reduction {
     return with_leaves(all, results, -std::ssize(extents));
   }
 
- private:
+  ir::Sizes shape_of(const Nest& nest) const {
+    ir::Sizes shape;
+    for (const ir::Size& extent : nest.extents)
+      shape.push_back(context_.builder.proves_non_negative(extent) ? extent : maximum(extent, 0));
+    return shape;
+  }
+
+  /// Level by level, a tie's derivative would be shared equally among groups, and not among their elements.
+  /// So the leaf at `position` takes the derivative of a second reduction, which counts ties and is otherwise
+  /// unused.
+  Numeric sharing_equally(const Numeric& extremum, std::size_t position) {
+    if (!is_float(extremum.value.element()) || extremum.value.constant()) return extremum;
+    const Value counted = with_ties(0, extremum.value.type(), position);
+    const Value value = Numeric{context_.builder.wrap(ir::Kind::stop_gradient, extremum.value)};
+    return extremum.with(
+        call(context_, prelude_function(context_, "_with_slope_of"), {{counted.tuple()->front(), value}})
+            .numeric()
+            ->value);
+  }
+
+  /// The extremum over the binders from `first` on, and how many elements reach it.
+  Value with_ties(std::size_t first, const ir::Type& type, std::size_t position) {
+    ir::Builder& builder = context_.builder;
+    const auto group = [&](const ir::Value& value, std::int64_t ties) {
+      const ir::Value spread = builder.tabulate(type.shape, [&](const ir::Sizes& index) {
+        return builder.cast(read_broadcast(builder, value, index), type.element);
+      });
+      return make_tuple({Numeric{spread}, Numeric{builder.fill(type.shape, ir::Size(ties).value())}});
+    };
+    if (first == binders_.size()) {
+      const ir::Values leaves = ir_leaves(element_());
+      return group(leaves[leaves.size() > 1 ? position : 0], 1);
+    }
+    const Nest nest = evaluate_nest(context_, binders_, first);
+    if (nest.items && nest.items->empty())
+      return group(untyped(ir::identity(reducer(), type.element)).value, 0);
+    const Body body = [&] { return with_ties(nest.end, type, position); };
+    const auto gathered = [&] {
+      Trips trips = elaborate_trips(context_, nest, "a reduction", body);
+      trips.region = with_extents(trips.region, shape_of(nest));
+      return gather_trips(context_, std::move(trips));
+    };
+    const Value groups =
+        nest.items ? stack(context_, unrolled(context_, nest, "a reduction", body)) : gathered();
+    const Value rank = untyped(ir::Size(nest.items ? 1 : std::ssize(nest.extents)));
+    return call(context_, prelude_function(context_, name_ == "max" ? "_merge_maxima" : "_merge_minima"),
+                {{groups, rank}});
+  }
+
   ir::Reducer reducer() const {
     if (name_ == "sum") return ir::Reducer::sum;
     if (name_ == "prod") return ir::Reducer::product;
@@ -214,6 +272,7 @@ class Reduction {
   std::string_view name_;
   const std::vector<syntax::Binder>& binders_;
   Body element_;
+  bool has_levels_ = false;  // whether some binders depend on others, or run over a tuple
 };
 
 Value mean(Context& context, const syntax::Comprehension& form) {
@@ -223,8 +282,8 @@ Value mean(Context& context, const syntax::Comprehension& form) {
         return zip_leaves(context, {&element, 1}, "mean", [&](std::span<const Numeric> leaves) {
           return convert(context, leaves[0], operand_element(context, ir::Primitive::exp, leaves, "mean"));
         });
-      }).over(0);
-  const Value count = Reduction(context, "sum", form.binders, [] { return untyped(ir::Size(1)); }).over(0);
+      }).evaluate();
+  const Value count = Reduction(context, "sum", form.binders, [] { return untyped(ir::Size(1)); }).evaluate();
   return apply_operator(context, syntax::Operator::divide, total, count);
 }
 
@@ -255,7 +314,7 @@ Value evaluate_generator(Context& context, const syntax::Generator& generator) {
             text),
         help(fmt::format("give it a comprehension: `{}([e for …])`", text)));
   }
-  return Reduction(context, name, form.binders, [&] { return evaluate(context, form.element); }).over(0);
+  return Reduction(context, name, form.binders, [&] { return evaluate(context, form.element); }).evaluate();
 }
 
 }  // namespace tdl::frontend

@@ -94,6 +94,7 @@ constexpr Rule nests[] = {
     {4, "", "(sum($(k<P)$(l<P)$F for $k in 0..$P, $l in 0..$k) / (1 + $P * $P))", "P"},
     {6, "", "{ let $n = $(K=n); let $u = $[K]; $(u:K)tanh(sum($(k<K)$u[$k] * $F for $k in 0..$n)) }"},
     {6, "", "tanh(max($(k<P)$F + $T($k) / 1234 for $k in 0..$P))"},
+    {3, "", "tanh(max($(k<P)$(l<Q)$L + $T($k * $Q + $l) / 1234 for $k in 0..$P, $l in 0..minimum($k, $Q)))"},
     {3, "", "tanh(min($(k<P)$(l<Q)$L + $T($k * $Q + $l) / 1234 for $k in 0..$P, $l in 0..$Q))"},
     {3, "", "prod($(k<P)1 + tanh($F) / $P for $k in 0..$P)"},
     {1, "", "prod($(k<3)$F for $k in 0..3)"},

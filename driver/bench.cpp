@@ -50,11 +50,6 @@ Samples time_calls(const std::function<void()>& call) {
   return samples;
 }
 
-std::string duration_text(double seconds) {
-  if (seconds >= 1) return fmt::format("{:.3g} s", seconds);
-  return seconds >= 1e-3 ? fmt::format("{:.3g} ms", seconds * 1e3) : fmt::format("{:.3g} µs", seconds * 1e6);
-}
-
 /// Sorts the times.
 std::string timing_line(std::vector<double>& times) {
   std::ranges::sort(times);
@@ -183,6 +178,11 @@ std::string benchmark_on_gpu(const frontend::Call& call, const Host& host, const
 }
 
 }  // namespace
+
+std::string duration_text(double seconds) {
+  if (seconds >= 1) return fmt::format("{:.3g} s", seconds);
+  return seconds >= 1e-3 ? fmt::format("{:.3g} ms", seconds * 1e3) : fmt::format("{:.3g} µs", seconds * 1e6);
+}
 
 std::string benchmark(const frontend::Program& program, const std::string& name,
                       const std::vector<frontend::Argument>& arguments, const Target& target, bool profile) {

@@ -6,6 +6,9 @@
 
 namespace tdl::driver {
 
+/// Three digits, and the unit that suits them.
+std::string duration_text(double seconds);
+
 /// Times the function `name` and returns the report. Float parameters that `arguments` leaves out get random
 /// values. Effects are not performed. With `profile`, it also times each kernel.
 std::string benchmark(const frontend::Program& program, const std::string& name,

@@ -13,6 +13,7 @@
 #include "cli/repl/completion.h"
 #include "cli/repl/delayed_hint.h"
 #include "cli/repl/entries.h"
+#include "driver/bench.h"
 #include "driver/programs.h"
 #include "driver/runnable.h"
 #include "ir/printer.h"
@@ -27,12 +28,6 @@ using Clock = std::chrono::steady_clock;
 using frontend::Description;
 
 constexpr std::chrono::milliseconds patience{2000};
-
-std::string duration_text(std::chrono::duration<double> time) {
-  const double seconds = time.count();
-  if (seconds >= 1) return fmt::format("{:.2f} s", seconds);
-  return seconds >= 1e-3 ? fmt::format("{:.1f} ms", seconds * 1e3) : fmt::format("{:.1f} µs", seconds * 1e6);
-}
 
 void say(const std::string& text) {
   runtime::standard_output().write(text.ends_with('\n') ? text : text + "\n");
@@ -160,8 +155,8 @@ class Repl {
   }
 
   struct Timing {
-    Clock::duration compiling;
-    Clock::duration running;
+    std::chrono::duration<double> compiling;
+    std::chrono::duration<double> running;
   };
 
   /// The session changes only at the end, so a fault or Ctrl-C leaves every binding as it was.
@@ -271,8 +266,8 @@ class Repl {
 
   void time(const std::string& code) {
     const Timing timing = evaluate(code);
-    say(styled(fmt::format("{} to run on {}, {} to compile", duration_text(timing.running),
-                           to_string(target_), duration_text(timing.compiling)),
+    say(styled(fmt::format("{} to run on {}, {} to compile", driver::duration_text(timing.running.count()),
+                           to_string(target_), driver::duration_text(timing.compiling.count())),
                "2"));
   }
 

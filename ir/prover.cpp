@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/innermost.h"
 #include "ir/operation.h"
 
 namespace tdl::ir {
@@ -13,44 +14,13 @@ class Prover {
   bool prove(const Size& size) {
     if (size.constant()) return size.offset() >= 0;
     if (--steps_left_ < 0) return false;
-    const Size::Factor atom = innermost_atom(size);
-    Size scale;
-    Size rest = size.offset();
-    for (Size::Term term : size.terms()) {
-      const auto found =
-          std::ranges::find_if(term.factors, [&](const auto& f) { return compare(*f, *atom) == 0; });
-      if (found == term.factors.end()) {
-        rest = rest + Size(std::move(term));
-      } else {
-        term.factors.erase(found);
-        scale = scale + Size(std::move(term));
-      }
-    }
+    const auto [scale, atom, rest] = isolate_innermost(size, [](const Value&) { return true; });
     const bool rising = prove(scale);
     if (!rising && !prove(-scale)) return false;
     return prove_linear(scale, *atom, rest, rising);
   }
 
  private:
-  static Size::Factor innermost_atom(const Size& size) {
-    Size::Factor best;
-    std::pair<std::uint64_t, std::size_t> best_rank;
-    for (const Size::Term& term : size.terms()) {
-      for (const Size::Factor& atom : term.factors) {
-        std::pair<std::uint64_t, std::size_t> rank{0, atom->left.weight() + atom->right.weight()};
-        const auto note = [&](const Value& value) { rank.first = std::max(rank.first, value.op()->id); };
-        if (atom->value) note(atom->value);
-        atom->left.for_each_value(note);
-        atom->right.for_each_value(note);
-        if (!best || rank > best_rank) {
-          best = atom;
-          best_rank = rank;
-        }
-      }
-    }
-    return best;
-  }
-
   static std::optional<Size> end_of_range(const Value& value, bool lower) {
     const Operation& op = *value.op();
     if (op.kind == Kind::size_variable && lower) return op.sizes[0];

@@ -6,6 +6,7 @@
 #include "backend/schedule/lower/extent.h"
 #include "backend/schedule/lower/scalar_code.h"
 #include "ir/analysis.h"
+#include "ir/upper_bound.h"
 
 namespace tdl::cuda {
 namespace {
@@ -234,7 +235,7 @@ Id Device::thread_memory(const ir::Type& type, const Location& location) {
   }
   Slab slab{fresh_pointer(type.element), {type.element}, location};
   for (const Size& size : type.shape) {
-    const auto bound = upper_bound(size, [](const Value& value) { return !ir::is_index(value); });
+    const auto bound = ir::upper_bound(size, [](const Value& value) { return !ir::is_index(value); });
     slab.type.shape.push_back(bound.value_or(size));
   }
   slabs_.push_back(slab);

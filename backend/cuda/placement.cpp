@@ -7,6 +7,7 @@
 #include "ir/analysis.h"
 #include "ir/prover.h"
 #include "ir/queries.h"
+#include "ir/upper_bound.h"
 
 namespace tdl::cuda {
 namespace {
@@ -86,28 +87,6 @@ bool is_straight(const Operation& operation) {
     return contains(region, Kind::for_loop) || contains(region, Kind::while_loop) ||
            contains(region, Kind::accumulate);
   });
-}
-
-std::optional<Size> upper_bound(const Size& size, const std::function<bool(const Value&)>& is_known) {
-  const auto magnitude_of = [&](const Atom& atom) -> std::optional<Size> {
-    if (atom.value && is_known(atom.value)) return maximum(Size(atom.value), -Size(atom.value));
-    if (atom.value) return is_index(atom.value) ? upper_bound(extent_of(atom.value), is_known) : std::nullopt;
-    const auto left = upper_bound(atom.left, is_known);
-    const auto right = upper_bound(atom.right, is_known);
-    if (!left || !right) return std::nullopt;
-    return atom.kind == Atom::Kind::floor_divide ? *left : maximum(*left, *right);
-  };
-  Size sum = std::abs(size.offset());
-  for (const Size::Term& term : size.terms()) {
-    Size product = std::abs(term.coefficient);
-    for (const Size::Factor& atom : term.factors) {
-      const auto magnitude = magnitude_of(*atom);
-      if (!magnitude) return std::nullopt;
-      product = product * *magnitude;
-    }
-    sum = sum + product;
-  }
-  return sum;
 }
 
 Place place_by_structure(const Operation& operation) {

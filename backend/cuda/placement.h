@@ -22,10 +22,6 @@ Place place_by_structure(const ir::Operation& operation);
 /// Whether it holds no sequential loop and no check, so that it can run under a mask and in any order.
 bool is_straight(const ir::Operation& operation);
 
-/// A size that is at least `size` whatever the indices in it, if `is_known` holds for every other value.
-std::optional<ir::Size> upper_bound(const ir::Size& size,
-                                    const std::function<bool(const ir::Value&)>& is_known);
-
 /// Decides the place of each operation, and which scalars the host has to wait for.
 class Placement {
  public:

@@ -140,8 +140,9 @@ class Checks {
   void confirm(const Trial& trial, const ir::Function& function, const driver::Runnable& runnable,
                const SizeValues& sizes) {
     const std::string what = order_ < 4 ? "the value" : order_ < 9 ? "the vjp" : "the jvp";
-    if (!trial.confirm(what, outcome_of(runnable, arguments_for(function, sizes, seed_))))
-      kind_ = Verdict::Kind::unstable;
+    std::string message;
+    const Outcome outcome = outcome_of(runnable, arguments_for(function, sizes, seed_), &message);
+    if (!trial.confirm(what, outcome, message)) kind_ = Verdict::Kind::unstable;
   }
 
   void compare(const std::vector<std::string>& modes) {

@@ -50,7 +50,7 @@ Tensors arguments_for(const ir::Function& function, const SizeValues& sizes, std
   });
 }
 
-Outcome outcome_of(const driver::Runnable& runnable, const Tensors& arguments) {
+Outcome outcome_of(const driver::Runnable& runnable, const Tensors& arguments, std::string* message) {
   Tensors printed;
   const Host host{[&](const Effect&, const auto& leaves) {
     for (const Tensor& leaf : leaves) printed.push_back(leaf.clone());
@@ -59,7 +59,8 @@ Outcome outcome_of(const driver::Runnable& runnable, const Tensors& arguments) {
     Tensors leaves = runnable(arguments, host).leaves;
     leaves.insert(leaves.end(), printed.begin(), printed.end());
     return leaves;
-  } catch (const Error&) {
+  } catch (const Error& error) {
+    if (message != nullptr) *message = error.what();
     return std::nullopt;
   }
 }
@@ -86,10 +87,10 @@ double Trial::instability(std::size_t leaf, double rounding) const {
   return largest;
 }
 
-bool Trial::confirm(const std::string& what, const Outcome& actual) const {
+bool Trial::confirm(const std::string& what, const Outcome& actual, const std::string& message) const {
   // The error may be in a value that is never used, and that an optimisation skips.
   if (!expected_) return true;
-  if (!actual) throw Mismatch{what + " stops with an error"};
+  if (!actual) throw Mismatch{what + " stops with an error", message};
   if (actual->size() != expected_->size()) throw Mismatch{what + " has other effects"};
   bool is_close = true;
   for (std::size_t leaf = 0; leaf < actual->size(); ++leaf) {

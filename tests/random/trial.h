@@ -24,7 +24,9 @@ struct Mismatch {
 /// Parameters that two functions have in the same place get the same values.
 Tensors arguments_for(const ir::Function& function, const SizeValues& sizes, std::uint64_t seed);
 
-Outcome outcome_of(const driver::Runnable& runnable, const Tensors& arguments);
+/// The message of an error goes to `message`, if that is given.
+Outcome outcome_of(const driver::Runnable& runnable, const Tensors& arguments,
+                   std::string* message = nullptr);
 
 /// A function and its arguments, with what the interpreter gives.
 class Trial {
@@ -35,7 +37,7 @@ class Trial {
 
   /// Throws a Mismatch about `what` unless `actual` is as expected. Returns false if it differs only as much
   /// as the program's own instability explains.
-  bool confirm(const std::string& what, const Outcome& actual) const;
+  bool confirm(const std::string& what, const Outcome& actual, const std::string& message = "") const;
 
  private:
   double instability(std::size_t leaf, double rounding) const;

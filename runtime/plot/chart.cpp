@@ -47,11 +47,12 @@ double round_step(double least) {
 
 /// Widened to whole steps, each of which has a tick.
 Axis linear_axis(double low, double high, int tick_count, double least_step = 0) {
-  const double step = round_step(std::max(high / tick_count - low / tick_count, least_step));
+  const double resolution = std::max(std::abs(high) * 1e-14, 1e-300);
+  const double step = round_step(std::max({high / tick_count - low / tick_count, least_step, resolution}));
   const double first = std::floor(low / step + 1e-9);
   const double last = std::ceil(high / step - 1e-9);
   Axis axis{std::max(first * step, -largest), std::min(last * step, largest), {}};
-  const double size = std::max(std::abs(axis.low), std::abs(axis.high));
+  const double size = std::max({std::abs(axis.low), std::abs(axis.high), step});
   const int step_exponent = static_cast<int>(std::floor(std::log10(step) + 1e-9));
   const int size_exponent = static_cast<int>(std::floor(std::log10(size) + 1e-9));
   for (int k = 0; k <= last - first; ++k) {

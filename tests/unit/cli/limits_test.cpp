@@ -18,8 +18,11 @@ class Limits : public Shell {
  protected:
   /// What `tdl` says when it refuses, with little memory and processor time.
   std::string refusal(const std::string& words) const {
-    const bool is_sanitized = __asan_init != nullptr;  // it reserves terabytes, and is slow
-    return errors_of((is_sanitized ? "" : "ulimit -v 2000000; ulimit -t 10; ") + ("tdl " + words), 1);
+    if (__asan_init == nullptr) return errors_of("ulimit -v 2000000; ulimit -t 10; tdl " + words, 1);
+    // AddressSanitizer reserves terabytes, is slow, and has its own line for an allocation that fails.
+    const std::string errors = errors_of("tdl " + words, 1);
+    return contains(errors, "AddressSanitizer failed to allocate") ? errors.substr(errors.find('\n') + 1)
+                                                                   : errors;
   }
 
   void expect_refused(const std::string& expression, const std::string& cause) const {

@@ -92,7 +92,8 @@ TEST(Plot, DrawsAnyNumbers) {
                                                                             {-1.7e308, 1.7e308},
                                                                             {1.7e308},
                                                                             {5e-324, 1e-323},
-                                                                            {1, 1 + 1e-15}}) {
+                                                                            {1, 1 + 1e-15},
+                                                                            {1, 1 + 0x1p-52}}) {
     for (const bool is_log : {false, true}) {
       const Tensor data = tensor(f64, {std::ssize(values)}, values);
       const Chart chart = make_chart({{}, {data}}, data, "", is_log);

@@ -96,7 +96,6 @@ class Reduction {
     if (first == binders_.size()) return prepare(element_());
     has_levels_ |= first > 0;
     const Nest nest = evaluate_nest(context_, binders_, first);
-
     const Body body = [&] { return over(nest.end); };
     if (nest.items) return combine(unrolled(context_, nest, "a reduction", body));
     Trips trips = elaborate_trips(context_, nest, "a reduction", body);
@@ -218,6 +217,7 @@ class Reduction {
   }
 
   /// What `pairwise` is, but as one reduction, since pairs would share a tie's derivative unequally.
+  /// `sharing_equally` would do too, but it elaborates twice, which doubles at each step of a recursion.
   Numeric extremum_at_once(std::span<const Numeric> items, const Numeric& pairwise) {
     constexpr std::size_t few = 8;  // that a thread or a lane picks from without storing them
     const ElementType type = pairwise.value.element();

@@ -28,7 +28,7 @@ class Assembler {
       if (exports.functions.size() < functions.size()) exports.functions.push_back(prepared);
       code.kernels.push_back(schedule::lower(prepared, machine, options_for(function, number)));
     }
-    exports.objects.push_back(cpu::compile(code.kernels, variant, cpu::Output::object));
+    add_object(code.kernels, variant);
     exports.cpus.push_back(std::move(code));
   }
 
@@ -52,12 +52,17 @@ class Assembler {
         kernels.push_back(*kernel);
       }
     }
-    if (!kernels.empty()) exports.objects.push_back(cpu::compile(kernels, baseline, cpu::Output::object));
+    if (!kernels.empty()) add_object(kernels, baseline);
   }
 
   library::Exports exports;
 
  private:
+  void add_object(const std::vector<loops::Kernel>& kernels, const Target& target) {
+    exports.objects.push_back(
+        cpu::compile(kernels, target, cpu::Output::object, cpu::Effort::full, &exports.stack_bytes));
+  }
+
   schedule::LowerOptions options_for(const ir::Function& function, const std::string& variant) const {
     return {.symbol = library::kernel_symbol(prefix_, variant, function.name)};
   }

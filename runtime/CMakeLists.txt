@@ -6,5 +6,5 @@ find_library(CSV_LIBRARY csv REQUIRED)
 
 tdl_component(runtime USES tdl_base PkgConfig::libzip ZLIB::ZLIB nlohmann_json::nlohmann_json ${CSV_LIBRARY})
 
-find_package(OpenMP REQUIRED COMPONENTS C)
-target_link_libraries(tdl_runtime PRIVATE OpenMP::OpenMP_C)
+find_package(Threads REQUIRED)
+target_link_libraries(tdl_runtime PRIVATE Threads::Threads)

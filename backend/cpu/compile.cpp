@@ -4,6 +4,7 @@
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/Config/llvm-config.h>
 #include <llvm/IR/Constants.h>
+#include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
 #include <llvm/IR/Verifier.h>
@@ -21,6 +22,7 @@
 
 #include "backend/codegen/emit.h"
 #include "backend/cpu/optimise.h"
+#include "backend/cpu/stack_use.h"
 #include "base/text.h"
 
 namespace tdl::cpu {
@@ -146,6 +148,21 @@ void share_large_constants(llvm::Module& module) {
   }
 }
 
+/// Puts a function in the kernel's place that calls it through `tdl_flushing_subnormals`. LLVM would feel
+/// free to move arithmetic across a change of mode in the kernel itself.
+void flush_subnormals_in(llvm::Function& kernel) {
+  llvm::Module& module = *kernel.getParent();
+  auto* wrapper = llvm::Function::Create(kernel.getFunctionType(), kernel.getLinkage(), "", module);
+  wrapper->takeName(&kernel);
+  wrapper->setVisibility(kernel.getVisibility());
+  kernel.setName(wrapper->getName() + "_part");
+  kernel.setLinkage(llvm::GlobalValue::InternalLinkage);
+  llvm::IRBuilder<> ir(llvm::BasicBlock::Create(module.getContext(), "", wrapper));
+  const llvm::FunctionCallee flushing = module.getOrInsertFunction(
+      "tdl_flushing_subnormals", ir.getInt32Ty(), ir.getPtrTy(), ir.getPtrTy(), ir.getPtrTy());
+  ir.CreateRet(ir.CreateCall(flushing, {wrapper->getArg(0), wrapper->getArg(1), &kernel}));
+}
+
 bool has(const llvm::TargetMachine& machine, llvm::StringRef x86_feature) {
   return machine.getTargetTriple().isX86() && machine.getMCSubtargetInfo()->checkFeatures(x86_feature);
 }
@@ -181,7 +198,7 @@ std::string foreign_architecture(const Target& target) {
 bool is_foreign(const Target& target) { return !foreign_architecture(target).empty(); }
 
 Target baseline(const Target& target) {
-  return {.triple = target.triple.empty() ? llvm::sys::getProcessTriple() : target.triple};
+  return {.triple = target.triple.empty() ? llvm::sys::getProcessTriple() : target.triple, .ftz = target.ftz};
 }
 
 std::string cpu_name(const Target& target) { return make_machine(target)->getTargetCPU().str(); }
@@ -229,7 +246,7 @@ std::string describe_this_machine() {
 }
 
 std::string compile(std::span<const loops::Kernel> kernels, const Target& target, Output output,
-                    Effort effort) {
+                    Effort effort, std::map<std::string, std::int64_t>* stack_bytes) {
   const auto machine = make_machine(target);
   llvm::LLVMContext context;
   context.setDiscardValueNames(true);
@@ -237,10 +254,14 @@ std::string compile(std::span<const loops::Kernel> kernels, const Target& target
   module.setTargetTriple(machine->getTargetTriple().str());
   module.setDataLayout(machine->createDataLayout());
   const bool has_fma = has(*machine, "+fma") || machine->getTargetTriple().isAArch64();
-  for (const loops::Kernel& kernel : kernels) codegen::emit(kernel, module, has_fma);
+  for (const loops::Kernel& kernel : kernels) {
+    codegen::emit(kernel, module, has_fma);
+    if (target.ftz) flush_subnormals_in(*module.getFunction(kernel.symbol));
+  }
   for (llvm::Function& function : module) {
     if (!function.isIntrinsic()) function.setDoesNotThrow();
     if (!function.isDeclaration()) function.addFnAttr("min-legal-vector-width", "512");
+    if (target.ftz) function.addFnAttr("denormal-fp-math", "preserve-sign,preserve-sign");
   }
 
   llvm::SmallString<0> bytes;
@@ -260,7 +281,12 @@ std::string compile(std::span<const loops::Kernel> kernels, const Target& target
         output == Output::object ? llvm::CodeGenFileType::ObjectFile : llvm::CodeGenFileType::AssemblyFile;
     ensure(!machine->addPassesToEmitFile(passes, stream, nullptr, type),
            "LLVM cannot write this kind of file");
+    const StackUse stack_use(module);
     passes.run(module);
+    if (stack_bytes != nullptr) {
+      for (const loops::Kernel& kernel : kernels)
+        (*stack_bytes)[kernel.symbol] = stack_use.of(*module.getFunction(kernel.symbol));
+    }
   }
   return bytes.str().str();
 }

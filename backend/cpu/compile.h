@@ -1,5 +1,6 @@
 #pragma once
 #include <cstdint>
+#include <map>
 #include <span>
 #include <string>
 #include <vector>
@@ -40,9 +41,10 @@ enum class Output : std::uint8_t { llvm, assembly, object };
 enum class Effort : std::uint8_t { full, least };
 
 /// One position-independent module, in which each kernel is a hidden symbol. It needs libm and the
-/// functions of runtime/kernel/kernel.h.
+/// functions of runtime/kernel/kernel.h. For machine code, `stack_bytes` gains what each symbol's frames
+/// take.
 std::string compile(std::span<const loops::Kernel> kernels, const Target& target, Output output,
-                    Effort effort = Effort::full);
+                    Effort effort = Effort::full, std::map<std::string, std::int64_t>* stack_bytes = nullptr);
 
 /// Lines for `tdl targets`.
 std::string describe_this_machine();

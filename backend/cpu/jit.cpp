@@ -32,6 +32,7 @@ std::shared_ptr<void> load_object(const std::string& object, const std::string& 
   offer("tdl_allocate", tdl_allocate);
   offer("tdl_release", tdl_release);
   offer("tdl_parallel", tdl_parallel);
+  offer("tdl_flushing_subnormals", tdl_flushing_subnormals);
   offer("tdl_fault", tdl_fault);
   offer("tdl_perform", tdl_perform);
   offer("tdl_cuda_load", tdl_cuda_load);

@@ -51,6 +51,10 @@ std::string compile_ptx(std::span<const DeviceKernel> kernels, const Target::Gpu
   module.setDataLayout(machine->createDataLayout());
   emit_kernels(kernels, architecture, module);
   define_libm(module);
+  if (gpu.ftz) {
+    for (llvm::Function& function : module)
+      function.addFnAttr("denormal-fp-math-f32", "preserve-sign,preserve-sign");
+  }
 
   llvm::SmallString<0> text;
   llvm::raw_svector_ostream stream(text);

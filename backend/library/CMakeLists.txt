@@ -27,7 +27,7 @@ endforeach()
 # The part of the runtime that performs effects, for the libraries that print, plot or save. Each object holds
 # its own copy of what it uses of the C++ libraries, and shows one symbol, so that it clashes with no other copy.
 # The trial link shows that nothing is missing. Unique symbols can be hidden only once they are weak.
-set(effect_objects "")
+set(embedded_objects "")
 foreach(name output_effects all_effects)
   add_custom_command(
     OUTPUT ${name}.o
@@ -38,10 +38,22 @@ foreach(name output_effects all_effects)
     COMMAND ${CMAKE_OBJCOPY} --strip-unneeded --keep-global-symbol=tdl_${name} ${name}.whole.o ${name}.o
     DEPENDS ${effect_components}
     VERBATIM)
-  list(APPEND effect_objects ${CMAKE_CURRENT_BINARY_DIR}/${name}.o)
+  list(APPEND embedded_objects ${CMAKE_CURRENT_BINARY_DIR}/${name}.o)
 endforeach()
-add_custom_target(tdl_effect_objects DEPENDS ${effect_objects})
-add_dependencies(tdl_library tdl_effect_objects)
+
+# The C that most libraries hold, compiled as Workshop::compile would.
+file(GLOB kernel_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/runtime/kernel/*)
+foreach(name calls_unit threads_unit)
+  set(unit ${PROJECT_SOURCE_DIR}/runtime/bridge/${name}.h)
+  add_custom_command(
+    OUTPUT ${name}.o
+    COMMAND ${CMAKE_C_COMPILER} -c -std=c11 -O2 -g0 -fPIC -fvisibility=hidden -I${PROJECT_SOURCE_DIR} -x c ${unit} -o ${name}.o
+    DEPENDS ${unit} ${kernel_sources}
+    VERBATIM)
+  list(APPEND embedded_objects ${CMAKE_CURRENT_BINARY_DIR}/${name}.o)
+endforeach()
+add_custom_target(tdl_embedded_objects DEPENDS ${embedded_objects})
+add_dependencies(tdl_library tdl_embedded_objects)
 list(JOIN format_libraries " " format_libraries)
 
 # The runtime's C is every folder of it that holds a C file, and the bridge's headers.
@@ -61,4 +73,4 @@ set_source_files_properties(embedded.cpp PROPERTIES
   COMPILE_DEFINITIONS "TDL_FORMAT_LIBRARIES=\"${format_libraries}\""
   INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR}
   COMPILE_OPTIONS "-Wa,-I${PROJECT_SOURCE_DIR};-Wa,-I${CMAKE_CURRENT_BINARY_DIR}"
-  OBJECT_DEPENDS "${embedded_sources};${effect_objects}")
+  OBJECT_DEPENDS "${embedded_sources};${embedded_objects}")

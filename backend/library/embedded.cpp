@@ -13,6 +13,8 @@
 #define TDL_FILE(name, path) File{path, TDL_TEXT(name)},
 // clang-format on
 
+TDL_EMBED(calls_unit, "calls_unit.o")
+TDL_EMBED(threads_unit, "threads_unit.o")
 TDL_EMBED(output_effects, "output_effects.o")
 TDL_EMBED(all_effects, "all_effects.o")
 TDL_EMBEDDED_SOURCES(TDL_EMBED)
@@ -24,6 +26,8 @@ std::span<const File> sources() {
   return files;
 }
 
+std::string_view calls_unit() { return TDL_TEXT(calls_unit); }
+std::string_view threads_unit() { return TDL_TEXT(threads_unit); }
 std::string_view output_effects() { return TDL_TEXT(output_effects); }
 std::string_view all_effects() { return TDL_TEXT(all_effects); }
 std::string_view format_libraries() { return TDL_FORMAT_LIBRARIES; }

@@ -14,6 +14,10 @@ struct File {
 /// The C sources and headers of runtime/.
 std::span<const File> sources();
 
+/// The headers of these names in runtime/bridge, compiled for this machine.
+std::string_view calls_unit();
+std::string_view threads_unit();
+
 /// The objects of runtime/bridge/effects.h.
 std::string_view output_effects();
 std::string_view all_effects();

@@ -6,6 +6,7 @@
 #include "backend/library/code_table.h"
 #include "backend/library/description.h"
 #include "backend/library/shapes.h"
+#include "backend/library/stack.h"
 #include "base/text.h"
 
 namespace tdl::library {
@@ -86,12 +87,12 @@ class ExportWriter {
                         number_, write_infer(function_));
     return text + fmt::format(
                       "static const tdl_export tdl_export_{0} = {{{1},\n(const tdl_leaf[]){{{2}{{0}}}}, {3}, "
-                      "{4}, {5}, {6},\n"
+                      "{4}, {5}, {6}, {9},\n"
                       "tdl_measure_{0}, tdl_infer_{0}, (const tdl_code* const[]){{{7}0}}, {8}}};\n\n",
                       number_, c_string(position_of(function_.location) + signature_.name + ": "), leaves,
                       signature_.leaves.size(), signature_.first_result,
                       axes_before(signature_.leaves.size()), axes_before(signature_.first_result), codes,
-                      cuda);
+                      cuda, spare_stack_bytes(exports_, number_));
   }
 
   /// Flattens the C parameters into `arguments`, and returns `call`. With a `last` parameter it is the helper
@@ -111,15 +112,34 @@ class ExportWriter {
       }
     }
     if (!last.empty()) parameters.push_back(last);
-    std::string arguments;
+    std::vector<std::string> arguments;
     for (const CLeaf& leaf : signature_.leaves) {
       const bool is_value = signature_.parameters[leaf.parameter].kind == CParameter::Kind::value;
-      arguments += last.empty() || leaf.decides_shapes
-                       ? fmt::format("(void*){}p{}{}, ", is_value ? "&" : "", leaf.parameter, leaf.member)
-                       : "0, ";
+      arguments.push_back(
+          last.empty() || leaf.decides_shapes
+              ? fmt::format("(void*){}p{}{}", is_value ? "&" : "", leaf.parameter, leaf.member)
+              : "0");
     }
-    return fmt::format("int {}({}) {{\n{}  void* const arguments[] = {{{}0}};\n  return {};\n}}\n\n", name,
-                       parameters.empty() ? "void" : join(parameters, ", "), checks, arguments, call);
+    arguments.emplace_back("0");
+    return fmt::format("int {}({}) {{\n{}{}}}\n\n", name,
+                       parameters.empty() ? "void" : join(parameters, ", "), checks,
+                       write_call(arguments, call));
+  }
+
+  std::string write_call(const std::vector<std::string>& arguments, const std::string& call) const {
+    constexpr std::size_t most_on_stack = 256;
+    if (arguments.size() <= most_on_stack)
+      return fmt::format("  void* const arguments[] = {{{}}};\n  return {};\n", join(arguments, ", "), call);
+    // Being volatile keeps the C compiler from gathering them on the stack first.
+    std::string text = fmt::format(
+        "  void** arguments = tdl_allocate({}, sizeof(void*));\n"
+        "  if (!arguments) return tdl_refuse_arguments(&tdl_export_{});\n  void* volatile* list = "
+        "arguments;\n",
+        arguments.size(), number_);
+    for (std::size_t k = 0; k < arguments.size(); ++k)
+      text += fmt::format("  list[{}] = {};\n", k, arguments[k]);
+    return text +
+           fmt::format("  const int status = {};\n  tdl_release(arguments);\n  return status;\n", call);
   }
 
   const Exports& exports_;

@@ -1,4 +1,6 @@
 #pragma once
+#include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -25,6 +27,7 @@ struct Exports {
   int gpu_architecture = 0;         // the oldest that can run those
   std::vector<std::optional<loops::Kernel>> shapes;  // of `shape_function`, where there is one
   std::vector<std::string> objects;                  // the machine code of all those kernels
+  std::map<std::string, std::int64_t> stack_bytes;   // what the frames of each take, by its symbol
 };
 
 }  // namespace tdl::library

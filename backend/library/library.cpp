@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <filesystem>
 
 #include "backend/library/c_text.h"
@@ -11,6 +12,7 @@
 #include "backend/library/entry.h"
 #include "backend/library/header.h"
 #include "backend/library/needs.h"
+#include "backend/library/stack.h"
 #include "backend/library/workshop.h"
 #include "base/text.h"
 
@@ -20,6 +22,14 @@ namespace {
 using Words = std::vector<std::string>;
 
 std::string file_name(const std::string& path) { return std::filesystem::path(path).filename(); }
+
+/// Compiling a unit of runtime/bridge takes as long as a small program does, so `built` spares that unless
+/// the library is for another machine or the user has chosen the compiler.
+void add_unit(const std::string& name, std::string_view built, const Exports& exports, Workshop& workshop) {
+  if (exports.architecture.empty() && std::getenv("CC") == nullptr) return workshop.add_object(built);
+  workshop.add_file(name + ".c", fmt::format("#include \"runtime/bridge/{}.h\"\n", name));
+  workshop.compile(name + ".c");
+}
 
 /// Adds the parts of the runtime that the kernels call, and returns the linker's flags for what those need.
 Words add_runtime(const Exports& exports, Workshop& workshop) {
@@ -32,11 +42,8 @@ Words add_runtime(const Exports& exports, Workshop& workshop) {
         *needs.output, {{Note::Kind::help, "return the value instead, or compile on such a machine"}});
   }
   Words libraries{"-lm", "-pthread"};
-  workshop.compile("runtime/kernel/kernel.c");
-  if (needs.threads) {
-    workshop.compile("runtime/kernel/parallel.c");
-    libraries.emplace_back("-lgomp");
-  }
+  add_unit("calls_unit", embedded::calls_unit(), exports, workshop);
+  if (needs.threads) add_unit("threads_unit", embedded::threads_unit(), exports, workshop);
   if (needs.dist) workshop.compile("runtime/dist/dist.c");
   if (!exports.cuda.empty()) {
     for (const char* name : {"driver", "programs", "session"})
@@ -92,7 +99,8 @@ Files build(const Interface& interface, const Exports& exports, const Destinatio
   const std::string name = file_name(destination.path);
   const std::string header = write_header(
       interface, exports.functions,
-      fmt::format("Link with {}{}.", name, destination.is_static ? " " + join(libraries, " ") : ""));
+      fmt::format("A call on a CPU needs less than {} kB of stack.\n\nLink with {}{}.",
+                  promised_stack_kilobytes, name, destination.is_static ? " " + join(libraries, " ") : ""));
   workshop.add_file("interface.h", header);
   workshop.add_file("entries.c", write_entries(interface, exports));
   workshop.compile("entries.c");

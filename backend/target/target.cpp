@@ -123,6 +123,7 @@ void set_host(Target& target, const Target& host) {
   target.cpus = host.cpus;
   target.features = host.features;
   target.threads = host.threads;
+  target.ftz = host.ftz;
 }
 
 void set_option(Target& target, const Setting& option, bool is_json) {
@@ -132,16 +133,18 @@ void set_option(Target& target, const Setting& option, bool is_json) {
   if (target.kind == Kind::interp)
     throw Error(fmt::format("the target interp takes no options, but has '{}{}'", dash, key));
   if (contains(split(descriptive_keys, " "), key)) return;
-  Words valid = is_gpu ? Words{"arch", "mcpu", "mtriple", "tf32", "host"}
-                       : Words{"mtriple", "mcpu", "mattr", "threads", "num-cores", "host"};
+  Words valid = is_gpu ? Words{"arch", "mcpu", "mtriple", "tf32", "ftz", "host"}
+                       : Words{"mtriple", "mcpu", "mattr", "threads", "num-cores", "ftz", "host"};
   for (std::string& name : valid) name.insert(0, dash);
   if (!contains(valid, dash + key)) throw unknown(is_gpu ? "cuda option" : "llvm option", dash + key, valid);
-  const std::string value = option.value.value_or(key == "tf32" ? "true" : "");
+  const std::string value = option.value.value_or(key == "tf32" || key == "ftz" ? "true" : "");
   if (value.empty()) throw Error(fmt::format("-{0} needs a value, written -{0}=VALUE", key));
 
   if (key == "host") return;  // set last
   if (key == "tf32") {
     target.gpu.tf32 = parse_switch(dash + key, value);
+  } else if (key == "ftz") {
+    (is_gpu ? target.gpu.ftz : target.ftz) = parse_switch(dash + key, value);
   } else if (is_gpu && key == "mtriple") {
     if (value != "nvptx64-nvidia-cuda") {
       throw Error(fmt::format("a GPU's triple is nvptx64-nvidia-cuda, not '{}'", value), {},
@@ -229,7 +232,7 @@ Target parse_target(const std::string& text) {
 }
 
 Target cpu_target(const Target& target) {
-  return {Kind::llvm, target.triple, target.cpus, target.features, target.threads};
+  return {Kind::llvm, target.triple, target.cpus, target.features, target.threads, target.ftz};
 }
 
 std::string to_string(const Target& target) {
@@ -239,11 +242,13 @@ std::string to_string(const Target& target) {
   if (!target.cpus.empty()) cpu += " -mcpu=" + join(target.cpus, ",");
   if (!target.features.empty()) cpu += " -mattr=" + target.features;
   if (target.threads != 0) cpu += fmt::format(" -threads={}", target.threads);
+  if (target.ftz) cpu += " -ftz";
   if (target.kind == Kind::llvm) return cpu;
 
   std::string gpu = "cuda";
   if (target.gpu.architecture != 0) gpu += fmt::format(" -arch=sm_{}", target.gpu.architecture);
   if (target.gpu.tf32) gpu += " -tf32";
+  if (target.gpu.ftz) gpu += " -ftz";
   if (target.falls_back_to_cpu) return fmt::format(R"({{"cpu": "{}", "cuda": "{}"}})", cpu, gpu);
   return cpu == "llvm" ? gpu : fmt::format("{} -host='{}'", gpu, cpu);
 }
@@ -257,9 +262,11 @@ std::string list_targets() {
       "    -mattr=+a,-b     features to add or remove\n"
       "    -mtriple=TRIPLE  the platform, such as aarch64-linux-gnu\n"
       "    -threads=N       from 1 to {}\n"
+      "    -ftz             flushes subnormal numbers to zero during a call\n"
       "  cuda, nvptx        an NVIDIA GPU\n"
       "    -arch=ARCH       {}\n"
       "    -tf32            lets f32 products use tensor cores\n"
+      "    -ftz             flushes subnormal f32s to zero in the GPU's kernels\n"
       "    -host='llvm ...' the CPU beside it\n"
       "\nAs JSON:\n"
       R"(  {{"kind": "cuda", "arch": "sm_90", "host": {{"kind": "llvm"}}}})"

@@ -11,6 +11,7 @@ struct Target {
   struct Gpu {
     int architecture = 0;  // 90 for sm_90; 0 leaves it to the back end
     bool tf32 = false;     // whether f32 products may use tensor cores
+    bool ftz = false;      // whether subnormal f32s are flushed to zero
 
     bool operator==(const Gpu&) const = default;
   };
@@ -21,7 +22,8 @@ struct Target {
   std::string triple;             // empty for this machine's
   std::vector<std::string> cpus;  // none for this machine's, or with a triple for its generic one
   std::string features;           // `+avx2,-fma`
-  int threads = 0;                // 0 for OpenMP's default
+  int threads = 0;                // 0 leaves it until the code runs
+  bool ftz = false;               // whether subnormal numbers are flushed to zero
 
   Gpu gpu;
   bool falls_back_to_cpu = false;  // for `cuda`: without a GPU, the program runs on the host

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING
 
 from ._errors import ArgumentError, Error
 
-__all__ = ["ArgumentError", "CudaArray", "Error", "Function", "Library", "compile", "load"]
+__all__ = ["ArgumentError", "CudaArray", "Error", "Function", "Library", "compile", "load", "release"]
 
 if TYPE_CHECKING:
     from . import torch as torch
     from ._device import CudaArray
     from ._function import Function
-    from ._library import Library, compile, load
+    from ._library import Library, compile, load, release
 else:
     # The `tdl` command starts through this package, and must not wait for NumPy.
     def __getattr__(name):

@@ -5,9 +5,9 @@ from ._compiler import Program, Target, build, read_program
 from ._device import CudaArray
 from ._errors import Error
 from ._function import Function
-from ._native import Native
+from ._native import Native, release
 
-__all__ = ["CudaArray", "Function", "Library", "compile", "load"]
+__all__ = ["CudaArray", "Function", "Library", "compile", "load", "release"]
 
 
 class Library:

@@ -14,6 +14,14 @@ from ._errors import Error
 
 _FORMAT = 1
 _ELF_HEADER = struct.Struct("=18xH20xQ10xHH2x")
+# Libraries stay loaded, and so do their pools, after the last reference to them has gone.
+_releases: list[Callable[[], None]] = []
+
+
+def release() -> None:
+    """Frees the memory that every loaded library keeps for this thread's next calls."""
+    for each in _releases:
+        each()
 
 
 class Native:
@@ -33,12 +41,14 @@ class Native:
             self.call_cuda = self._helper("tdl_call_cuda", c_int, c_int32, c_void_p, c_void_p)
             self.synchronize = self._helper("tdl_synchronize", c_int, c_void_p)
         self._last_error = self._helper("last_error", c_char_p)
+        if hasattr(self._handle, f"{self._prefix}_tdl_release"):  # version 0.1 has none
+            _releases.append(self._helper("tdl_release", None))
 
     def last_error(self) -> str:
         message: bytes = self._last_error()
         return message.decode(errors="replace")
 
-    def _helper(self, name: str, result: type[Any], *parameters: type[Any]) -> Callable[..., Any]:
+    def _helper(self, name: str, result: type[Any] | None, *parameters: type[Any]) -> Callable[..., Any]:
         return ctypes.CFUNCTYPE(result, *parameters)((f"{self._prefix}_{name}", self._handle))
 
 

@@ -266,3 +266,21 @@ def test_the_gil_is_released():
     finally:
         os.dup2(saved, 1)
     assert numbers == list(range(30_000))
+
+
+def test_release_gives_the_pools_back():
+    def resident_bytes():
+        with open("/proc/self/statm") as file:
+            return int(file.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+    library = tdl.compile(
+        "export def release(x: f64[N], steps: i64) {\n"
+        "    grad(|start| { var x = start\n for t in 0..steps { x -= 0.001 * x * x }\n sum(x) })(x) }"
+    )
+    x, tape_bytes = np.zeros(4096), 4096 * 2000 * 8
+    for _ in range(2):
+        assert library.release(x, 2000)[0] == 1
+    held = resident_bytes()
+    tdl.release()
+    assert held - resident_bytes() > 0.9 * tape_bytes
+    assert library.release(x, 2000)[0] == 1

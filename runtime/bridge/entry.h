@@ -48,6 +48,7 @@ typedef struct tdl_export {
   int first_result;
   int axes; /* of all leaves */
   int parameter_axes;
+  int64_t spare_stack_bytes; /* or 0 if it runs on its caller's stack */
   int (*measure)(void* const* arguments, int64_t* shapes);
   void (*infer)(void* const* arguments, const int64_t* shapes);
   const tdl_code* const* codes; /* one for each CPU of the library */
@@ -68,6 +69,15 @@ typedef struct tdl_context {
   int (*upload)(tdl_call* call, void* result, const void* elements, int64_t bytes);
 } tdl_context;
 
+/* What the caller asks of an export, in one piece that can be handed to another stack. */
+typedef struct tdl_request {
+  const tdl_export* function;
+  void* const* arguments;
+  const int64_t* given_shapes;
+  int64_t* wanted_shapes;
+  int skipped_axes;
+} tdl_request;
+
 /* The generated file defines these. The CPUs come most capable first, and end with a null name. */
 static const tdl_cpu* tdl_cpus(void);
 static const tdl_export* const* tdl_exports(void); /* which end with a null */
@@ -85,6 +95,10 @@ __attribute__((cold)) static int tdl_fail(int status, const char* format, ...) {
 
 __attribute__((cold)) static int tdl_refuse_null(const tdl_export* function, const char* label) {
   return tdl_fail(TDL_FAULT, "%s%s is null", function->where, label);
+}
+
+__attribute__((cold, unused)) static int tdl_refuse_arguments(const tdl_export* function) {
+  return tdl_fail(TDL_OUT_OF_MEMORY, "%sout of memory for the list of arguments", function->where);
 }
 
 __attribute__((cold)) static int tdl_refuse_size(const tdl_export* function, const tdl_leaf* leaf,
@@ -202,7 +216,16 @@ static int tdl_copy_conflicts(const tdl_export* function, const tdl_code* code, 
   return TDL_OK;
 }
 
-static inline int tdl_call_cpu(const tdl_export* function, void* const* given) {
+static inline int tdl_serve(int (*action)(void* request), tdl_request request) {
+  const tdl_export* function = request.function;
+  if (function->spare_stack_bytes == 0) return action(&request);
+  const int status = tdl_on_spare_stack(action, &request, function->spare_stack_bytes);
+  return status >= 0 ? status : tdl_fail(TDL_OUT_OF_MEMORY, "%sout of memory for a stack", function->where);
+}
+
+static inline int tdl_serve_call(void* request) {
+  const tdl_export* function = ((const tdl_request*)request)->function;
+  void* const* given = ((const tdl_request*)request)->arguments;
   const int cpu = tdl_choose_cpu();
   if (cpu < 0) return tdl_refuse_cpu(function);
   void* arguments[function->count + 1];
@@ -218,8 +241,16 @@ static inline int tdl_call_cpu(const tdl_export* function, void* const* given) {
   return status;
 }
 
-/* Writes the sizes of all leaves end to end, less the first `skipped`. */
-static int tdl_shapes(const tdl_export* function, void* const* arguments, int skipped, int64_t* wanted) {
+static inline int tdl_call_cpu(const tdl_export* function, void* const* arguments) {
+  return tdl_serve(tdl_serve_call, (tdl_request){.function = function, .arguments = arguments});
+}
+
+static int tdl_serve_shapes(void* data) {
+  const tdl_request* request = data;
+  const tdl_export* function = request->function;
+  void* const* arguments = request->arguments;
+  const int skipped = request->skipped_axes;
+  int64_t* wanted = request->wanted_shapes;
   int64_t shapes[function->axes + 1];
   for (int k = 0; k < function->first_result; ++k) {
     const tdl_leaf* leaf = &function->leaves[k];
@@ -239,14 +270,24 @@ static int tdl_shapes(const tdl_export* function, void* const* arguments, int sk
   return TDL_OK;
 }
 
+/* Writes the sizes of all leaves end to end, less the first `skipped`. */
+static int tdl_shapes(const tdl_export* function, void* const* arguments, int skipped, int64_t* wanted) {
+  return tdl_serve(tdl_serve_shapes, (tdl_request){function, arguments, NULL, wanted, skipped});
+}
+
+static int tdl_serve_infer(void* data) {
+  const tdl_request* request = data;
+  request->function->infer(request->arguments, request->given_shapes);
+  return TDL_OK;
+}
+
 static int tdl_infer(const tdl_export* function, void* const* arguments, const int64_t* shapes) {
   for (int k = 0; k < function->first_result; ++k) {
     if (function->leaves[k].role <= TDL_SHAPING_SCALAR && arguments[k] == NULL)
       return tdl_refuse_null(function, function->leaves[k].label);
   }
   if (shapes == NULL && function->parameter_axes > 0) return tdl_refuse_null(function, "shapes");
-  function->infer(arguments, shapes);
-  return TDL_OK;
+  return tdl_serve(tdl_serve_infer, (tdl_request){function, arguments, shapes, NULL, 0});
 }
 
 /* For the helpers that take an export by its number. */

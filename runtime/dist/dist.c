@@ -48,7 +48,8 @@ static struct {
   handle world, errors_return, sum, f32, f64, i64;
 } mpi;
 
-void omp_set_num_threads(int count) __attribute__((weak));
+/* Null in a library with no parallel loop. */
+void tdl_share_cores(int cores) __attribute__((weak));
 
 __attribute__((format(printf, 1, 2))) static const char* failure(const char* format, ...) {
   static _Thread_local char text[1024];
@@ -134,7 +135,7 @@ static void leave(int status, void* unused) {
   pthread_mutex_unlock(&job.lock);
 }
 
-/* Processes that may run on the same cores share them out, since spinning threads would starve each other. */
+/* Processes that may run on the same cores share them out. */
 static const char* share_cores(void) {
   cpu_set_t cores;
   CPU_ZERO(&cores);
@@ -146,8 +147,8 @@ static const char* share_cores(void) {
   if (error != NULL) return error;
   int sharers = 0;
   for (int rank = 0; rank < job.size; ++rank) sharers += job.intentions[rank].hash == place.hash;
-  if (sharers > 1 && omp_set_num_threads != NULL && getenv("OMP_NUM_THREADS") == NULL)
-    omp_set_num_threads(CPU_COUNT(&cores) > sharers ? CPU_COUNT(&cores) / sharers : 1);
+  if (sharers > 1 && tdl_share_cores != NULL)
+    tdl_share_cores(CPU_COUNT(&cores) > sharers ? CPU_COUNT(&cores) / sharers : 1);
   return NULL;
 }
 

@@ -37,18 +37,28 @@ int tdl_run(tdl_kernel* kernel, tdl_call* call, void* const* arguments);
 void* tdl_allocate(int64_t count, int64_t element_size);
 void tdl_release(void* memory);
 
-/* What the pools of all threads hold. */
+/* Frees all that the calling thread keeps between calls, its helpers' pools too. In a call it does nothing.
+ */
+void tdl_empty_pools(void);
+/* What the pools of all threads hold, less the parts that no call has needed. */
 int64_t tdl_pool_bytes(void);
 /* The threads that share the present parallel loop, or 1 outside one. */
 int tdl_team_size(void);
+/* Says that other processes of the same job leave this one so many cores. OMP_NUM_THREADS overrides it. */
+void tdl_share_cores(int cores);
+
+/* Returns `action(data)`, having run it on a stack of at least `bytes`, or -1 if there is no memory for one.
+ */
+int tdl_on_spare_stack(int (*action)(void*), void* data, int64_t bytes);
 
 /* The rest is for generated code. */
 
 typedef int tdl_task(tdl_call* call, void* closure, int64_t begin, int64_t end);
 
-/* Runs the tasks 0..count on up to `threads` threads (0 for OpenMP's default), and reports the failure of
- * the lowest. */
+/* Runs the tasks 0..count on up to `threads` threads (0 for the default), all in the caller's
+ * floating-point mode, and reports the failure of the lowest. */
 int tdl_parallel(tdl_call* call, tdl_task* task, void* closure, int64_t count, int32_t threads);
+int tdl_flushing_subnormals(tdl_call* call, void* const* arguments, tdl_kernel* kernel);
 void tdl_fault(tdl_call* call, int32_t site, const int64_t* integers, int32_t count);
 int tdl_perform(tdl_call* call, int32_t effect, void* const* leaves, const int64_t* sizes);
 

@@ -1,121 +1,157 @@
-/* Parallel loops on OpenMP's threads. Only a library whose kernels have one links this file, and libgomp. */
+/* Parallel loops: how many threads one gets, whose they are, and what it reports. Only a library whose
+ * kernels have such a loop links this file. */
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE
+#endif
+#include <dlfcn.h>
+#include <link.h>
 #include <pthread.h>
 #include <stdatomic.h>
-#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
 
-#include "kernel.h"
+#include "cores.h"
+#include "pool.h"
+#include "workers.h"
 
-/* libgomp's own interface, since under another compiler than GCC the pragmas would call another library. */
-void GOMP_parallel(void (*function)(void*), void* data, unsigned threads, unsigned flags);
-int omp_get_max_threads(void);
-int omp_get_num_threads(void);
-int omp_get_thread_num(void);
-int omp_in_parallel(void);
-int omp_pause_resource_all(int kind);
-enum { omp_pause_soft = 1 };
+/* A program that has OpenMP controls these threads as it does its own. Otherwise these are null. */
+int omp_get_max_threads(void) __attribute__((weak));
+int omp_get_num_procs(void) __attribute__((weak));
+int omp_in_parallel(void) __attribute__((weak));
+#pragma weak dlopen
 
-enum { MOST_THREADS = 256, CHUNKS_PER_THREAD = 16 };
+/* Every library in a process uses the workers of the first. A library shows no symbol but its header's, so an
+ * ELF note says where its tdl_share_out is. */
+#define TDL_QUOTED(text) #text
+#define TDL_NOTE_HEAD(version) ".long 4, 4, " TDL_QUOTED(version) "\n.asciz \"TDL\"\n"
+__asm__(".pushsection .note.tdl, \"a\", %note\n.balign 4\n" TDL_NOTE_HEAD(
+    TDL_WORKERS_VERSION) ".long tdl_share_out - .\n.popsection");
 
-/* A thread starts on its own share, which it probably has in cache from the loop before, then helps the
- * others. */
-typedef struct share {
-  _Alignas(64) atomic_int_fast64_t next;
-  int64_t end;
-} share;
+typedef void sharer(tdl_loop* loop);
 
-typedef struct team {
-  tdl_call* call;
-  tdl_call initial_call;
-  pthread_mutex_t failure_lock;
+typedef struct provider {
+  sharer* share_out;
+  const char* file;
+} provider;
+
+static int find_note(struct dl_phdr_info* object, size_t size, void* found) {
+  (void)size;
+  static const struct {
+    uint32_t name_bytes, content_bytes, type;
+    char name[4];
+  } head = {4, 4, TDL_WORKERS_VERSION, "TDL"};
+  for (const ElfW(Phdr)* part = object->dlpi_phdr; part < object->dlpi_phdr + object->dlpi_phnum; ++part) {
+    if (part->p_type != PT_NOTE) continue;
+    const char* note = memmem((void*)(object->dlpi_addr + part->p_vaddr), part->p_memsz, &head, sizeof head);
+    if (note == NULL) continue;
+    const int32_t* offset = (const int32_t*)(note + sizeof head);
+    *(provider*)found = (provider){(sharer*)((intptr_t)offset + *offset), object->dlpi_name};
+    return 1;
+  }
+  return 0;
+}
+
+static sharer* process_sharer(void) {
+  static sharer* _Atomic chosen;
+  if (chosen != NULL) return chosen;
+  provider first = {tdl_share_out, ""};
+  dl_iterate_phdr(find_note, &first);
+  /* The workers run its code, so it must stay, even if it is a plug-in that holds a static library. */
+  const bool stays =
+      *first.file == 0 || dlopen == NULL || dlopen(first.file, RTLD_LAZY | RTLD_NOLOAD) != NULL;
+  return chosen = stays ? first.share_out : tdl_share_out;
+}
+
+static long threads_asked, thread_limit;
+static atomic_int rank_cores;
+
+static long positive_variable(const char* name, long otherwise) {
+  const char* text = getenv(name);
+  const long number = text != NULL ? strtol(text, NULL, 10) : 0;
+  return number > 0 ? number : otherwise;
+}
+
+static void read_variables(void) {
+  threads_asked = positive_variable("OMP_NUM_THREADS", 0);
+  thread_limit = positive_variable("OMP_THREAD_LIMIT", TDL_MOST_THREADS);
+  if (thread_limit > TDL_MOST_THREADS) thread_limit = TDL_MOST_THREADS;
+}
+
+void tdl_share_cores(int cores) { rank_cores = cores; }
+
+static long default_threads(void) {
+  if (threads_asked == 0 && rank_cores > 0)
+    return rank_cores < tdl_usable_cores() ? rank_cores : tdl_usable_cores();
+  if (omp_get_max_threads == NULL || omp_get_num_procs == NULL)
+    return threads_asked > 0 ? threads_asked : tdl_usable_cores();
+  /* OpenMP's own default knows nothing of quotas, and counting its processors takes a system call. */
+  static atomic_int processors;
+  if (processors == 0) processors = omp_get_num_procs();
+  const int threads = omp_get_max_threads();
+  return threads_asked > 0 || threads != processors ? threads : tdl_usable_cores();
+}
+
+static int threads_for(int64_t count, int32_t requested) {
+  if (count == 1 || requested == 1 || tdl_this_thread.borrowed != NULL) return 1;
+  if (omp_in_parallel != NULL && omp_in_parallel()) return 1;
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, read_variables);
+  long threads = requested > 0 ? requested : default_threads();
+  if (threads > thread_limit) threads = thread_limit;
+  return (int)(threads < count ? threads : count);
+}
+
+typedef struct job {
+  tdl_loop loop;
   tdl_task* task;
   void* closure;
-  int64_t chunk;
-  int size;
+  tdl_pool* lent_pools;
+  _Atomic int64_t first_failure;
+  tdl_call initial_call;
+  pthread_mutex_t failure_lock;
+  tdl_call* call;
   int status;
-  atomic_int_fast64_t first_failure;
-  share shares[MOST_THREADS];
-} team;
+} job;
 
-static void work(void* data) {
-  team* shared = data;
+static void run_tasks(tdl_loop* loop, int seat, int seats, int64_t begin, int64_t end) {
+  job* shared = (job*)loop;
+  if (begin > atomic_load_explicit(&shared->first_failure, memory_order_relaxed)) return;
+  tdl_thread* self = &tdl_this_thread;
+  self->borrowed = seat == 0 ? &self->own : &shared->lent_pools[seat - 1];
+  self->team_size = seats;
   tdl_call own_call = shared->initial_call;
-  const int member = omp_get_thread_num();
   const uint64_t mark = tdl_mark();
-  for (int offset = 0; offset < shared->size; ++offset) {
-    share* source = &shared->shares[(member + offset) % shared->size];
-    for (;;) {
-      const int64_t begin = atomic_fetch_add_explicit(&source->next, shared->chunk, memory_order_relaxed);
-      if (begin >= source->end || begin > atomic_load_explicit(&shared->first_failure, memory_order_relaxed))
-        break;
-      const int64_t end = source->end - begin < shared->chunk ? source->end : begin + shared->chunk;
-      const int interrupted = own_call.interrupt != 0 && *own_call.interrupt;
-      const int status = interrupted ? TDL_INTERRUPTED : shared->task(&own_call, shared->closure, begin, end);
-      if (status == TDL_OK) continue;
-      tdl_unwind(mark);
-      pthread_mutex_lock(&shared->failure_lock);
-      if (begin < shared->first_failure) {
-        shared->first_failure = begin;
-        shared->status = status;
-        *shared->call = own_call;
-      }
-      pthread_mutex_unlock(&shared->failure_lock);
+  const bool is_interrupted = own_call.interrupt != NULL && *own_call.interrupt;
+  const int status = is_interrupted ? TDL_INTERRUPTED : shared->task(&own_call, shared->closure, begin, end);
+  if (status != TDL_OK) {
+    tdl_unwind(mark);
+    pthread_mutex_lock(&shared->failure_lock);
+    if (begin < shared->first_failure) {
+      shared->first_failure = begin;
+      shared->status = status;
+      *shared->call = own_call;
     }
+    pthread_mutex_unlock(&shared->failure_lock);
   }
+  self->borrowed = NULL;
 }
 
-/* The size of the team that libgomp keeps for this thread. */
-static _Thread_local int running_threads = 1;
-
-static void* do_nothing(void* nothing) { return nothing; }
-
-/* libgomp ends the process if it cannot start a thread, so this tries first. */
-static bool can_start(int count) {
-  pthread_t trials[MOST_THREADS];
-  int started = 0;
-  while (started < count && pthread_create(&trials[started], 0, do_nothing, 0) == 0) ++started;
-  for (int k = 0; k < started; ++k) pthread_join(trials[k], 0);
-  return started == count;
-}
-
-/* A child of fork would wait for ever for its parent's threads. */
-static void stop_threads(void) {
-  omp_pause_resource_all(omp_pause_soft);
-  running_threads = 1;
-}
-
-static void prepare_for_fork(void) { pthread_atfork(stop_threads, 0, 0); }
-
-int tdl_team_size(void) { return omp_get_num_threads(); }
+int tdl_team_size(void) { return tdl_this_thread.borrowed != NULL ? tdl_this_thread.team_size : 1; }
 
 int tdl_parallel(tdl_call* call, tdl_task* task, void* closure, int64_t count, int32_t threads) {
-  if (threads == 0) threads = omp_get_max_threads();
-  if (threads > MOST_THREADS) threads = MOST_THREADS;
   if (count <= 0) return TDL_OK;
-  if (count == 1 || threads == 1) return task(call, closure, 0, count);
-  if (threads > running_threads && !omp_in_parallel()) {
-    if (!can_start(threads - running_threads)) return task(call, closure, 0, count);
-    running_threads = threads;
-  }
-
-  static pthread_once_t fork_handler_once = PTHREAD_ONCE_INIT;
-  pthread_once(&fork_handler_once, prepare_for_fork);
-
-  team shared;
-  shared.call = call;
-  shared.task = task;
-  shared.closure = closure;
-  shared.size = count < threads ? (int)count : threads;
-  shared.chunk = (count - 1) / ((int64_t)shared.size * CHUNKS_PER_THREAD) + 1;
-  shared.status = TDL_OK;
-  atomic_init(&shared.first_failure, count);
-  for (int member = 0; member < shared.size; ++member) {
-    const int64_t begin = member == 0 ? 0 : shared.shares[member - 1].end;
-    atomic_init(&shared.shares[member].next, begin);
-    shared.shares[member].end = begin + (count - begin) / (shared.size - member);
-  }
-  shared.initial_call = *call;
-  shared.failure_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-  /* The whole team, whatever the count: libgomp ends the threads that a smaller team leaves out. */
-  GOMP_parallel(work, &shared, (unsigned)threads, 0);
+  threads = threads_for(count, threads);
+  tdl_pool* pools = threads > 1 ? tdl_pools_to_lend(threads - 1) : NULL;
+  if (pools == NULL) return task(call, closure, 0, count);
+  job shared = {{run_tasks, (uintptr_t)task, count, threads},
+                task,
+                closure,
+                pools,
+                count,
+                *call,
+                PTHREAD_MUTEX_INITIALIZER,
+                call,
+                TDL_OK};
+  process_sharer()(&shared.loop);
   return shared.status;
 }

@@ -7,6 +7,7 @@
 #include <sys/resource.h>
 
 #include "check.h"
+#include "status.h"
 
 void* __libc_malloc(size_t bytes);
 void* __libc_calloc(size_t count, size_t bytes);
@@ -28,15 +29,6 @@ int posix_memalign(void** memory, size_t alignment, size_t bytes) {
 enum { N = 200, HUGE_N = 2000 };
 static float x[HUGE_N * HUGE_N];
 
-static long process_status(const char* pattern) {
-  char line[256];
-  long value = 0;
-  FILE* status = fopen("/proc/self/status", "r");
-  while (fgets(line, sizeof line, status) && sscanf(line, pattern, &value) != 1) continue;
-  fclose(status);
-  return value;
-}
-
 /* There is then room for small temporaries, but not for a thread's stack. */
 static void leave_little_memory(void) {
   const struct rlimit limit = {(rlim_t)(process_status("VmSize: %ld") + 1500) * 1024, RLIM_INFINITY};
@@ -51,6 +43,20 @@ static void an_update_costs_its_elements(void) {
   CHECK(memory_remember(ROWS, cache, 3, (float[]){4, 5}, cache) == 0 && cache[7] == 5);
 }
 
+static void tapes_that_grow_leave_one_behind(void) {
+  enum { WIDTH = 4096, STEPS = 2000, TAPE_KILOBYTES = WIDTH * STEPS * sizeof(double) / 1024 };
+  static double start[WIDTH], slopes[WIDTH];
+  const long before = process_status("VmRSS: %ld");
+  for (int steps = 100; steps <= STEPS; steps += 100) CHECK(memory_tape(WIDTH, start, steps, slopes) == 0);
+  CHECK(slopes[0] == 1 && process_status("VmRSS: %ld") - before < 2 * TAPE_KILOBYTES);
+  const int warm = requests;
+  for (int steps = STEPS; steps > 0; steps -= 700) CHECK(memory_tape(WIDTH, start, steps, slopes) == 0);
+  CHECK(requests == warm);
+  memory_tdl_release();
+  CHECK(process_status("VmRSS: %ld") - before < TAPE_KILOBYTES / 20);
+  CHECK(memory_tape(WIDTH, start, 10, slopes) == 0);
+}
+
 int main(int count, char** words) {
   double s[4] = {0}, derivatives[16];
   float total = 1;
@@ -58,6 +64,8 @@ int main(int count, char** words) {
     leave_little_memory();
     CHECK(memory_large(HUGE_N, x, &total) == 2 && strstr(memory_last_error(), "memory.tdl:3:"));
     CHECK(memory_large(N, x, &total) == 0 && total == 0);
+  } else if (count > 1) {
+    tapes_that_grow_leave_one_behind();
   } else {
     const int before = requests;
     an_update_costs_its_elements();

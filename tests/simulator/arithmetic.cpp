@@ -10,21 +10,26 @@ namespace {
 
 using std::uint32_t;
 
+/// An operand or a result, as an instruction that may have `.ftz` sees it.
+template <typename T>
+T flushed(const Instruction* instruction, T x) {
+  if constexpr (std::is_floating_point_v<T>) {
+    if (instruction->flushes && std::fpclassify(x) == FP_SUBNORMAL) return std::copysign(T{0}, x);
+  }
+  return x;
+}
+
 /// The handler that applies a function to the operands after the first, read as the types `In`.
 template <typename... In, typename Compute>
 Handler computing(Compute) {
   return [](const Instruction* instruction, Word* frame, Thread&) {
     [&]<std::size_t... K>(std::index_sequence<K...>) {
-      frame[instruction->operands[0]] =
-          to_word(Compute{}(from_word<In>(frame[instruction->operands[K + 1]])...));
+      frame[instruction->operands[0]] = to_word(
+          flushed(instruction,
+                  Compute{}(flushed(instruction, from_word<In>(frame[instruction->operands[K + 1]]))...)));
     }(std::index_sequence_for<In...>{});
     return instruction + 1;
   };
-}
-
-template <typename T>
-T flushed(T x) {
-  return std::fpclassify(x) == FP_SUBNORMAL ? std::copysign(T{0}, x) : x;
 }
 
 template <typename T>
@@ -61,16 +66,12 @@ Handler select_comparison(Mnemonic& mnemonic) {
 /// These are as exact as libm, which is better than the hardware.
 template <typename T>
 Handler select_approximation(Mnemonic& mnemonic) {
-  const bool flushes = mnemonic.take("ftz");
-  const auto unary = [&]<typename Compute>(Compute compute) {
-    return flushes ? computing<T>([](T x) { return flushed(Compute{}(flushed(x))); }) : computing<T>(compute);
-  };
   const std::string_view name = mnemonic.name;
-  if (name == "ex2") return unary([](T x) { return std::exp2(x); });
-  if (name == "lg2") return unary([](T x) { return std::log2(x); });
-  if (name == "rcp") return unary([](T x) { return 1 / x; });
-  if (name == "sqrt") return unary([](T x) { return std::sqrt(x); });
-  if (name == "rsqrt") return unary([](T x) { return 1 / std::sqrt(x); });
+  if (name == "ex2") return computing<T>([](T x) { return std::exp2(x); });
+  if (name == "lg2") return computing<T>([](T x) { return std::log2(x); });
+  if (name == "rcp") return computing<T>([](T x) { return 1 / x; });
+  if (name == "sqrt") return computing<T>([](T x) { return std::sqrt(x); });
+  if (name == "rsqrt") return computing<T>([](T x) { return 1 / std::sqrt(x); });
   return nullptr;
 }
 
@@ -243,7 +244,9 @@ Handler select_conversion(Mnemonic& mnemonic, Type from, Instruction& decoded) {
     return with_number(from, []<typename From>(From) -> Handler {
       return [](const Instruction* instruction, Word* frame, Thread&) {
         const auto x = from_word<From>(frame[instruction->operands[1]]);
-        frame[instruction->operands[0]] = to_word(convert<To>(x, instruction->mode));
+        // `.ftz` concerns only the side that is f32.
+        const To y = convert<To>(sizeof x == 4 ? flushed(instruction, x) : x, instruction->mode);
+        frame[instruction->operands[0]] = to_word(sizeof y == 4 ? flushed(instruction, y) : y);
         return instruction + 1;
       };
     });
@@ -281,6 +284,7 @@ Handler select_arithmetic(Mnemonic& mnemonic, Instruction& instruction) {
   const Type type = mnemonic.take_type();
   const std::string_view name = mnemonic.name;
   if (type.kind == 0) return nullptr;
+  instruction.flushes = type.kind == 'f' && mnemonic.take("ftz");
   if (name == "mov" && instruction.count > 2) {
     instruction.mode = type.bits / (instruction.count - 1);
     return mnemonic.destinations > 1 ? unpack : pack;

@@ -29,6 +29,7 @@ struct Instruction {
   Space space = Space::generic;
   std::uint8_t count = 0;  // of operands
   std::uint8_t mode = 0;   // for the handler to interpret
+  bool flushes = false;    // has `.ftz`
 };
 
 constexpr std::array<std::string_view, 13> special_registers = {

@@ -17,6 +17,13 @@ TEST_F(GpuLibrary, TakesHostPointersAsOnTheCpu) {
   output_of("c++ -Wall -Wextra -pedantic -Werror -fsyntax-only -x c++ signatures.h");
 }
 
+TEST_F(GpuLibrary, FtzFlushesOnlyF32) {
+  build("subnormals", ".so", "--target cuda");
+  EXPECT_EQ(output_of(simulated + "./caller"), "results 0, operands 0, f64 0\n");
+  build("subnormals", ".so", "--target 'cuda -ftz'");
+  EXPECT_EQ(output_of(simulated + "./caller"), "results 1, operands 1, f64 0\n");
+}
+
 TEST_F(GpuLibrary, TakesDevicePointersWithoutWaiting) {
   build("device", ".a", "--target nvidia/nvidia-h100",
         R"(cc -I"$ROOT" -Wl,--no-as-needed "$BUILD"/simulator/libcuda.so)");

@@ -79,10 +79,9 @@ TEST_F(Library, AnExportMayPrintSaveAndPlot) {
 TEST_F(Library, ShowsOnlyItsInterfaceAndNeedsOnlyTheCLibraries) {
   write("m.tdl", twice);
   EXPECT_EQ(output_of("tdl compile m.tdl; nm -D --defined-only -j libm.so"),
-            "m_last_error\nm_tdl_call\nm_tdl_cpu\nm_tdl_describe\nm_tdl_infer\nm_tdl_shapes\nm_tdl_shapes_"
+            "m_last_error\nm_tdl_call\nm_tdl_cpu\nm_tdl_describe\nm_tdl_infer\nm_tdl_release\nm_tdl_"
+            "shapes\nm_tdl_shapes_"
             "twice\nm_twice\n");
-  EXPECT_EQ(needs("libm.so"), "libgomp\n");
-  output_of("tdl compile m.tdl --target 'llvm -threads=1'");
   EXPECT_EQ(needs("libm.so"), "");
 }
 

@@ -67,6 +67,12 @@ TEST_F(OtherCpus, CrossCompilesForAarch64) {
       contains(errors_of("CC=cc tdl compile faults.tdl -o libf.a " + target, 1), "another architecture"));
   EXPECT_TRUE(contains(errors_of("tdl compile effects.tdl " + target, 1), "cannot print"));
 }
+
+TEST_F(OtherCpus, FtzWorksOnAarch64) {
+  build("subnormals", ".so", "--target 'llvm -mtriple=aarch64-linux-gnu -threads=2 -ftz'",
+        "aarch64-linux-gnu-gcc");
+  EXPECT_EQ(output_of("qemu-aarch64 -L /usr/aarch64-linux-gnu ./caller"), "results 1, operands 1, f64 1\n");
+}
 #endif
 
 }  // namespace

@@ -17,6 +17,7 @@
 #include "ir/transforms/ownership.h"
 #include "ir/transforms/scalarise.h"
 #include "ir/transforms/simplify.h"
+#include "ir/transforms/widen.h"
 
 namespace tdl::driver {
 namespace {
@@ -68,6 +69,7 @@ void fuse_nests(Passes& passes) {
     passes.run_and_simplify("gather", ir::gather_from_scatter);
   }
   passes.run("layouts", schedule::choose_layouts);
+  if (ir::contains(passes.result().body, ir::Kind::accumulate)) passes.run("widen", ir::widen_long_sums);
 }
 
 }  // namespace

@@ -1,5 +1,7 @@
 #include "backend/interpreter/arithmetic.h"
 
+#include <utility>
+
 namespace tdl::interpreter {
 namespace {
 
@@ -74,6 +76,25 @@ double PairwiseSum::total() const {
     if (blocks % 2 == 1) total += levels_[level];
   }
   return total;
+}
+
+void WideTotals::add(std::int64_t position, double number) {
+  constexpr std::int64_t elements_for_each_addition = 64;  // that copying costs as much as a hashed addition
+  const float* elements = tensor_.as<float>();
+  if (dense_.empty() && ++count_ * elements_for_each_addition >= tensor_.count()) {
+    dense_.assign(elements, elements + tensor_.count());
+    for (const auto& [place, total] : std::exchange(sparse_, {}))
+      dense_[static_cast<std::size_t>(place)] = total;
+  }
+  (dense_.empty() ? sparse_.try_emplace(position, elements[position]).first->second
+                  : dense_[static_cast<std::size_t>(position)]) += number;
+}
+
+void WideTotals::finish() {
+  auto* elements = tensor_.as<float>();
+  for (const auto& [place, total] : std::exchange(sparse_, {})) elements[place] = static_cast<float>(total);
+  for (const double total : std::exchange(dense_, {})) *elements++ = static_cast<float>(total);
+  count_ = 0;
 }
 
 }  // namespace tdl::interpreter

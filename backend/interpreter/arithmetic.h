@@ -28,4 +28,21 @@ class PairwiseSum {
   std::array<double, 64> levels_;  // level k is in use where bit k of the number of full blocks is set
 };
 
+/// Adds to the elements of an f32 tensor in 64 bits. It costs in proportion to the additions, however large
+/// the tensor is.
+class WideTotals {
+ public:
+  explicit WideTotals(const Tensor& tensor) : tensor_(tensor) {}
+
+  void add(std::int64_t position, double number);
+  /// Rounds the totals into the tensor, and starts afresh.
+  void finish();
+
+ private:
+  const Tensor& tensor_;
+  std::int64_t count_ = 0;
+  std::unordered_map<std::int64_t, double> sparse_;
+  std::vector<double> dense_;  // every element, once enough have been added to pay for it
+};
+
 }  // namespace tdl::interpreter

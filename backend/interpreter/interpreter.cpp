@@ -302,6 +302,11 @@ class Machine {
   }
 
   Step accumulate_step(const ir::Op& op, const Slots& operands, const Slots& results, Block& block) {
+    std::vector<WideTotals*> wide;
+    for (std::size_t k = 0; k < results.size(); ++k) {
+      if (op->types[k].element == ElementType::f32 && op->types[k].rank() > 0)
+        wide.push_back(&wide_totals_.try_emplace(results[k], results[k]->tensor).first->second);
+    }
     return [=, this, body = compile_nested(op->body(), block, results)] {
       for (std::size_t k = 0; k < results.size(); ++k) hand_over(*operands[k], *results[k]);
       if (body.extents.empty()) {
@@ -309,17 +314,23 @@ class Machine {
       } else {
         iterate(body, [] {});
       }
-      // A scalar is summed in 64 bits, and narrowed once.
+      // Totals are summed in 64 bits, and narrowed once.
+      for (WideTotals* totals : wide) totals->finish();
       for (std::size_t k = 0; k < results.size(); ++k) {
         results[k]->cell = to_cell(to_scalar(results[k]->cell, op->types[k].element));
       }
     };
   }
 
-  static Step add_to_step(ElementType type, Slot* accumulator, const Slots& index, Slot* addend) {
+  Step add_to_step(ElementType type, Slot* accumulator, const Slots& index, Slot* addend) {
     if (index.empty()) {
       const ElementType wide = is_float(type) ? ElementType::f64 : ElementType::i64;
       return primitive_step(ir::Primitive::add, wide, {accumulator, addend}, wide, accumulator);
+    }
+    if (type == ElementType::f32) {
+      return [=, totals = &wide_totals_.at(accumulator)] {
+        totals->add(position_in(accumulator->tensor, index), addend->cell.real);
+      };
     }
     return with_element_type(type, [&]<typename Element>(Element) -> Step {
       return [=] {
@@ -392,6 +403,7 @@ class Machine {
   const Host& host_;
   std::shared_ptr<std::int64_t> live_bytes_;  // shared, since results outlive the machine
   Frame frame_;
+  std::unordered_map<const Slot*, WideTotals> wide_totals_;  // for each accumulator that is an f32 tensor
 };
 
 }  // namespace

@@ -226,6 +226,22 @@ constexpr std::int64_t short_length = 1024;
 constexpr std::int64_t long_length = 4 * short_length;
 constexpr std::int64_t most_growth = 5;
 
+TEST(NativeSums, OnlyACrowdedScatterIsWidened) {
+  const auto adds_in_f64 = [](std::int64_t count, std::int64_t places) {
+    const SizedProgram scatter{"scatter", {{"N", count}, {"P", places}}, R"(
+def f(start: f32[P], x: f32[N], ids: i64[N]) {
+    var totals = start
+    for n in 0..N { totals[ids[n]] += x[n] }
+    totals
+})"};
+    return std::ranges::count(uses_of(ir::Primitive::add, kernel_for("llvm", scatter.fixed())),
+                              ElementType::f64, &loops::Type::element) > 0;
+  };
+  EXPECT_TRUE(adds_in_f64(100'000, 16));
+  EXPECT_FALSE(adds_in_f64(100, 16));
+  EXPECT_FALSE(adds_in_f64(100'000, 50'000));
+}
+
 TEST(NativeMemory, CausalAttentionIsLinearInAFixedLength) {
   const auto bytes = [](std::int64_t length) {
     const ir::Function function = attention(length).fixed();

@@ -34,6 +34,37 @@ Term where(const Term& condition, const Term& a, const Term& b) {
   return {a.builder, a.builder.apply(Primitive::select, {condition.value, a.value, b.value})};
 }
 
+/// The factor that brings `size` to about 1, or as near as a normal number can, so that its square neither
+/// overflows nor vanishes. A slope is the same function for any factor, so this has no derivative.
+Term unit_factor(const Term& size) {
+  const double least = size.value.element() == ElementType::f32 ? std::numeric_limits<float>::min()
+                                                                : std::numeric_limits<double>::min();
+  const Term normal =
+      size.apply(Primitive::maximum, size.number(least)).apply(Primitive::minimum, size.number(1 / least));
+  return {size.builder, size.builder.wrap(ir::Kind::stop_gradient, (size.number(1) / normal).value)};
+}
+
+/// The slopes that hold `x * x + 1` or `x * x - 1`, with both terms scaled.
+Term scaled_derivative(Primitive primitive, const Term& x) {
+  const Term one = x.number(1);
+  const Term factor = unit_factor(x.apply(Primitive::abs).apply(Primitive::maximum, one));
+  if (primitive == Primitive::acosh)
+    return factor / ((x - one) * factor * ((x + one) * factor)).apply(Primitive::sqrt);
+  const Term scaled = x * factor;
+  const Term sum = scaled * scaled + factor * factor;
+  return primitive == Primitive::asinh ? factor / sum.apply(Primitive::sqrt) : factor / sum * factor;
+}
+
+/// `top / (a * a + b * b)`, where `top` is one of them but for its sign; 0 at the origin and at infinity.
+Term over_squared_length(const Term& top, const Term& a, const Term& b) {
+  const Term factor = unit_factor(a.apply(Primitive::abs).apply(Primitive::maximum, b.apply(Primitive::abs)));
+  const Term square = a * factor * (a * factor);
+  const Term sum = square + b * factor * (b * factor);
+  const Term zero = a.number(0);
+  const Term is_far = equals(sum, a.number(std::numeric_limits<double>::infinity()));
+  return where(equals(sum, zero).apply(Primitive::bit_or, is_far), zero, top * factor / sum * factor);
+}
+
 /// The derivative of `y`, which is a function of `x` alone.
 Term derivative(Primitive primitive, const Term& x, const Term& y) {
   using enum Primitive;
@@ -51,12 +82,12 @@ Term derivative(Primitive primitive, const Term& x, const Term& y) {
     case tan: return one + y * y;
     case asin: return one / (one - x * x).apply(sqrt);
     case acos: return -one / (one - x * x).apply(sqrt);
-    case atan: return one / (one + x * x);
     case sinh: return x.apply(cosh);
     case cosh: return x.apply(sinh);
     case tanh: return one - y * y;
-    case asinh: return one / (x * x + one).apply(sqrt);
-    case acosh: return one / (x * x - one).apply(sqrt);
+    case atan:
+    case asinh:
+    case acosh: return scaled_derivative(primitive, x);
     case atanh: return one / (one - x * x);
     case erf: return x.number(2 * std::numbers::inv_sqrtpi) * (-(x * x)).apply(exp);
     default: throw InternalError("a primitive has no derivative");
@@ -104,10 +135,7 @@ Value apply_partial(ir::Builder& builder, const Application& application, std::s
       if (is_first) return chain(seed, chain(b, a.apply(Primitive::power, b - one))).value;
       // Where the base is 0 so is the logarithm's factor, or it is made so.
       return chain(seed, chain(where(equals(a, zero), zero, y), a.apply(Primitive::log))).value;
-    case Primitive::atan2: {
-      const Term square = a * a;
-      return chain(seed, (is_first ? b : -a) / (square + b * b)).value;
-    }
+    case Primitive::atan2: return chain(seed, over_squared_length(is_first ? b : -a, a, b)).value;
     case Primitive::minimum:
     case Primitive::maximum: {
       const Term loses = application.primitive == Primitive::maximum ? own < other : other < own;

@@ -37,8 +37,10 @@ class FactorStorer : public Rewriter {
       return clone(op);
     for (const Op& inner : op->body().operations) {
       if (inner->kind == Kind::reduce && is_straight(inner->body()) &&
-          is_known_outside(extents_of(inner->body()), *op) && estimate(extents_of(inner->body())) >= 4)
+          is_known_outside(extents_of(inner->body()), *op) && estimate(extents_of(inner->body())) >= 4) {
         store_factors(*op, inner->body());
+        share_reads(*op, inner->body());
+      }
     }
     return clone(op);
   }
@@ -74,6 +76,26 @@ class FactorStorer : public Rewriter {
           store(factor, map, term, *last);
       }
     }
+  }
+
+  /// Another reduction of the same elements, as in a branch, reads the same copies, or it would spoil the
+  /// tile.
+  void share_reads(const Operation& map, const Region& term) {
+    walk(map.body(), [&](const Op& other) {
+      if (other->kind != Kind::reduce || extents_of(other->body()) != extents_of(term)) return;
+      Rewriter renaming(builder);
+      renaming.bind(term.parameters, other->body().parameters);
+      for (const Op& read : term.operations) {
+        if (read->kind != Kind::read || !stored_.contains(read.get())) continue;
+        Operand::Stored copy = stored_.at(read.get());
+        copy.index = renaming(copy.index);
+        for (const Op& same : other->body().operations) {
+          if (same->kind == Kind::read && same->operands == read->operands &&
+              same->sizes == renaming(read->sizes))
+            stored_.emplace(same.get(), copy);
+        }
+      }
+    });
   }
 
   void store(const Operand& factor, const Operation& map, const Region& term, const Value& vector_index) {

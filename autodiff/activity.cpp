@@ -47,9 +47,10 @@ struct Dependences {
         }
         return;
       case Kind::custom:
+      case Kind::rule:
+      case Kind::linear_rule:
         for (const Value& result : results) {
-          for (const Value& operand : op->operands) link(operand, result);
-          for (const Value& capture : free_values(op->regions[0])) link(capture, result);
+          for (const Value& input : joined(op->operands, free_values(op->regions[0]))) link(input, result);
         }
         return;
       case Kind::accumulate:
@@ -151,21 +152,6 @@ bool Activity::touches(const ir::Op& op) const {
   };
   return std::ranges::any_of(results_of(op), [&](const Value& value) { return is_active(value); }) ||
          (op->adds_outside && std::ranges::any_of(op->free_values, is_active_accumulator));
-}
-
-void Activity::check_rule(const ir::Operation& custom) const {
-  const auto refuse = [&](const std::string& role, const Value& value, const std::string& remedy) {
-    const std::string what = value.name().empty() ? "a " + role : "the " + role + " `" + value.name() + "`";
-    throw Error("cannot differentiate through " + what + ": this function's pullback leaves it out",
-                custom.location, {{Note::Kind::help, remedy + ", or wrap it in `stop_gradient`", {}}});
-  };
-  for (std::size_t k = custom.body().results.size(); k < custom.operands.size(); ++k) {
-    if (!is_active(custom.operands[k])) continue;
-    refuse("parameter", custom.regions[0].parameters[k], "return its cotangent from the pullback too");
-  }
-  for (const Value& capture : free_values(custom.regions[0])) {
-    if (is_active(capture)) refuse("captured value", capture, "make it a parameter with a cotangent");
-  }
 }
 
 bool has_float_sum(const ir::Region& region) {

@@ -16,8 +16,6 @@ class Activity {
   bool touches(const ir::Op& op) const;
   /// Whether `value` is a product whose only use is to be summed.
   bool is_summed(const ir::Value& value) const { return summed_.contains(value); }
-  /// Throws an Error if a `custom` operation depends on an active value that its rule gives no cotangent for.
-  void check_rule(const ir::Operation& custom) const;
 
  private:
   std::unordered_set<ir::Value> active_;

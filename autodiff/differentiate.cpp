@@ -3,6 +3,7 @@
 #include "autodiff/forward.h"
 #include "autodiff/prepare.h"
 #include "autodiff/reverse.h"
+#include "autodiff/rules.h"
 #include "ir/rewriter.h"
 #include "ir/transforms/simplify.h"
 
@@ -23,9 +24,7 @@ std::size_t size_of(const ir::Function& function) {
 
 bool is_derivative(const ir::Operation& op) { return op.kind == Kind::vjp || op.kind == Kind::jvp; }
 
-bool is_marker(const ir::Operation& op) {
-  return op.kind == Kind::custom || op.kind == Kind::checkpoint || op.kind == Kind::stop_gradient;
-}
+bool is_marker(const ir::Operation& op) { return op.kind >= Kind::custom && op.kind <= Kind::linear_rule; }
 
 bool holds(const ir::Region& region, bool (*test)(const ir::Operation&)) {
   bool found = false;
@@ -44,9 +43,10 @@ class InnermostExpander : public ir::Rewriter {
     const ir::Region body = clone_region(op->body());
     is_inside_ = false;
     const ir::Values operands = (*this)(op->operands);
-    if (op->kind == Kind::jvp)
-      return forward_mode(builder, prepare(builder, body, body.results.size()), operands);
-    return reverse_mode(builder, prepare(builder, body, operands.size() - body.parameters.size()), operands);
+    const bool is_forward = op->kind == Kind::jvp;
+    const std::size_t seeded = is_forward ? body.results.size() : operands.size() - body.parameters.size();
+    const ir::Region prepared = prepare(builder, expose_rules(builder, body, seeded), seeded);
+    return (is_forward ? forward_mode : reverse_mode)(builder, prepared, operands);
   }
 
  private:

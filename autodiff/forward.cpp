@@ -3,7 +3,7 @@
 #include "autodiff/forward.h"
 
 #include "autodiff/control.h"
-#include "autodiff/cotangents.h"
+#include "autodiff/rules.h"
 
 namespace tdl::autodiff {
 namespace {
@@ -74,7 +74,7 @@ class Pushforward {
     if (op->kind == Kind::checkpoint) return push_checkpoint(op);
     primal_.visit(op);
     if (op->kind == Kind::map) return push_map(op);
-    if (op->kind == Kind::custom) return push_custom(op);
+    if (op->kind == Kind::custom || op->kind == Kind::linear_rule) return push_rule(op);
     if (op->kind == Kind::effect) {
       const Values sums = results_of(op);
       return set_each(sums, sums, builder_.all_reduce(tangents_for(op->operands, sums)));
@@ -178,31 +178,10 @@ class Pushforward {
     set_each(results, chosen, carried);
   }
 
-  /// A pullback is linear in the cotangent, and its own pullback is then the derivative that is wanted.
-  void push_custom(const Op& custom) {
-    activity_.check_rule(*custom);
-    const Values results = results_of(custom);
-    Values arguments = primal_(custom->operands);
-    Values cotangents;
-    Values operands;
-    for (const Value& result : primal_(results)) {
-      arguments.push_back(result);
-      cotangents.push_back(ir::make_parameter(result.type()));
-      operands.push_back(builder_.zeros(result.type()));
-    }
-    arguments.insert(arguments.end(), cotangents.begin(), cotangents.end());
-    const Primal::Repeat repeat(primal_, true);
-    builder_.open(cotangents);
-    const Values pulled_back = primal_.inline_region(custom->body(), arguments);
-    Region transposed = builder_.close();
-    for (std::size_t k = 0; k < pulled_back.size(); ++k) {
-      if (!activity_.is_active(custom->operands[k])) continue;
-      transposed.results.push_back(pulled_back[k]);
-      operands.push_back(tangent(custom->operands[k]));
-    }
-    const Values outputs = builder_.vjp(operands, std::move(transposed));
-    const auto pushed = std::span(outputs).last(results.size());
-    for (std::size_t k = 0; k < results.size(); ++k) set(results[k], pushed[k]);
+  void push_rule(const Op& op) {
+    const Values tangents =
+        push_through_rule(primal_, activity_, op, std::bind_front(&Pushforward::tangent, this));
+    for (std::size_t k = 0; k < tangents.size(); ++k) set(Value(op, k), tangents[k]);
   }
 
   ir::Builder& builder_;

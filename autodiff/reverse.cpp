@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "autodiff/cotangents.h"
+#include "autodiff/rules.h"
 #include "autodiff/tapes.h"
 
 namespace tdl::autodiff {
@@ -153,7 +153,8 @@ class Sweep {
         return cotangents_.branch(op->free_values, primal_(operands[0]), {}, [&](bool holds) {
           sweep(op->regions[holds ? 0 : 1], [&] { return seeds; });
         });
-      case Kind::custom: return pull_back_custom(op, seeds);
+      case Kind::custom:
+      case Kind::linear_rule: return pull_through_rule(primal_, activity_, op, seeds, cotangents_);
       case Kind::checkpoint: return pull_back_checkpoint(*op, seeds);
       case Kind::effect: return pull_back_all_reduce(*op, seeds);
       default: throw InternalError("an operation has no adjoint");
@@ -206,17 +207,6 @@ class Sweep {
       sum_seeds_.erase(accumulator);
     }
     cotangents_.add(op.operands, seeds);
-  }
-
-  void pull_back_custom(const Op& custom, const Values& seeds) {
-    activity_.check_rule(*custom);
-    const Values results = results_of(custom);
-    Values arguments = primal_(custom->operands);
-    for (const Value& result : results) arguments.push_back(primal_(result));
-    for (std::size_t k = 0; k < seeds.size(); ++k)
-      arguments.push_back(cotangents_.or_zeros(seeds[k], results[k]));
-    const Primal::Repeat first_run(primal_, false);
-    cotangents_.add(custom->operands, primal_.inline_region(custom->body(), arguments));
   }
 
   void pull_back_checkpoint(const ir::Operation& checkpoint, const Values& seeds) {

@@ -4,7 +4,7 @@
 namespace tdl::autodiff {
 
 /// Emits what a `vjp` of `region` with these operands gives. The region is prepared (autodiff/prepare.h) and
-/// holds no other derivative.
+/// holds no other derivative. A custom rule may leave one behind.
 ir::Values reverse_mode(ir::Builder& builder, const ir::Region& region, const ir::Values& operands);
 
 }  // namespace tdl::autodiff

@@ -55,6 +55,16 @@ std::string entry(std::string_view label, std::string_view style, const std::str
   return paint(position, "1", colour) + " " + text + excerpt(location, style, colour);
 }
 
+std::string entry_with_notes(std::string_view label, std::string_view style, const Diagnostic& diagnostic,
+                             bool colour) {
+  std::string text = entry(label, style, diagnostic.message, diagnostic.location, colour);
+  for (const Note& note : diagnostic.notes) {
+    text +=
+        entry(note.kind == Note::Kind::help ? "help:" : "note:", "1;36", note.message, note.location, colour);
+  }
+  return text;
+}
+
 }  // namespace
 
 int Location::line() const { return 1 + static_cast<int>(std::ranges::count(text_before(*this), '\n')); }
@@ -62,12 +72,11 @@ int Location::line() const { return 1 + static_cast<int>(std::ranges::count(text
 int Location::column() const { return 1 + static_cast<int>(characters(last_line(text_before(*this)))); }
 
 std::string render(const Diagnostic& diagnostic, bool colour) {
-  std::string text = entry("error:", "1;31", diagnostic.message, diagnostic.location, colour);
-  for (const Note& note : diagnostic.notes) {
-    text +=
-        entry(note.kind == Note::Kind::help ? "help:" : "note:", "1;36", note.message, note.location, colour);
-  }
-  return text;
+  return entry_with_notes("error:", "1;31", diagnostic, colour);
+}
+
+std::string render_warning(const Diagnostic& diagnostic, bool colour) {
+  return entry_with_notes("warning:", "1;35", diagnostic, colour);
 }
 
 Error::Error(const std::string& message, Location location, std::vector<Note> notes)

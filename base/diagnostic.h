@@ -39,6 +39,8 @@ struct Diagnostic {
 
 /// `file:line:column: error: …`, the line with a caret, then the notes. Ends with a newline.
 std::string render(const Diagnostic& diagnostic, bool colour = false);
+/// The same with `warning:`, for what is accepted but probably not meant.
+std::string render_warning(const Diagnostic& diagnostic, bool colour = false);
 
 /// A fault in the user's program or data.
 class Error : public std::runtime_error {

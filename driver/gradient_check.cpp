@@ -222,7 +222,7 @@ class GradientCheck {
                 function_.location,
                 {{Note::Kind::note, fmt::format("{} is {:.9g}", element, at), {}},
                  {Note::Kind::note,
-                  "they also differ at a kink, past a `stop_gradient`, and for a `pullback` that is not the "
+                  "they also differ at a kink, past a `stop_gradient`, and for a rule that is not the "
                   "true derivative",
                   {}}});
   }

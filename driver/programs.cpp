@@ -11,6 +11,7 @@
 #include "frontend/syntax/source.h"
 #include "ir/printer.h"
 #include "runtime/files.h"
+#include "runtime/terminal.h"
 
 namespace tdl::driver {
 namespace {
@@ -37,7 +38,11 @@ void explain_non_literal(const std::string& name, const std::string& value, Erro
 }  // namespace
 
 frontend::Options frontend_options(bool widen_floats) {
-  return {.load = runtime::load_file, .widen_floats = widen_floats};
+  const auto warn = [](const Diagnostic& warning) {
+    const runtime::Output output = runtime::standard_error();
+    output.write(render_warning(warning, output.has_colour));
+  };
+  return {.load = runtime::load_file, .widen_floats = widen_floats, .warn = warn};
 }
 
 frontend::Program open_program(const std::string& path, bool widen_floats) {

@@ -8,7 +8,7 @@
 
 namespace tdl::driver {
 
-/// Lets `load` read data files.
+/// Lets `load` read data files, and writes warnings to standard error.
 frontend::Options frontend_options(bool widen_floats = false);
 
 /// Reads a source file and checks it.

@@ -132,6 +132,7 @@ const Module& Modules::add_file(const std::shared_ptr<const SourceFile>& file) {
     declare(module, statement, false);
   }
   importing_.pop_back();
+  warn_of_hiding(module, [](std::string_view) { return false; });
   files_[file->path] = &module;
   user_modules_.push_back(&module);
   return module;
@@ -147,6 +148,28 @@ const Module& Modules::add_entry(const std::shared_ptr<const SourceFile>& file) 
     if (statement->as<syntax::Let>() == nullptr) declare(module, statement, true);
   }
   return module;
+}
+
+void Modules::warn(const Diagnostic& warning) {
+  const Location& at = warning.location;
+  if (!options.warn || !at.file) return;
+  if (warned_.emplace(at.file->path, std::hash<std::string>()(at.file->text), at.begin, at.end).second)
+    options.warn(warning);
+}
+
+void Modules::warn_of_hiding(const Module& module, const std::function<bool(std::string_view)>& is_kept) {
+  const auto is_outer = [&](std::string_view name) {
+    const Global* global = module.find(name);
+    return global == nullptr ? is_kept(name) : global->parsed && global->parsed->as<syntax::Let>() != nullptr;
+  };
+  for (const syntax::Pattern* name : syntax::unused_hiding_names(module.statements, is_outer)) {
+    warn(
+        {fmt::format("this `{0}` is never used: it hides the outer `{0}`, which does not change", name->name),
+         name->location,
+         help(fmt::format("to carry a value to the next trip, declare `var {0}` before the loop, and assign "
+                          "`{0} = …` without `let`",
+                          name->name))});
+  }
 }
 
 const Module* Modules::library(std::string_view name) {

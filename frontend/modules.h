@@ -1,8 +1,10 @@
 #pragma once
 #include <deque>
 #include <map>
+#include <set>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <unordered_map>
 
 #include "frontend/program.h"
@@ -63,6 +65,12 @@ class Modules {
   /// Whether some file imports the library's `dist`, which makes every function part of a job.
   bool imports_dist() const { return imports_dist_; }
 
+  /// Passes the warning on, unless its place has had one.
+  void warn(const Diagnostic& warning);
+  /// Warns of each `let` in the module's loops that hides an outer name and is never used. `is_kept` knows
+  /// the names that earlier REPL entries bound.
+  void warn_of_hiding(const Module& module, const std::function<bool(std::string_view)>& is_kept);
+
   const Options options;
 
  private:
@@ -75,6 +83,8 @@ class Modules {
   std::map<std::string, const Module*> files_;
   std::map<std::string, Tree> data_;
   std::vector<std::string> importing_;
+  /// A path, the hash of its text and a range in it, since the REPL reads files again.
+  std::set<std::tuple<std::string, std::size_t, std::uint32_t, std::uint32_t>> warned_;
   bool imports_dist_ = false;
 };
 

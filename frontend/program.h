@@ -21,6 +21,8 @@ struct Options {
   std::function<Tree(const std::string& path)> load;
   /// Reads every f32 as f64, in the program and in its data.
   bool widen_floats = false;
+  /// Is given each warning, once.
+  std::function<void(const Diagnostic&)> warn;
 };
 
 /// A named function, struct or constant, as help and the library's reference show it.

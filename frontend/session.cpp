@@ -161,6 +161,10 @@ Session::Entry Session::prepare(const std::string& text, const std::string& path
   const std::shared_ptr<const SourceFile> source = syntax::make_source(path, text);
   Context context(*state_->modules, state_->modules->add_entry(source));
   context.builder.location = {source, 0, static_cast<std::uint32_t>(source->text.size())};
+  state_->modules->warn_of_hiding(*context.frame->module, [&](std::string_view name) {
+    const auto kept = state_->bindings.find(name);
+    return kept != state_->bindings.end() && !kept->second.value.is_function();
+  });
   state_->declare_in(context);
   Frame& frame = *context.frame;
   const std::size_t kept = frame.size();

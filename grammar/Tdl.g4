@@ -2,6 +2,9 @@
 // end a statement. The grammar is left-factored, so that a few tokens of lookahead decide every choice.
 grammar Tdl;
 
+// A contextual keyword. The lexer gives a NAME, which tokens.cpp changes where it starts a rule.
+tokens { PUSHFORWARD }
+
 file: statements EOF;
 
 statements: statement? ((NEWLINE | ';') statement?)*;
@@ -25,8 +28,8 @@ structure
     ;
 field: NAME (':' type)?;
 
-function: EXPORT? 'def' NAME '(' parameters? ')' ('->' type)? NEWLINE? block pullback?;
-pullback: 'pullback' '(' pattern ',' pattern ','? ')' block;
+function: EXPORT? 'def' NAME '(' parameters? ')' ('->' type)? NEWLINE? block derivativeRule*;
+derivativeRule: keyword=('pullback' | PUSHFORWARD) '(' pattern ',' pattern ','? ')' block;
 parameters: parameter (',' parameter)* ','?;
 parameter: star='*'? NAME (':' type)? ('=' expression)?;
 

@@ -44,6 +44,8 @@ std::vector<Type> result_types(const Operation& operation) {
     case Kind::reduce:
     case Kind::if_else:
     case Kind::custom:
+    case Kind::rule:
+    case Kind::linear_rule:
     case Kind::checkpoint: return types_of(operation.regions[0].results);
     case Kind::vjp:
     case Kind::jvp: {
@@ -264,8 +266,9 @@ Values Builder::jvp(Values operands, Region body) {
   return emit(nest(Kind::jvp, std::move(operands), std::move(body)));
 }
 
-Values Builder::custom(Values operands, Region body, Region pullback) {
-  return emit(nest(Kind::custom, std::move(operands), std::move(body), std::move(pullback)));
+Values Builder::custom(Values operands, Region body, Region pullback, Region pushforward) {
+  return emit(
+      nest(Kind::custom, std::move(operands), std::move(body), std::move(pullback), std::move(pushforward)));
 }
 
 Values Builder::checkpoint(Region body) { return emit(nest(Kind::checkpoint, {}, std::move(body))); }

@@ -72,7 +72,7 @@ class Builder {
   Values if_else(const Value& condition, Region if_true, Region if_false);
   Values vjp(Values operands, Region body);
   Values jvp(Values operands, Region body);
-  Values custom(Values operands, Region body, Region pullback);
+  Values custom(Values operands, Region body, Region pullback, Region pushforward = {});
   Values checkpoint(Region body);
 
   /// A map over `shape` of what `element` builds; with an empty shape, that value itself.

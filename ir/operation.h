@@ -79,10 +79,15 @@ enum class Kind : std::uint8_t {
   vjp,         // regions[0](x...) yields y...; operands: x..., then the cotangents of the first y;
                // results: y..., then the cotangents of x...
   jvp,         // regions[0](x...) yields y...; operands: x..., their tangents; results: y..., their tangents
-  custom,      // regions[0](operands...) yields the results y...;
-               // regions[1](operands..., y..., cotangents of y...) yields those of the first operands
+  custom,      // regions[0](operands...) yields the results y...; a rule that is not given is empty;
+               // regions[1](operands..., y..., cotangents of y...) yields those of the first operands;
+               // regions[2](operands..., y..., tangents of the first operands) yields those of y...
   checkpoint,  // regions[0]() yields the results, and is run again by the backward pass
   stop_gradient,  // operands[0], with no derivative
+
+  // What exists only while autodiff/ runs; see autodiff/rules.h. regions[0](operands...) yields the results.
+  rule,         // one use of a custom rule, which may be linear in the operands; regions[1] as below
+  linear_rule,  // one that is; regions[1] is its transpose, or empty
 
   barrier,  // operands[0], as a value that no pass may merge with it
 };

@@ -201,10 +201,27 @@ class Verifier {
     }
   }
 
+  void check_rules(const Operation& custom, const Types& operands, const Types& results) const {
+    const auto first_operands = [&](std::size_t count) {
+      return Types(operands.begin(), operands.begin() + std::ptrdiff_t(std::min(count, operands.size())));
+    };
+    const Types point = joined(operands, results);
+    if (const Region& rule = custom.regions[1]; !rule.parameters.empty()) {
+      require_types(types_of(rule.parameters), joined(point, results), "a pullback's parameters");
+      require_types(types_of(rule.results), first_operands(rule.results.size()), "a pullback's results");
+    }
+    if (const Region& rule = custom.regions[2]; !rule.parameters.empty()) {
+      require_types(types_of(rule.parameters),
+                    joined(point, first_operands(rule.parameters.size() - point.size())),
+                    "a pushforward's parameters");
+      require_types(types_of(rule.results), results, "a pushforward's results");
+    }
+  }
+
   /// The types that the results of an operation with regions must have.
   Types nested_results(const Operation& op) const {
-    const bool has_two = op.kind == Kind::while_loop || op.kind == Kind::if_else || op.kind == Kind::custom;
-    require(op.regions.size() == (has_two ? 2 : 1), "wrong number of regions");
+    const bool has_two = op.kind == Kind::while_loop || op.kind == Kind::if_else;
+    require(op.regions.size() == (op.kind == Kind::custom ? 3 : has_two ? 2 : 1), "wrong number of regions");
     const Region& first = op.regions[0];
     const Sizes extents = extents_of(first);
     require(extents.empty() || op.kind <= Kind::for_loop, "only a nest or a `for` has indices");
@@ -255,10 +272,7 @@ class Verifier {
         return joined(yielded, yielded);
       case Kind::custom:
         require_types(parameters, operands, "a custom rule's parameters");
-        require_types(types_of(op.body().parameters), joined(joined(operands, yielded), yielded),
-                      "a pullback's parameters");
-        operands.resize(std::min(operands.size(), op.body().results.size()));
-        require_types(types_of(op.body().results), operands, "a pullback's results");
+        check_rules(op, operands, yielded);
         return yielded;
       case Kind::checkpoint:
         require(operands.empty() && parameters.empty(), "a checkpoint takes nothing");

@@ -116,8 +116,10 @@ bool EntryReader::continues_after_brace(const std::string& text) {
       !fetch(false))
     return false;
   const std::vector<std::string> words = words_of(lines_.front());
-  return !words.empty() && (words[0] == "else" || words[0] == "pullback") &&
-         trimmed(lines_.front()).starts_with(words[0]);
+  if (words.empty() || !trimmed(lines_.front()).starts_with(words[0])) return false;
+  // Without a body it is an ordinary name.
+  if (words[0] == "pushforward") return lines_.front().find('{') != std::string::npos;
+  return words[0] == "else" || words[0] == "pullback";
 }
 
 std::optional<std::string> EntryReader::read_entry() {

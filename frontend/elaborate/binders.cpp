@@ -31,6 +31,29 @@ bool depends_on(const syntax::Binder& binder, std::span<const syntax::Binder> ea
   return false;
 }
 
+/// Whether a constant bound is the same at every call and trip. Otherwise an empty range is a normal end
+/// case, as `1..N` is for some sizes.
+bool is_fixed(Context& context, const syntax::Node& bound) {
+  // A definition is checked for all sizes at once, so its constants do not come from a caller.
+  const bool is_for_all_calls = context.errors != nullptr && context.guards == 0 &&
+                                (context.activation == nullptr || context.activation->depth == 1);
+  return std::ranges::all_of(syntax::free_names(bound), [&](const syntax::Use& use) {
+    const std::optional<std::size_t> position = context.frame->find(use.name);
+    return !position || (is_for_all_calls && (*context.frame)[*position].kind == Variable::Kind::constant);
+  });
+}
+
+void warn_if_reversed(Context& context, const syntax::Range& range, const ir::Size& start,
+                      const ir::Size& end) {
+  if (context.in_library() || !start.constant() || !end.constant() || start.offset() <= end.offset() ||
+      !is_fixed(context, range.begin) || !is_fixed(context, range.end))
+    return;
+  const auto at =
+      context.at({range.begin->location.file, range.begin->location.begin, range.end->location.end});
+  context.warn(fmt::format("the range {}..{} is reversed, so it is empty", start.offset(), end.offset()),
+               help("a range only counts up: to count down from `n`, use `n - k` for `k` in `0..n`"));
+}
+
 void add_range(Context& context, const syntax::Range& range, Nest& nest) {
   const auto bound = [&](const syntax::Node& node) {
     const Value value = evaluate(context, node);
@@ -38,7 +61,9 @@ void add_range(Context& context, const syntax::Range& range, Nest& nest) {
     return as_size(context, value, "a range's bound");
   };
   nest.starts.push_back(bound(range.begin));
-  nest.extents.push_back(bound(range.end) - nest.starts.back());
+  const ir::Size end = bound(range.end);
+  warn_if_reversed(context, range, nest.starts.back(), end);
+  nest.extents.push_back(end - nest.starts.back());
   nest.ranks.push_back(1);
 }
 

@@ -232,7 +232,8 @@ Value call_function(Context& context, const Definition& callee, Arguments argume
     return context.in_library() ? result : with_general_type(context, callee, result);
   };
   const auto run = [&] {
-    return function.pullback ? call_with_pullback(context, function, first, body) : body();
+    return function.pullback || function.pushforward ? call_with_rules(context, function, first, body)
+                                                     : body();
   };
   if (!context.summaries || context.in_library()) return run();
 

@@ -78,6 +78,13 @@ void Context::fail_at(const Location& location, const std::string& message, std:
   fail(message, std::move(notes));
 }
 
+void Context::warn(const std::string& message, std::vector<Note> notes) const {
+  if (is_dead) return;
+  const std::vector<Note> calls = chain_of_calls(*this);
+  notes.insert(notes.end(), calls.begin(), calls.end());
+  modules.warn({message, builder.location, std::move(notes)});
+}
+
 bool Context::attempt(const std::function<void()>& action) {
   // Going on inside a callee would repeat its errors for each call.
   if (errors == nullptr || (activation != nullptr && activation->depth > 1)) {

@@ -112,6 +112,8 @@ struct Context {
   /// Fails at `location`, unless that is in the library.
   [[noreturn]] void fail_at(const Location& location, const std::string& message,
                             std::vector<Note> notes = {});
+  /// Warns at the current location, unless the code never runs.
+  void warn(const std::string& message, std::vector<Note> notes = {}) const;
   /// Runs `action`. When checking, records its error and returns false instead of throwing.
   bool attempt(const std::function<void()>& action);
 

@@ -6,6 +6,9 @@
 #include "frontend/elaborate/trees.h"
 #include "frontend/elaborate/type_name.h"
 #include "frontend/suggestions.h"
+#include "ir/analysis.h"
+#include "ir/linearity.h"
+#include "ir/queries.h"
 
 namespace tdl::frontend {
 namespace {
@@ -110,6 +113,47 @@ Value stop_gradient(Context& context, Arguments& arguments) {
   });
 }
 
+/// The passes that the mode with no rule in `custom` adds: one for each element of the other rule's seeds,
+/// unless that is provably linear. `scope` holds what is known before the function runs.
+ir::Size added_passes(const ir::Operation& custom, bool is_forward, const ir::Values& scope) {
+  if (!custom.regions[is_forward ? 2 : 1].parameters.empty()) return 0;
+  ir::Region rule = custom.regions[is_forward ? 1 : 2];
+  if (rule.parameters.empty()) return 0;
+  rule.parameters.erase(rule.parameters.begin(),
+                        rule.parameters.begin() + std::ssize(custom.operands) + std::ssize(custom.types));
+  if (linearity_of(rule) != ir::Linearity::unknown) return 0;
+  ir::Size count;
+  for (const ir::Value& seed : rule.parameters) count = count + product(seed.type().shape);
+  const bool is_known =
+      all_values(count, [&](const ir::Value& value) { return std::ranges::count(scope, value) > 0; });
+  return is_known ? count : static_cast<std::int64_t>(estimate(count));
+}
+
+/// `_with_rule_passes(f)`: `(f(), forward, reverse)`, with the most passes that a rule in it adds to each
+/// mode.
+Value with_rule_passes(Context& context, Arguments& arguments) {
+  context.builder.open();
+  const Value result = call(context, arguments.positional[0], {});
+  const ir::Region region = context.builder.close();
+  for (const ir::Op& op : region.operations) context.builder.append(op);
+  const ir::Values scope = free_values(region);
+  ir::Size forward_passes;
+  ir::Size reverse_passes;
+  const std::function<void(const ir::Region&)> survey = [&](const ir::Region& code) {
+    for (const ir::Op& op : code.operations) {
+      if (op->kind == ir::Kind::custom) {
+        forward_passes = maximum(forward_passes, added_passes(*op, true, scope));
+        reverse_passes = maximum(reverse_passes, added_passes(*op, false, scope));
+      } else if (op->kind != ir::Kind::vjp && op->kind != ir::Kind::jvp) {
+        // A rule under a derivative is met in both directions, whichever mode is outside.
+        std::ranges::for_each(op->regions, survey);
+      }
+    }
+  };
+  survey(region);
+  return make_tuple({result, untyped(forward_passes), untyped(reverse_passes)});
+}
+
 /// `_without_effects(construct, f)`: `f()`, where `construct` is said to forbid effects.
 Value without_effects(Context& context, Arguments& arguments) {
   const Override pure(context.forbids_effects, arguments.positional[0].as<Text>()->text);
@@ -126,6 +170,7 @@ std::span<const BuiltinFunction> derivative_builtins() {
       {"_value_and_grad", gradient},
       {"_checkpoint", recompute},
       {"_stop_gradient", stop_gradient},
+      {"_with_rule_passes", with_rule_passes},
       {"_without_effects", without_effects},
   });
   return table;

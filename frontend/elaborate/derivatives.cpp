@@ -168,10 +168,15 @@ ir::Values renew_arguments(Context& context, const Values& arguments, std::size_
   return parameters;
 }
 
+/// Where a rule's value comes from.
+const Location& value_location(const syntax::Rule& rule) {
+  const syntax::Nodes& statements = rule.body->as<syntax::Block>()->statements;
+  return (statements.empty() ? rule.body : statements.back())->location;
+}
+
 ir::Values rule_cotangents(Context& context, const syntax::Function& function, const Values& arguments,
                            const Value& given) {
-  const syntax::Nodes& statements = function.pullback->body->as<syntax::Block>()->statements;
-  const auto at = context.at((statements.empty() ? function.pullback->body : statements.back())->location);
+  const auto at = context.at(value_location(*function.pullback));
   const Values parts = given.tuple() != nullptr ? *given.tuple() : Values{given};
   if (parts.size() > arguments.size()) {
     context.fail(fmt::format("this pullback gives {}, but `{}` has {}", counted(parts.size(), "cotangent"),
@@ -191,6 +196,79 @@ ir::Values rule_cotangents(Context& context, const syntax::Function& function, c
     }
   }
   return cotangents;
+}
+
+/// What a pushforward's second pattern takes: a tuple pattern the tangents of as many parameters, and a name
+/// that of the first. Adds a parameter for each float that varies.
+Value rule_tangents(Context& context, const syntax::Function& function, const Values& arguments,
+                    ir::Values& parameters) {
+  const syntax::Pattern& pattern = function.pushforward->seed;
+  const bool is_one_tuple =
+      arguments.size() == 1 && arguments[0].tuple() != nullptr && pattern.elements.size() > 1;
+  const bool is_several = pattern.name.empty() && !is_one_tuple;
+  const std::size_t count = is_several ? pattern.elements.size() : 1;
+  if (count > arguments.size()) {
+    context.fail_at(pattern.location,
+                    fmt::format("this pushforward takes {}, but `{}` has {}", counted(count, "tangent"),
+                                function.name, counted(arguments.size(), "parameter")));
+  }
+  const Value taken =
+      is_several ? make_tuple({arguments.begin(), arguments.begin() + std::ptrdiff_t(count)}) : arguments[0];
+  return map_leaves(taken, [&](const Numeric& leaf) {
+    const ir::Type& type = leaf.value.type();
+    return leaf.with(is_variable_float(leaf) ? parameters.emplace_back(ir::make_parameter(type))
+                                             : context.builder.zeros(type));
+  });
+}
+
+/// The tangent that a pushforward gives for each of `results`, which are the floats of `result` and then
+/// others.
+ir::Values result_tangents(Context& context, const syntax::Rule& rule, const Value& result,
+                           const ir::Values& results) {
+  const Value given = evaluate(context, rule.body);
+  const auto at = context.at(value_location(rule));
+  unify(context, std::array{result, given}, must_match("the tangent from this pushforward", "the result"));
+  const std::vector<Numeric> outputs = leaves_of(result);
+  const std::vector<Numeric> leaves = leaves_of(given);
+  ir::Values tangents;
+  for (std::size_t k = 0; k < outputs.size(); ++k) {
+    if (holds_floats(outputs[k]))
+      tangents.push_back(cast(context, leaves[k], {outputs[k].value.element()}).value);
+  }
+  while (tangents.size() < results.size())
+    tangents.push_back(context.builder.zeros(results[tangents.size()].type()));
+  return tangents;
+}
+
+ir::Values parameters_like(const ir::Values& values) {
+  ir::Values parameters;
+  for (const ir::Value& value : values) parameters.push_back(ir::make_parameter(value.type()));
+  return parameters;
+}
+
+/// The region of the function's pullback or pushforward, which is empty if it has none.
+ir::Region rule_region(Context& context, const syntax::Function& function, bool is_pullback,
+                       const Values& arguments, std::size_t first, const Yield& y) {
+  const std::optional<syntax::Rule>& rule = is_pullback ? function.pullback : function.pushforward;
+  if (!rule) return {};
+  const Override uncertain(context.is_certain, false);
+  const Scope scope(*context.frame);
+  const ir::Values results = parameters_like(y.region.results);
+  const ir::Values point = joined(renew_arguments(context, arguments, first), results);
+  context.builder.open();
+  const Value result = y.outside(results);
+  ir::Values seeds = is_pullback ? parameters_like(results) : ir::Values{};
+  const ir::Value* next = seeds.data();
+  bind_pattern(context, rule->result, result, Variable::Kind::parameter);
+  bind_pattern(context, rule->seed,
+               is_pullback ? derivative_like(context, result, next)
+                           : rule_tangents(context, function, arguments, seeds),
+               Variable::Kind::parameter);
+  ir::Region region = context.builder.close(
+      is_pullback ? rule_cotangents(context, function, arguments, evaluate(context, rule->body))
+                  : result_tangents(context, *rule, result, results));
+  region.parameters = joined(point, seeds);
+  return region;
 }
 
 Value vjp_at(Context& context, const Value& function, const Value& point, const Value& cotangent) {
@@ -261,8 +339,8 @@ Value checkpoint(Context& context, const std::function<Value()>& body) {
   return y.outside(context.builder.checkpoint(std::move(y.region)));
 }
 
-Value call_with_pullback(Context& context, const syntax::Function& function, std::size_t first,
-                         const std::function<Value()>& body) {
+Value call_with_rules(Context& context, const syntax::Function& function, std::size_t first,
+                      const std::function<Value()>& body) {
   ir::Builder& builder = context.builder;
   Values arguments;
   ir::Values operands;
@@ -273,23 +351,10 @@ Value call_with_pullback(Context& context, const syntax::Function& function, std
   }
   builder.open(renew_arguments(context, arguments, first));
   Yield y(context, hoist_sizes(context, body(), operands));
-
-  ir::Values results;
-  ir::Values cotangents;
-  for (const ir::Value& result : y.region.results) {
-    results.push_back(ir::make_parameter(result.type()));
-    cotangents.push_back(ir::make_parameter(result.type()));
-  }
-  const Override uncertain(context.is_certain, false);
-  builder.open(joined(joined(renew_arguments(context, arguments, first), results), cotangents));
-  const Value result = y.outside(results);
-  const ir::Value* next = cotangents.data();
-  bind_pattern(context, function.pullback->result, result, Variable::Kind::parameter);
-  bind_pattern(context, function.pullback->cotangent, derivative_like(context, result, next),
-               Variable::Kind::parameter);
-  ir::Region rule = builder.close(
-      rule_cotangents(context, function, arguments, evaluate(context, function.pullback->body)));
-  return y.outside(builder.custom(std::move(operands), std::move(y.region), std::move(rule)));
+  ir::Region pullback = rule_region(context, function, true, arguments, first, y);
+  ir::Region pushforward = rule_region(context, function, false, arguments, first, y);
+  return y.outside(
+      builder.custom(std::move(operands), std::move(y.region), std::move(pullback), std::move(pushforward)));
 }
 
 }  // namespace tdl::frontend

@@ -11,8 +11,8 @@ Value jvp(Context& context, const Value& function, const Value& x, const Value& 
 Value value_and_grad(Context& context, const Value& function, const Value& x, bool may_be_tuple);
 Value checkpoint(Context& context, const std::function<Value()>& body);
 
-/// The call of a function that has its own rule. Its parameters are in the frame from `first` on.
-Value call_with_pullback(Context& context, const syntax::Function& function, std::size_t first,
-                         const std::function<Value()>& body);
+/// The call of a function that has its own rules. Its parameters are in the frame from `first` on.
+Value call_with_rules(Context& context, const syntax::Function& function, std::size_t first,
+                      const std::function<Value()>& body);
 
 }  // namespace tdl::frontend

@@ -34,6 +34,16 @@ void require_fit(const Context& context, const Numeric& value, ElementType type)
   }
 }
 
+void warn_if_vanishing(const Context& context, const Numeric& value, ElementType type) {
+  if (value.is_typed() || value.value.element() != ElementType::f64 || type != ElementType::f32) return;
+  const std::optional<Tensor> data = data_of(value.value);
+  for (std::int64_t k = 0; data && k < data->count(); ++k) {
+    if (data->get(k).as_float() == 0 || data->get(k).cast(type).as_float() != 0) continue;
+    return context.warn(fmt::format("the constant {} becomes 0 in f32", to_string(data->get(k))),
+                        help("the least f32 above 0 is 1e-45: use a larger constant, or compute in f64"));
+  }
+}
+
 bool keeps_its_kind(Element element, ElementType type) {
   return element.typing == Typing::adaptable ||
          (is_float(element.type) == is_float(type) && is_integer(element.type) == is_integer(type));
@@ -94,6 +104,7 @@ std::vector<Note> cast_advice(Element left, Element right) {
 void meet(Context& context, const Numeric& value, Element target) {
   if (value.is_typed() || !target.is_typed()) return;
   require_fit(context, value, target.type);
+  warn_if_vanishing(context, value, target.type);
   if (!value.met || !keeps_its_kind(value.element(), target.type)) return;
   const ElementType first = value.met->value_or(target.type);
   if (first != target.type && is_float(first) && is_float(target.type)) {
@@ -126,6 +137,7 @@ Value outlive(const Value& value, const std::vector<Numeric>& variables) {
 Numeric cast(Context& context, const Numeric& value, Element target) {
   const ElementType type = value.value.element();
   if (is_integer(type) && is_integer(target.type)) require_fit(context, value, target.type);
+  if (target.is_typed()) warn_if_vanishing(context, value, target.type);
   // An untyped T stands for a type still to come, so it must not lose a fraction.
   const bool has_fraction = is_float(type) && value.typing != Typing::adaptable;
   if (!target.is_typed() && has_fraction && target.type != ElementType::boolean)

@@ -74,6 +74,37 @@ bool is_compile_time(std::span<const Numeric> operands) {
          (ir::Size(operands[0].value) - ir::Size(operands[1].value)).constant();
 }
 
+bool wraps(Primitive primitive, std::int64_t left, std::int64_t right) {
+  std::int64_t result = 1;
+  if (primitive == Primitive::add) return __builtin_add_overflow(left, right, &result);
+  if (primitive == Primitive::subtract) return __builtin_sub_overflow(left, right, &result);
+  if (primitive == Primitive::multiply) return __builtin_mul_overflow(left, right, &result);
+  if (primitive != Primitive::power || (-1 <= left && left <= 1)) return false;
+  for (std::int64_t k = 0; k < right; ++k) {
+    if (__builtin_mul_overflow(result, left, &result)) return true;
+  }
+  return false;
+}
+
+/// Typed integers wrap on purpose, as in a hash. Untyped constants are meant as plain numbers.
+void warn_if_wrapping(const Context& context, Primitive primitive, std::span<const Numeric> operands,
+                      std::string_view name) {
+  if (operands.size() != 2) return;
+  const std::optional<Tensor> left = data_of(operands[0].value);
+  const std::optional<Tensor> right = data_of(operands[1].value);
+  if (!left || !right || (left->shape != right->shape && !left->shape.empty() && !right->shape.empty()))
+    return;
+  for (std::int64_t k = 0; k < (left->shape.empty() ? right : left)->count(); ++k) {
+    const Scalar a = left->get(k % left->count());
+    const Scalar b = right->get(k % right->count());
+    if (!wraps(primitive, a.as_integer(), b.as_integer())) continue;
+    return context.warn(
+        fmt::format("the constant {} {} {} does not fit in i64, and wraps around", to_string(a), name,
+                    to_string(b)),
+        help(fmt::format("for a float write `{0}.0`, or to wrap on purpose `i64({0})`", to_string(a))));
+  }
+}
+
 Value on_tensors(Context& context, Primitive primitive, std::span<const Numeric> given,
                  std::string_view name) {
   std::vector<Numeric> operands(given.begin(), given.end());
@@ -84,6 +115,8 @@ Value on_tensors(Context& context, Primitive primitive, std::span<const Numeric>
   if (rounds && is_integer(operands[0].value.element())) return operands[0];
 
   const Element element = operand_element(context, primitive, values, name);
+  if (!element.is_typed() && element.type == ElementType::i64)
+    warn_if_wrapping(context, primitive, values, name);
   Numeric result{{}, element.typing};
   for (const Numeric& value : values) {
     meet(context, value, element);

@@ -1,6 +1,8 @@
 #include "frontend/syntax/free_names.h"
 
+#include <algorithm>
 #include <unordered_map>
+#include <utility>
 
 namespace tdl::frontend::syntax {
 namespace {
@@ -8,6 +10,9 @@ namespace {
 class Collector {
  public:
   std::vector<Use> uses;
+  /// If set, `unused_hiding` is filled in as scopes end.
+  std::function<bool(std::string_view)> is_outer;
+  std::vector<const Pattern*> unused_hiding;
 
   void visit(const Node& node) {
     if (node) std::visit([this](const auto& form) { (*this)(form); }, node->form);
@@ -30,13 +35,13 @@ class Collector {
     }
   }
 
-  void trips(const std::vector<Binder>& binders, std::size_t first, const Node& body) {
+  void trips(const std::vector<Binder>& binders, std::size_t first, const Node& body, bool is_loop = false) {
     const std::size_t outer = bound_.size();
     for (std::size_t k = first; k < binders.size(); ++k) {
       if (k > first) visit(binders[k].source);
       bind(binders[k].pattern);
     }
-    visit(body);
+    is_loop ? visit_loop_body(body) : visit(body);
     unbind(outer);
   }
 
@@ -58,8 +63,11 @@ class Collector {
   void operator()(const Spread& spread) { visit(spread.operand); }
   void operator()(const Keyword& keyword) { visit(keyword.value); }
   void operator()(const Slice& slice) { visit(Nodes{slice.start, slice.stop, slice.step}); }
-  void operator()(const While& loop) { visit(Nodes{loop.condition, loop.body}); }
 
+  void operator()(const While& loop) {
+    visit(loop.condition);
+    visit_loop_body(loop.body);
+  }
   void operator()(const Call& call) {
     visit(call.callee);
     visit(call.arguments);
@@ -74,7 +82,7 @@ class Collector {
   }
   void operator()(const For& loop) {
     visit(loop.binders.front().source);
-    trips(loop.binders, 0, loop.body);
+    trips(loop.binders, 0, loop.body, true);
   }
   void operator()(const Block& block) {
     const std::size_t outer = bound_.size();
@@ -84,7 +92,10 @@ class Collector {
   void operator()(const Let& let) {
     visit(let.annotation);
     visit(let.value);
-    bind(let.pattern);
+    for (const Pattern* name : names_in(let.pattern)) {
+      const bool hides = hides_from_loop(name->name);
+      bind(name->name).unused_hiding = hides ? name : nullptr;
+    }
   }
   void operator()(const Assignment& assignment) {
     const bool adds = assignment.op == Operator::add || assignment.op == Operator::subtract;
@@ -92,7 +103,8 @@ class Collector {
     visit(assignment.value);
   }
   void operator()(const Function& function) {
-    bind(function.name);
+    bind(function.name).is_value = false;
+    const std::optional<std::size_t> enclosing_loop = std::exchange(loop_start_, std::nullopt);
     const std::size_t outer = bound_.size();
     for (const Parameter& parameter : function.parameters) {
       visit(parameter.default_value);
@@ -101,11 +113,15 @@ class Collector {
     for (const Parameter& parameter : function.parameters) visit(parameter.annotation);
     visit(function.result);
     visit(function.body);
-    if (function.pullback) {
-      bind(function.pullback->result);
-      bind(function.pullback->cotangent);
-      visit(function.pullback->body);
+    for (const std::optional<Rule>* rule : {&function.pullback, &function.pushforward}) {
+      if (!*rule) continue;
+      const std::size_t parameters = bound_.size();
+      bind((*rule)->result);
+      bind((*rule)->seed);
+      visit((*rule)->body);
+      unbind(parameters);
     }
+    loop_start_ = enclosing_loop;
     unbind(outer);
   }
   void operator()(const Struct& structure) {
@@ -116,6 +132,25 @@ class Collector {
   }
 
  private:
+  struct Binding {
+    std::string_view name;
+    bool is_value = true;                    // and not a `def`
+    const Pattern* unused_hiding = nullptr;  // until it is used
+  };
+
+  void visit_loop_body(const Node& body) {
+    const std::optional<std::size_t> enclosing = std::exchange(loop_start_, bound_.size());
+    visit(body);
+    loop_start_ = enclosing;
+  }
+
+  bool hides_from_loop(std::string_view name) {
+    if (!is_outer || !loop_start_ || name.starts_with('_')) return false;
+    const std::vector<std::size_t>& places = bindings_[name];
+    const auto inside = std::ranges::lower_bound(places, *loop_start_);
+    return inside == places.begin() ? is_outer(name) : bound_[inside[-1]].is_value;
+  }
+
   void target(const Node& node, bool Use::* how) {
     if (const auto* name = node->as<Name>()) return mark(name->text, how);
     if (const auto* member = node->as<Member>()) return target(member->base, how);
@@ -128,25 +163,32 @@ class Collector {
   }
 
   void mark(std::string_view name, bool Use::* how) {
-    if (const auto found = bindings_.find(name); found != bindings_.end() && found->second > 0) return;
+    if (const auto found = bindings_.find(name); found != bindings_.end() && !found->second.empty()) {
+      bound_[found->second.back()].unused_hiding = nullptr;
+      return;
+    }
     const auto [entry, is_new] = positions_.try_emplace(name, uses.size());
     if (is_new) uses.push_back({name});
     uses[entry->second].*how = true;
   }
 
-  void bind(std::string_view name) {
-    bound_.push_back(name);
-    ++bindings_[name];
+  Binding& bind(std::string_view name) {
+    bindings_[name].push_back(bound_.size());
+    return bound_.emplace_back(Binding{name});
   }
   void bind(const Pattern& pattern) {
     for (const Pattern* name : names_in(pattern)) bind(name->name);
   }
   void unbind(std::size_t count) {
-    for (; bound_.size() > count; bound_.pop_back()) --bindings_[bound_.back()];
+    for (; bound_.size() > count; bound_.pop_back()) {
+      bindings_[bound_.back().name].pop_back();
+      if (const Pattern* name = bound_.back().unused_hiding) unused_hiding.push_back(name);
+    }
   }
 
-  std::vector<std::string_view> bound_;
-  std::unordered_map<std::string_view, int> bindings_;
+  std::vector<Binding> bound_;
+  std::unordered_map<std::string_view, std::vector<std::size_t>> bindings_;  // each name's places in `bound_`
+  std::optional<std::size_t> loop_start_;  // how many names were bound when the innermost loop's body began
   std::unordered_map<std::string_view, std::size_t> positions_;
 };
 
@@ -173,6 +215,15 @@ std::vector<Use> free_names(const std::vector<Binder>& binders, std::size_t firs
   Collector collector;
   collector.trips(binders, first, body);
   return std::move(collector.uses);
+}
+
+std::vector<const Pattern*> unused_hiding_names(const Nodes& statements,
+                                                const std::function<bool(std::string_view)>& is_outer) {
+  Collector collector;
+  collector.is_outer = is_outer;
+  collector.visit(statements);
+  std::ranges::sort(collector.unused_hiding, {}, [](const Pattern* name) { return name->location.begin; });
+  return std::move(collector.unused_hiding);
 }
 
 std::vector<const Pattern*> names_in(const Pattern& pattern) {

@@ -1,4 +1,5 @@
 #pragma once
+#include <functional>
 #include <string_view>
 #include <vector>
 
@@ -22,6 +23,11 @@ std::vector<Use> free_names(const Node& node);
 std::vector<Use> signature_names(const std::vector<Parameter>& parameters);
 /// What a loop's trips use: everything but the source of the first binder.
 std::vector<Use> free_names(const std::vector<Binder>& binders, std::size_t first, const Node& body);
+
+/// The names that a `let` or `var` inside a loop binds, that nothing uses, and that hide a value from outside
+/// the loop. `is_outer` knows the values that `statements` do not bind.
+std::vector<const Pattern*> unused_hiding_names(const Nodes& statements,
+                                                const std::function<bool(std::string_view)>& is_outer);
 
 /// The names in a pattern, but for `_`.
 std::vector<const Pattern*> names_in(const Pattern& pattern);

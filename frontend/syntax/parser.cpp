@@ -140,9 +140,14 @@ class Converter {
   Node convert(Grammar::FunctionContext* rule) {
     Function function{text(rule->NAME()), convert(rule->parameters()), annotation(rule->type()),
                       convert(rule->block())};
-    if (auto* pullback = rule->pullback()) {
-      function.pullback = {convert(pullback->pattern(0)), convert(pullback->pattern(1)),
-                           convert(pullback->block())};
+    for (auto* given : rule->derivativeRule()) {
+      const std::string_view keyword = token(given->keyword).text;
+      std::optional<Rule>& slot = keyword == "pullback" ? function.pullback : function.pushforward;
+      if (slot) {
+        throw Error(fmt::format("`{}` already has a {}", function.name, keyword),
+                    at(given->keyword, given->keyword));
+      }
+      slot = {convert(given->pattern(0)), convert(given->pattern(1)), convert(given->block())};
     }
     function.is_exported = rule->EXPORT() != nullptr;
     const std::size_t last =

@@ -1,6 +1,7 @@
 #include "frontend/syntax/tokens.h"
 
 #include <TdlLexer.h>
+#include <TdlParser.h>
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -55,6 +56,7 @@ class Filter {
     if (!open_.empty()) tokens_.unclosed = open_.back().token;
     tokens_.ends_in_operator = !list.empty() && continues_line(list.back().text);
     tokens_.list.push_back({antlr4::Token::EOF, end, 0});
+    mark_pushforwards();
   }
 
  private:
@@ -62,6 +64,20 @@ class Filter {
     Token token;
     std::size_t length;
   };
+
+  /// `pushforward` is a keyword after a `}`: on its line, or on the next if `(…) {` follows, as no call has.
+  void mark_pushforwards() {
+    std::vector<Token>& list = tokens_.list;
+    for (auto word = list.begin(); word != list.end(); ++word) {
+      if (word->text != "pushforward" || word - list.begin() < 2) continue;
+      if (word[-1].text == "\n" && word[-2].text == "}" && word[1].text == "(") {
+        const auto after = std::find_if(word + 2, list.end(),
+                                        [&](const Token& token) { return token.depth <= word->depth; });
+        if (after->text == "{") word = list.erase(word - 1);
+      }
+      if (word[-1].text == "}") word->type = tdl_grammar::TdlParser::PUSHFORWARD;
+    }
+  }
 
   /// Whether the token at `position` ends an expression. The commas of a closure's parameters do not.
   bool separates(std::size_t position) const {

@@ -147,8 +147,9 @@ struct Slice {
 };  // each may be null
 struct Ellipsis {};
 
-struct Pullback {
-  Pattern result, cotangent;
+/// A `pullback`, whose seed is the result's cotangent, or a `pushforward`, whose seed is a tangent.
+struct Rule {
+  Pattern result, seed;
   Node body;
 };
 
@@ -158,7 +159,7 @@ struct Function {
   std::vector<Parameter> parameters;
   std::optional<Annotation> result;
   Node body;
-  std::optional<Pullback> pullback;
+  std::optional<Rule> pullback, pushforward;
   bool is_exported = false;
   Location signature;
 };

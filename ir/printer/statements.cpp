@@ -173,16 +173,19 @@ Expression StatementPrinter::derivative_expression(const Operation& op, Block& b
   const Text name = names_.fresh("rule");
   const std::size_t mark = names_.mark();
   const Texts parameters = declare(body.parameters);
-  const Text definition = "def " + call(name, parameters).text + " " + tall_braces(value_block(body, true));
-  const std::span<const Value> given = op.body().parameters;
-  for (std::size_t k = 0; k < inputs; ++k) bind(given[k], {parameters[k]});
-  const Texts pair{names_.fresh("y"), names_.fresh("dy")};
-  const Texts unpacked{"let " + tuple(declare(given.subspan(inputs, op.types.size()))) + " = " + pair[0],
-                       "let " + tuple(declare(given.last(op.types.size()))) + " = " + pair[1]};
-  Texts lines = value_block(op.body());
-  lines.insert(lines.begin(), unpacked.begin(), unpacked.end());
+  Text definition = "def " + call(name, parameters).text + " " + tall_braces(value_block(body, true));
+  for (const bool is_pullback : {true, false}) {
+    const Region& rule = op.regions[is_pullback ? 1 : 2];
+    const std::span<const Value> given = rule.parameters;
+    if (given.empty()) continue;
+    for (std::size_t k = 0; k < inputs; ++k) bind(given[k], {parameters[k]});
+    const Texts patterns{tuple(declare(given.subspan(inputs, op.types.size()))),
+                         tuple(declare(given.subspan(inputs + op.types.size())))};
+    definition += " " + call(is_pullback ? "pullback" : "pushforward", patterns).text + " " +
+                  tall_braces(value_block(rule));
+  }
   names_.release(mark);
-  block.lines.push_back(definition + " " + call("pullback", pair).text + " " + tall_braces(lines));
+  block.lines.push_back(definition);
   return call(name, operands);
 }
 

@@ -24,6 +24,7 @@ void add_line(Case& test, const std::string& line, int number) {
   if (const auto text = directive(line, "result")) test.result = test.result.value_or("") + *text;
   if (const auto text = directive(line, "output")) test.output = test.output.value_or("") + *text + "\n";
   if (const auto text = directive(line, "error")) test.errors.push_back(*text);
+  if (const auto text = directive(line, "warning")) test.warnings.push_back(*text);
   if (const auto text = directive(line, "gradcheck")) test.gradchecks.push_back(*text);
   if (line.ends_with("# here")) test.error_lines.push_back(number);
 }

@@ -15,10 +15,13 @@ struct Case {
   std::optional<std::string> result;    // # result: LITERAL
   std::optional<std::string> output;    // # output: LINE
   std::vector<std::string> errors;      // # error: TEXT
+  std::vector<std::string> warnings;    // # warning: TEXT
   std::vector<int> error_lines;         // those that end in `# here`
   std::vector<std::string> gradchecks;  // # gradcheck: FUNC [NAME=VALUE...]
 
-  bool expects_anything() const { return result || output || !errors.empty() || !gradchecks.empty(); }
+  bool expects_anything() const {
+    return result || output || !errors.empty() || !warnings.empty() || !gradchecks.empty();
+  }
 };
 
 /// The cases of a .tdl file, the ```tdl blocks of a .md file, or those of all such files in a folder.

@@ -42,9 +42,11 @@ std::string rendered(const Error& error) {
   return text;
 }
 
-frontend::Program open(const std::string& path, const std::string& text, bool widen_floats = false) {
-  frontend::Program program =
-      frontend::Program::from_text(path, text, driver::frontend_options(widen_floats));
+frontend::Program open(const std::string& path, const std::string& text, bool widen_floats = false,
+                       std::function<void(const Diagnostic&)> warn = {}) {
+  frontend::Options options = driver::frontend_options(widen_floats);
+  options.warn = std::move(warn);
+  frontend::Program program = frontend::Program::from_text(path, text, std::move(options));
   program.check();
   return program;
 }
@@ -80,6 +82,7 @@ class CaseRunner {
     }
     std::optional<frontend::Call> main;
     if (!attempt("check", [&] { main = elaborate_main(); })) return !has_failed_;
+    judge_warnings();
     if (main) {
       run_mode("interp", [&] { run(*main, "interp"); });
       run_mode("native", [&] { run(*main, "llvm"); });
@@ -149,8 +152,29 @@ class CaseRunner {
     }
   }
 
-  std::optional<frontend::Call> elaborate_main() const {
-    const frontend::Program program = open(test_.path, test_.text);
+  /// The warnings must be exactly those that the case lists, in order.
+  void judge_warnings() {
+    std::string text;
+    std::set<int> lines;
+    for (const Diagnostic& warning : warnings_) {
+      text += render_warning(warning);
+      lines.insert(warning.location.line());
+    }
+    const auto says = [](const Diagnostic& warning, const std::string& wanted) {
+      return warning.message.find(wanted) != std::string::npos;
+    };
+    if (!std::ranges::equal(warnings_, test_.warnings, says))
+      return fail("check", "the warnings are not those that the case lists:\n" + text);
+    if (test_.warnings.empty() || !test_.errors.empty()) return;
+    for (const int line : test_.error_lines) {
+      if (!lines.contains(line))
+        return fail("check", fmt::format("no warning points at line {}\n{}", line, text));
+    }
+  }
+
+  std::optional<frontend::Call> elaborate_main() {
+    const frontend::Program program = open(
+        test_.path, test_.text, false, [this](const Diagnostic& warning) { warnings_.push_back(warning); });
     if (std::ranges::count(program.definitions(), "main", &frontend::Description::name) == 0)
       return std::nullopt;
     return program.call("main", {});
@@ -193,6 +217,7 @@ class CaseRunner {
 
   const Case& test_;
   const Settings& settings_;
+  std::vector<Diagnostic> warnings_;
   bool has_failed_ = false;
 };
 

@@ -86,6 +86,23 @@ TEST_F(Commands, GradcheckSeesAWrongRuleBesideALargeValue) {
   EXPECT_TRUE(contains(errors_of("tdl gradcheck m.tdl f x=1", 1), "2.1"));
 }
 
+TEST_F(Commands, EveryCommandWarnsOnceAndSucceeds) {
+  write("m.tdl", "export def f(x: f32) { x * x + 10 ** 23 % 7 }");
+  write("entries.txt", "import m\nm.f(1)\nimport m\nm.f(2)\n");
+  for (const std::string command :
+       {"tdl check m.tdl", "tdl run m.tdl f x=1", "tdl grad m.tdl f", "tdl gradcheck m.tdl f",
+        "tdl compile m.tdl --emit ir", "tdl < entries.txt"}) {
+    const std::string errors = errors_of(command, 0);
+    EXPECT_TRUE(contains(errors, "m.tdl:1:32: warning: the constant 10 ** 23")) << command;
+    EXPECT_EQ(errors.find("warning:"), errors.rfind("warning:")) << command;
+  }
+}
+
+TEST_F(Commands, TheReplWarnsOfALetThatHidesAnEarlierEntry) {
+  write("entries.txt", "let w = 1\nfor t in 0..3 { let w = w + 1 }\n");
+  EXPECT_TRUE(contains(errors_of("tdl < entries.txt", 0), "warning: this `w` is never used"));
+}
+
 TEST_F(Commands, AMistypedValueIsNotTakenForAFile) {
   EXPECT_TRUE(contains(errors_of("tdl run p.tdl line slope=.5", 1), "0.5"));
   EXPECT_TRUE(contains(errors_of("tdl run p.tdl line slope=True", 1), "`true`"));

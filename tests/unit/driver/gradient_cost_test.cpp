@@ -167,6 +167,36 @@ def f(x: f64[N], ids: i64[N, 3]) {
 })"}),
     [](const auto& parameters) { return parameters.param.name; });
 
+/// The power of the size that the work of `f` grows with.
+double growth(const std::string& source) {
+  const ir::Function function = elaborate(source);
+  return std::log2(ratio(measure(function, 80).operations, measure(function, 40).operations));
+}
+
+TEST(JacobianCost, TakesTheShorterSideOfVariableSizes) {
+  EXPECT_LT(growth("def f(x: f64[N], p: f64[P]) { jacobian(|v| p[:P // 100 + 1] * sum(sin(v)))(x) }"), 1.1);
+  EXPECT_LT(growth("def f(x: f64[N], p: f64[P]) { jacobian(|v| x * sum(sin(v)))(p[:P // 100 + 1]) }"), 1.1);
+}
+
+TEST(RuleCost, OnlyAMissingRuleThatIsNotProvablyLinearCostsPasses) {
+  const std::string rule = "def g(x: f64[N]) { 2 * x } ";
+  const std::string branching = "(y, d) { if any(d != 0) { 2 * d } else { zeros_like(x) } } ";
+  const std::string linear = R"((y, d) {
+    var total = zeros_like(x)
+    for k in 0..2 { total = total + where(x > 9, 0, d / x * x) }
+    total
+} )";
+  const std::string forward = "\ndef f(x: f64[N]) { jvp(g, x, x) }";
+  const std::string reverse = "\ndef f(x: f64[N]) { vjp(g, x, x) }";
+  EXPECT_LT(growth(rule + "pullback" + linear + forward), 1.1);
+  EXPECT_LT(growth(rule + "pushforward" + linear + reverse), 1.1);
+  EXPECT_LT(growth(rule + "pullback" + branching + "pushforward" + branching + forward), 1.1);
+  EXPECT_LT(growth(rule + "pullback" + branching + "\ndef f(x: f64[N]) { jacobian(g)(x) }"), 2.1);
+  EXPECT_LT(
+      growth(rule + "pullback" + branching + "\ndef f(x: f64[N]) { vjp(grad(|v| sum(g(v) ** 2)), x, x) }"),
+      1.1);
+}
+
 TEST(Checkpoint, LowersPeakMemory) {
   const std::string source = R"(
 def block(h) { tanh(tanh(tanh(tanh(tanh(tanh(h)))))) }

@@ -96,5 +96,6 @@ int tdl_usable_cores(void) {
   cpu_set_t cores;
   const int allowed = tdl_allowed_cores(&cores);
   const int quota = tdl_cpu_quota("/proc/self/cgroup", "/sys/fs/cgroup");
-  return usable_cores = quota < allowed ? quota : allowed;
+  usable_cores = quota < allowed ? quota : allowed;
+  return usable_cores;
 }

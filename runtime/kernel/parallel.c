@@ -18,7 +18,7 @@
 int omp_get_max_threads(void) __attribute__((weak));
 int omp_get_num_procs(void) __attribute__((weak));
 int omp_in_parallel(void) __attribute__((weak));
-#pragma weak dlopen
+#pragma weak dlsym
 
 /* Every library in a process uses the workers of the first. A library shows no symbol but its header's, so an
  * ELF note says where its tdl_share_out is. */
@@ -51,15 +51,21 @@ static int find_note(struct dl_phdr_info* object, size_t size, void* found) {
   return 0;
 }
 
+/* The workers will run this file's code, and it may be a plug-in that holds a static library. To name
+ * `dlopen` would draw a warning from the linker in a static program. */
+static bool keep_loaded(const char* file) {
+  if (*file == 0 || dlsym == NULL) return true;
+  void* (*open_library)(const char*, int) = (void* (*)(const char*, int))dlsym(RTLD_DEFAULT, "dlopen");
+  return open_library != NULL && open_library(file, RTLD_LAZY | RTLD_NOLOAD) != NULL;
+}
+
 static sharer* process_sharer(void) {
   static sharer* _Atomic chosen;
   if (chosen != NULL) return chosen;
   provider first = {tdl_share_out, ""};
   dl_iterate_phdr(find_note, &first);
-  /* The workers run its code, so it must stay, even if it is a plug-in that holds a static library. */
-  const bool stays =
-      *first.file == 0 || dlopen == NULL || dlopen(first.file, RTLD_LAZY | RTLD_NOLOAD) != NULL;
-  return chosen = stays ? first.share_out : tdl_share_out;
+  chosen = keep_loaded(first.file) ? first.share_out : tdl_share_out;
+  return chosen;
 }
 
 static long threads_asked, thread_limit;

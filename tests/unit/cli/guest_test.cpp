@@ -42,6 +42,11 @@ TEST_F(Guest, AStaticLibraryMayBeInAPlugInThatIsClosed) {
                cc -shared -u host_total libhost.a -lm -pthread -o one.so; cp one.so two.so; ./host plug-ins)");
 }
 
+TEST_F(Guest, AStaticLibraryLinksCleanlyIntoAStaticProgram) {
+  build("subnormals", ".a", "", "cc -static -Wl,--fatal-warnings");
+  EXPECT_EQ(output_of("./caller"), "results 0, operands 0, f64 0\n");
+}
+
 TEST_F(Guest, ThePoolIsBoundedAndCanBeReleased) {
   build("memory", ".so");
   output_of("./caller tapes");

@@ -52,7 +52,8 @@ TEST_F(Guest, ThePoolIsBoundedAndCanBeReleased) {
   output_of("./caller tapes");
 }
 
-/// Each export takes far more than 32 kB in its own way, or else goes deep into the runtime.
+/// An export for each thing that could take stack: threads, small tensors, long code, effects and many
+/// leaves.
 std::string hungry_program(const std::string& effects) {
   const auto repeated = [](int count, const char* pattern) {
     std::string text;

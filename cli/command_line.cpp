@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/failure.h"
+#include "runtime/signal_cleanup.h"
 #include "runtime/terminal.h"
 
 namespace tdl::cli {
@@ -164,7 +165,7 @@ int run_command_line(const std::vector<std::string>& words) {
   } catch (...) {
     const int status = report_current_exception();
     // Only death by the signal tells a shell to stop the script that it is running.
-    if (status == exit_status::interrupted) std::raise(SIGINT);
+    if (status == exit_status::interrupted) runtime::SignalCleanup::end_process(SIGINT);
     return status;
   }
 }

@@ -2,6 +2,8 @@
 
 #include <csignal>
 
+#include "runtime/signal_cleanup.h"
+
 namespace tdl::cli {
 
 std::atomic<bool>& catch_interrupts(Interrupts which) {
@@ -10,8 +12,14 @@ std::atomic<bool>& catch_interrupts(Interrupts which) {
   sigaction(SIGINT, nullptr, &action);
   if (which == Interrupts::first && action.sa_handler == SIG_IGN)
     return interrupted;  // as in a background job
-  action.sa_handler = [](int) { interrupted = true; };
-  action.sa_flags = which == Interrupts::first ? SA_RESETHAND | SA_RESTART : 0;
+  if (which == Interrupts::first) {
+    action.sa_handler = [](int signal) {
+      if (interrupted.exchange(true)) runtime::SignalCleanup::end_process(signal);
+    };
+  } else {
+    action.sa_handler = [](int) { interrupted = true; };
+  }
+  action.sa_flags = which == Interrupts::first ? SA_RESTART : 0;
   sigaction(SIGINT, &action, nullptr);
   return interrupted;
 }

@@ -12,6 +12,7 @@
 #include <filesystem>
 
 #include "base/diagnostic.h"
+#include "base/unicode.h"
 
 namespace tdl::runtime {
 namespace {
@@ -64,21 +65,26 @@ void write_all(const Descriptor& file, std::string_view bytes) {
   }
 }
 
-/// A file that is written beside its destination, and removed unless it takes that one's place.
+std::string temporary_stem() {
+  const char* parent = std::getenv("TMPDIR");
+  return fs::path(parent != nullptr && *parent != '\0' ? parent : "/tmp") / "tdl-";
+}
+
+fs::path replaceable_destination_of(const std::string& path) {
+  check_can_replace(path);
+  return destination_of(path);
+}
+
+/// A file that is written near its destination, and removed unless it takes that one's place. It has a folder
+/// of its own, because libzip makes further files beside it.
 class Replacement {
  public:
-  /// `number` tells apart those of one thread.
-  Replacement(const std::string& path, std::size_t number)
-      : destination_(destination_of(path)),
-        temporary_(destination_.parent_path() / fmt::format(".tdl-{}-{}.partial", gettid(), number)) {}
-  Replacement(const Replacement&) = delete;
-  Replacement& operator=(const Replacement&) = delete;
-  ~Replacement() { unlink(temporary_.c_str()); }
+  explicit Replacement(const std::string& path)
+      : destination_(replaceable_destination_of(path)),
+        folder_(destination_.parent_path() / ".tdl-partial-"),
+        temporary_(folder_ / "new") {}
 
   void prepare(const std::function<void(const std::string&)>& write) const {
-    check_can_replace(destination_);
-    unlink(temporary_.c_str());
-    check_call(Descriptor(temporary_, O_WRONLY | O_CREAT | O_EXCL).get() >= 0);
     write(temporary_);
     if (struct stat old{}; stat(destination_.c_str(), &old) == 0)
       chmod(temporary_.c_str(), old.st_mode & 0777U);
@@ -89,6 +95,7 @@ class Replacement {
 
  private:
   fs::path destination_;
+  TemporaryFolder folder_;
   std::string temporary_;
 };
 
@@ -129,7 +136,7 @@ void check_can_replace(const std::string& path) {
 }
 
 void replace_file(const std::string& path, const std::function<void(const std::string&)>& write) {
-  const Replacement replacement(path, 0);
+  const Replacement replacement(path);
   replacement.prepare(write);
   replacement.commit();
 }
@@ -138,7 +145,8 @@ void naming_file(std::string_view verb, const std::string& path, const std::func
   try {
     action();
   } catch (const Error& error) {
-    throw Error(fmt::format("cannot {} '{}': {}", verb, path, error.what()), {}, error.diagnostics[0].notes);
+    throw Error(fmt::format("cannot {} '{}': {}", verb, as_utf8(path), error.what()), {},
+                error.diagnostics[0].notes);
   }
 }
 
@@ -146,11 +154,11 @@ void save_files(const std::vector<FileContent>& files) {
   std::deque<Replacement> replacements;
   for (const FileContent& file : files) {
     naming_file("write", file.path, [&] {
-      replacements.emplace_back(file.path, replacements.size()).prepare([&](const std::string& temporary) {
-        write_file(temporary, {file.bytes});
-      });
+      replacements.emplace_back(file.path).prepare(
+          [&](const std::string& temporary) { write_file(temporary, {file.bytes}); });
     });
   }
+  const HeldSignals held;  // so that a library never lies beside an older header
   for (std::size_t k = 0; k < files.size(); ++k)
     naming_file("write", files[k].path, [&] { replacements[k].commit(); });
 }
@@ -166,16 +174,14 @@ bool is_same_file(const std::string& left, const std::string& right) {
   return !resolved.empty() && resolved == fs::weakly_canonical(fs::absolute(right), ignored);
 }
 
-TemporaryFolder::TemporaryFolder() {
-  const char* parent = std::getenv("TMPDIR");
-  path_ = fs::absolute(parent != nullptr && *parent != '\0' ? parent : "/tmp") / "tdl-XXXXXX";
-  const std::string pattern = path_;
-  naming_file("create", pattern, [&] { check_call(mkdtemp(path_.data()) != nullptr); });
-}
+TemporaryFolder::TemporaryFolder() : TemporaryFolder(temporary_stem()) {}
 
-TemporaryFolder::~TemporaryFolder() {
-  std::error_code ignored;
-  fs::remove_all(path_, ignored);
-}
+TemporaryFolder::TemporaryFolder(const std::string& stem)
+    : path_(fs::absolute(stem + "XXXXXX")), cleanup_([&] {
+        naming_file("create", stem + "XXXXXX", [&] { check_call(mkdtemp(path_.data()) != nullptr); });
+        return SignalCleanup::Leftover{.folder = path_.c_str()};
+      }) {}
+
+TemporaryFolder::~TemporaryFolder() { remove_folder(path_.c_str()); }
 
 }  // namespace tdl::runtime

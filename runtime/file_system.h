@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "runtime/signal_cleanup.h"
+
 namespace tdl::runtime {
 
 /// A file's bytes, mapped copy-on-write: writing to them never changes the file.
@@ -39,10 +41,13 @@ void save_bytes(const std::string& path, std::string_view bytes);
 /// Neither need exist.
 bool is_same_file(const std::string& left, const std::string& right);
 
-/// A new private folder, which is removed with all that it holds.
+/// A new private folder, which is removed with all that it holds, even if a signal ends the process.
 class TemporaryFolder {
  public:
+  /// In the folder that TMPDIR names.
   TemporaryFolder();
+  /// Six characters are added to `stem`.
+  explicit TemporaryFolder(const std::string& stem);
   TemporaryFolder(const TemporaryFolder&) = delete;
   TemporaryFolder& operator=(const TemporaryFolder&) = delete;
   ~TemporaryFolder();
@@ -52,6 +57,7 @@ class TemporaryFolder {
 
  private:
   std::string path_;
+  SignalCleanup cleanup_;
 };
 
 }  // namespace tdl::runtime

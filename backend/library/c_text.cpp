@@ -6,6 +6,8 @@
 #include <array>
 #include <cctype>
 
+#include "base/unicode.h"
+
 namespace tdl::library {
 namespace {
 
@@ -29,7 +31,8 @@ constexpr std::string_view reserved_words =
 
 bool is_control(unsigned char byte) { return byte < ' ' || byte == 0x7F; }
 
-/// Breaks up what would end or nest a comment, or form a trigraph.
+/// Breaks up what would end or nest a comment, form a trigraph or join two lines. Compilers also
+/// warn of bytes that are not UTF-8, and of characters that reorder text.
 std::string comment_line(std::string_view line) {
   std::string text;
   for (const char byte : line) {
@@ -39,7 +42,7 @@ std::string comment_line(std::string_view line) {
     text += is_control(byte) ? ' ' : byte;
   }
   text.erase(text.find_last_not_of(' ') + 1);
-  return text.ends_with('\\') ? text + " ." : text;
+  return printable(text.ends_with('\\') ? text + " ." : text);
 }
 
 }  // namespace

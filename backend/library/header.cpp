@@ -40,6 +40,12 @@ std::string shapes_of(const CFunction& function) {
   return text;
 }
 
+/// C's dialects disagree on which Unicode letters a name may have, and a prototype needs no names.
+std::string declare_parameter(const CParameter& parameter) {
+  const bool is_ascii = parameter.name == c_identifier(parameter.name, /*ascii_only=*/true);
+  return parameter.type + " " + (is_ascii ? parameter.name : trimmed(c_comment(parameter.name)));
+}
+
 std::string declare(const std::string& comment, const std::string& start,
                     const std::vector<std::string>& parameters) {
   std::string text = start + (parameters.empty() ? "(void" : "(");
@@ -53,8 +59,7 @@ std::string declare(const std::string& comment, const std::string& start,
 
 std::string declare_function(const CFunction& function, const std::string& documentation) {
   std::vector<std::string> parameters;
-  for (const CParameter& parameter : function.parameters)
-    parameters.push_back(parameter.type + " " + parameter.name);
+  for (const CParameter& parameter : function.parameters) parameters.push_back(declare_parameter(parameter));
   std::string text = declare(trimmed(trimmed(documentation) + "\n\n" + shapes_of(function)),
                              "int " + function.name, parameters);
   if (function.cuda_name.empty()) return text;
@@ -66,7 +71,7 @@ std::string declare_function(const CFunction& function, const std::string& docum
 std::string declare_shapes(const CFunction& function) {
   std::vector<std::string> parameters;
   for (const CParameter& parameter : function.parameters) {
-    if (parameter.decides_shapes) parameters.push_back(parameter.type + " " + parameter.name);
+    if (parameter.decides_shapes) parameters.push_back(declare_parameter(parameter));
   }
   parameters.push_back("int64_t* " + function.sizes_name);
   std::size_t axes = 0;

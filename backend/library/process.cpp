@@ -13,6 +13,7 @@
 #include "base/diagnostic.h"
 #include "base/text.h"
 #include "runtime/file_system.h"
+#include "runtime/signal_cleanup.h"
 
 namespace tdl::library {
 
@@ -32,8 +33,20 @@ void run_tool(const char* variable, const std::string& otherwise, const std::vec
   posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, log_path.c_str(), O_WRONLY | O_CREAT | O_TRUNC,
                                    0600);
   posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
+  // In a group of its own, the tool can be stopped along with those that it starts.
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  sigset_t no_signals;
+  sigemptyset(&no_signals);
+  posix_spawnattr_setsigmask(&attributes, &no_signals);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK);
   pid_t process = 0;
-  const int failure = posix_spawnp(&process, pointers[0], &actions, nullptr, pointers.data(), environ);
+  int failure = 0;
+  const runtime::SignalCleanup cleanup([&] {
+    failure = posix_spawnp(&process, pointers[0], &actions, &attributes, pointers.data(), environ);
+    return runtime::SignalCleanup::Leftover{.process_group = failure == 0 ? process : 0};
+  });
+  posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
   if (failure != 0) {
     throw Error(fmt::format("cannot run `{}` to build the library: {}", tool, std::strerror(failure)), {},

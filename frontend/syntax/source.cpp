@@ -11,6 +11,7 @@
 #include <cstring>
 #include <cwctype>
 
+#include "base/unicode.h"
 #include "frontend/limits.h"
 
 namespace tdl::frontend::syntax {
@@ -19,19 +20,7 @@ namespace {
 constexpr char32_t invalid = 0;
 
 /// The first character of `text`. A zero byte counts as invalid: it marks a binary or UTF-16 file.
-char32_t decode(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text.front());
-  if (lead < 0x80) return lead;
-  const std::size_t size = character_size(text.front());
-  if (size < 2 || size > 4 || size > text.size()) return invalid;
-  char32_t code = lead & (0x7FU >> size);
-  for (const char byte : text.substr(1, size - 1)) {
-    if ((static_cast<unsigned char>(byte) & 0xC0U) != 0x80U) return invalid;
-    code = (code << 6U) | (static_cast<unsigned char>(byte) & 0x3FU);
-  }
-  constexpr std::array<char32_t, 5> least{0, 0, 0x80, 0x800, 0x10000};
-  return code < least[size] || code > 0x10FFFF || (code >= 0xD800 && code < 0xE000) ? invalid : code;
-}
+char32_t decode(std::string_view text) { return first_character(text).value_or(Character{invalid}).code; }
 
 }  // namespace
 

@@ -58,6 +58,8 @@ def as_output(leaf: Leaf, value: Any) -> Array | None:
     """A view of where the caller wants a result, or None if it is to be allocated."""
     if value is None:
         return None
+    if not isinstance(value, np.ndarray) and hasattr(value, "__dlpack__"):
+        check_is_mutable(leaf, value)
     array = _view(leaf, value)
     if array is None:
         advice = "" if leaf.shape else "; numpy.array makes one of a number"
@@ -67,6 +69,14 @@ def as_output(leaf: Leaf, value: Any) -> Array | None:
     if array.dtype.newbyteorder("=") != leaf.dtype:
         raise mismatch(leaf, array)
     return array
+
+
+def check_is_mutable(leaf: Leaf, tensor: Any) -> None:
+    """Refuses a DLPack tensor that DLPack itself would let a result be written to."""
+    if hasattr(tensor, "is_neg") and tensor.is_neg():
+        raise ArgumentError(f"{leaf.path} is a negated view, so it cannot be written to: use resolve_neg()")
+    if _dlpack.is_immutable(tensor):
+        raise ArgumentError(f"{leaf.path} is read-only: leave it out, and take the result that is returned")
 
 
 def stack(array: Group, elements: Iterator[list[Any]], count: int, casts: bool = False) -> list[Array]:

@@ -1,5 +1,6 @@
 """Runs `tdl compile`, and keeps its libraries on disk under the hash of all that they depend on."""
 
+import atexit
 import functools
 import hashlib
 import json
@@ -7,15 +8,17 @@ import operator
 import os
 import re
 import subprocess
-import tempfile
 import time
 import uuid
+import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from subprocess import DEVNULL, PIPE
 
 from ._errors import ArgumentError, Error
 from ._executable import executable
+from ._scratch import TemporaryFolder, unwinding_on_signals
 
 Target = str | Mapping[str, object]
 
@@ -63,7 +66,7 @@ def build(program: Program) -> Path:
         if library.exists():
             return library
 
-    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+    with unwinding_on_signals(), TemporaryFolder(folder.parent) as scratch:
         built, new_listing = Path(scratch, "libmodel.so"), Path(scratch, "inputs")
         started = time.time_ns()
         _run(compiler, program, ["-o", str(built), "--depfile", str(new_listing)])
@@ -81,12 +84,20 @@ def _run(compiler: str, program: Program, options: list[str]) -> None:
     command = [compiler, "compile", str(program.file or "-"), f"--target={program.target}", *options]
     command += [f"--size={size}" for size in program.sizes]
     try:
-        outcome = subprocess.run(command, input=program.text, cwd=program.folder, capture_output=True)
+        process = subprocess.Popen(command, cwd=program.folder, stdin=PIPE, stdout=DEVNULL, stderr=PIPE)
     except OSError as error:
         raise Error(f"cannot run {compiler}: {error.strerror}") from None
-    if outcome.returncode != 0:
-        message = outcome.stderr.decode(errors="replace").strip()
-        raise Error(message or f"{compiler} ended with status {outcome.returncode}")
+    with process:
+        try:
+            message = process.communicate(program.text)[1].decode(errors="replace").strip()
+        except BaseException:
+            process.terminate()  # `subprocess.run` would kill it, before it could remove its own files
+            process.wait()
+            raise
+    if process.returncode != 0:
+        raise Error(message or f"{compiler} ended with status {process.returncode}")
+    if message:
+        warnings.warn(message, stacklevel=1)
 
 
 def _inputs(program: Program, listing: Path) -> list[Path]:
@@ -138,9 +149,11 @@ def _cache() -> Path:
             return folder
     except OSError:
         pass
-    return Path(_cache_of_this_process().name)
+    return _cache_of_this_process()
 
 
 @functools.cache
-def _cache_of_this_process() -> "tempfile.TemporaryDirectory[str]":
-    return tempfile.TemporaryDirectory(prefix="tdl-")
+def _cache_of_this_process() -> Path:
+    folder = TemporaryFolder()
+    atexit.register(folder.remove)
+    return folder.path

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from . import _dlpack
-from ._arrays import address, as_input, mismatch, read_dlpack
+from ._arrays import address, as_input, check_is_mutable, mismatch, read_dlpack
 from ._device import CudaArray, download, upload, using
 from ._errors import ArgumentError, Error
 from ._overlap import check_shapes, clashes
@@ -93,6 +93,7 @@ def _as_input(leaf: Leaf, value: Any, device: int, stream: int) -> Any:
 def _as_output(leaf: Leaf, value: Any, stream: int) -> _dlpack.View:
     if device_of(value) is None:
         raise ArgumentError(f"{leaf.path} must be on the CUDA device, like the other tensors")
+    check_is_mutable(leaf, value)
     view = read_dlpack(leaf, value, stream)
     if view.dtype != leaf.dtype:
         raise mismatch(leaf, view)

@@ -1,5 +1,6 @@
 """Shares tensors through DLPack, with or without its versioned header."""
 
+import contextlib
 import ctypes
 import math
 from ctypes import POINTER, c_char_p, c_int, c_int32, c_int64, c_uint8, c_uint16, c_uint32, c_uint64, c_void_p
@@ -79,6 +80,10 @@ class View:
 
 def view(producer: Any, **options: Any) -> View:
     """Raises BufferError, or whatever the producer does, if the tensor cannot be had."""
+    # PyTorch negates and conjugates lazily, by a mark that DLPack does not carry.
+    is_lazy = hasattr(producer, "is_neg") and (producer.is_neg() or producer.is_conj())
+    if is_lazy:
+        producer = producer.resolve_conj().resolve_neg()
     try:
         capsule = producer.__dlpack__(max_version=(1, 0), **options)
     except TypeError:
@@ -96,7 +101,21 @@ def view(producer: Any, **options: Any) -> View:
     shape = tuple(tensor.shape[:rank]) if rank else ()
     strides = tuple(n * dtype.itemsize for n in tensor.strides[:rank]) if rank and tensor.strides else None
     address = (tensor.data or 0) + tensor.byte_offset
-    return View(capsule, address, dtype, shape, strides, not flags & (_READ_ONLY | _COPIED))
+    if not tensor.data and 0 not in shape:
+        raise BufferError("it has no memory")
+    return View(capsule, address, dtype, shape, strides, not (is_lazy or flags & (_READ_ONLY | _COPIED)))
+
+
+def is_immutable(producer: Any) -> bool:
+    """Whether another interface says so. JAX and others export DLPack without the header that could."""
+    if hasattr(producer, "is_neg"):  # PyTorch's tensors never are, and are slow to ask
+        return False
+    # An interface that the array cannot give says nothing, whatever it raises.
+    with contextlib.suppress(Exception):
+        if producer.__dlpack_device__()[0] in (CUDA, CUDA_MANAGED):
+            return bool(producer.__cuda_array_interface__["data"][1])
+        return not np.asarray(producer).flags.writeable
+    return False
 
 
 def export_cuda(memory: View, device: int) -> object:

@@ -171,6 +171,22 @@ def test_unfit_places_are_refused(lib):
             lib.twice(x, out=out)
 
 
+def test_an_immutable_array_is_never_written():
+    memory = np.ones(2, np.float32)
+
+    class LikeJax(OnlyDlpack):
+        """DLPack hands its memory over as writable, and only NumPy's protocol says that it is not."""
+
+        def __array__(self, dtype=None, copy=None):
+            return np.broadcast_to(memory, memory.shape)
+
+    twice = tdl.compile("export def twice(x: f32[N]) { 2 * x }").twice
+    assert twice(LikeJax(memory)).tolist() == [2, 2]
+    with refused("out is read-only"):
+        twice(memory, out=LikeJax(memory))
+    assert memory.tolist() == [1, 1]
+
+
 def test_a_parameter_keeps_its_name(lib):
     place = np.zeros((), np.float32)
     lib.keywords(out=7, self=2, **{"lambda": 3}, out_=place)

@@ -101,6 +101,16 @@ def test_plain_calls_share_memory_with_tensors():
         write(cache, torch.ones(2).bfloat16(), 0)
 
 
+def test_a_negated_view_keeps_its_sign():
+    twice = tdl.compile("export def twice(x: f32[N], y: f32) { 2 * x + y }").twice
+    negated = torch.tensor([1 + 2j, 3 + 4j]).conj().imag
+    assert negated.is_neg()
+    assert twice(negated, negated[0]).tolist() == [-6, -10]
+    with pytest.raises(tdl.ArgumentError, match="out is a negated view"):
+        twice(torch.ones(2), 0, out=negated)
+    assert negated.tolist() == [-2, -4]
+
+
 def test_the_manual(folder):
     """Its blocks run in order, and hold their own assertions. One of them trains a model."""
     names = {}

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/unicode.h"
 #include "runtime/format.h"
 #include "runtime/plot/chart.h"
 
@@ -19,7 +20,7 @@ constexpr std::size_t most_marked_points = 30;
 
 std::string escaped(std::string_view text) {
   std::string result;
-  for (const char byte : text) {
+  for (const char byte : printable(text)) {
     switch (byte) {
       case '&': result += "&amp;"; break;
       case '<': result += "&lt;"; break;

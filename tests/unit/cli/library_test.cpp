@@ -67,6 +67,18 @@ TEST_F(Library, ListsWhatItRead) {
             "\n");
 }
 
+TEST_F(Library, NoTextBreaksTheHeader) {
+  write("m.tdl",
+        "# a \u202E b \u2066 c \u200F d \u0085 e \u2028 caf\u00E9\n# */ /* ?\?/\n# joined \\\n"
+        "export def f(e\u0301: f32, \u2126: f32, \u03B8: f32) { e\u0301 + \u2126 + \u03B8 }");
+  output_of(
+      "tdl compile m.tdl -o \"$(printf 'libm\\351\\342\\200\\256.so')\"; mv m*.h m.h; "
+      "for language in 'c -std=c99' 'c++ -std=c++11'; do "
+      "cc -x $language -trigraphs -Wall -Wextra -pedantic -Werror -fsyntax-only m.h || exit 1; done");
+  EXPECT_TRUE(contains(read("m.h"), "a <U+202E> b <U+2066> c <U+200F> d <U+0085> e <U+2028> caf\u00E9"));
+  EXPECT_TRUE(contains(read("m.h"), "libm\\xE9<U+202E>.so"));
+}
+
 TEST_F(Library, AnExportMayPrintSaveAndPlot) {
   for (const char* suffix : {".so", ".a"}) {
     EXPECT_EQ(call_from_c("effects", suffix),

@@ -109,6 +109,18 @@ TEST_F(Limits, AFullDiskGivesAMessageAndKeepsTheOldFile) {
   EXPECT_FALSE(contains(output_of("ls -A"), "partial"));
 }
 
+TEST_F(Limits, ASignalStopsTheCCompilerAndLeavesNoFolder) {
+  write("p.tdl", "export def f() { 1 }\n");
+  write("slow", "#!/bin/sh\necho $$ > pid\nkill -$SIGNAL $PPID\nexec sleep 100\n");
+  output_of("chmod +x slow; mkdir tmp out");
+  for (const auto& [name, number] : {std::pair("HUP", 1), std::pair("INT", 2), std::pair("TERM", 15)}) {
+    EXPECT_EQ(output_of(std::string("env --default-signal SIGNAL=") + name +
+                        " TMPDIR=tmp CC=./slow tdl compile p.tdl -o out/libp.so || echo $?; "
+                        "find tmp out -mindepth 1; test ! -e /proc/$(cat pid)"),
+              std::to_string(128 + number) + "\n");
+  }
+}
+
 TEST_F(Limits, ACrashIsAnInternalError) {
   write("p.tdl", "def main() { for i in 0..10 ** 12 { print(i) } }\n");
   // Its first line shows that it has started.

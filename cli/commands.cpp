@@ -86,6 +86,7 @@ int run(const Invocation& call) {
     print_result(result);
   } else {
     runtime::save_file(output, result);
+    if (interrupted) throw Interrupted();
   }
   return exit_status::success;
 }
@@ -185,7 +186,7 @@ const std::vector<Command>& commands() {
         {"target", "T", any_target}},
        "Run a function",
        "FUNC is `main` by default. A VALUE is a TDL literal, or else a data file:\n"
-       ".npy, .npz, .safetensors, .csv, .tsv or IDX.",
+       ".npy, .npz, .safetensors, IDX, or a table such as .csv, .tsv or .txt.",
        "tdl run train.tdl epochs=5\n  tdl run model.tdl predict p=weights.npz 'x=[[1.0, 2.0]]' -o y.npy",
        run},
       {"check",

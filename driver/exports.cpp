@@ -10,6 +10,7 @@
 #include "frontend/limits.h"
 #include "ir/queries.h"
 #include "ir/transforms/specialise.h"
+#include "runtime/files.h"
 
 namespace tdl::driver {
 namespace {
@@ -43,10 +44,7 @@ std::string read_standard_input() {
 Source read_exports(const std::string& path, const std::map<std::string, std::int64_t>& sizes) {
   std::vector<std::string> loaded;
   frontend::Options settings = frontend_options();
-  settings.load = [&loaded, load = settings.load](const std::string& file) {
-    loaded.push_back(file);
-    return load(file);
-  };
+  settings.load = [&loaded](const std::string& file) { return runtime::load_file_listing(file, loaded); };
   const bool is_piped = path == "-";
   const frontend::Program program =
       is_piped ? frontend::Program::from_text("<stdin>", read_standard_input(), settings)

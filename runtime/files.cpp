@@ -8,33 +8,49 @@
 #include <set>
 
 #include "base/diagnostic.h"
+#include "base/unicode.h"
 #include "runtime/file_system.h"
 #include "runtime/formats/formats.h"
+#include "runtime/terminal.h"
 
 namespace tdl::runtime {
 namespace {
 
-enum class Format : std::uint8_t { npy, npz, safetensors, csv, tsv, idx, gzipped_idx };
+enum class Format : std::uint8_t { npy, npz, safetensors, shards, csv, tsv, other_table, idx };
 
-Format format_of(const std::string& path) {
+std::string lowercase_name(const std::string& path) {
   std::string name = path.substr(path.rfind('/') + 1);
   for (char& letter : name) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  return name;
+}
+
+bool is_gzipped(const std::string& path) { return lowercase_name(path).ends_with(".gz"); }
+
+Format format_of(const std::string& path) {
+  std::string name = lowercase_name(path);
   if (name.ends_with(".npy")) return Format::npy;
   if (name.ends_with(".npz")) return Format::npz;
   if (name.ends_with(".safetensors")) return Format::safetensors;
+  if (name.ends_with(".json") && name.find(".index.") != std::string::npos) return Format::shards;
+  if (is_gzipped(path)) name.erase(name.rfind('.'));
   if (name.ends_with(".csv")) return Format::csv;
   if (name.ends_with(".tsv")) return Format::tsv;
+  if (name.ends_with(".txt")) return Format::other_table;
   // IDX has no settled extension: train-images-idx3-ubyte.gz, t10k-labels.idx1-ubyte, x.idx.
   for (const char* mark : {".idx", "-idx", "ubyte"}) {
-    if (name.find(mark) != std::string::npos)
-      return name.ends_with(".gz") ? Format::gzipped_idx : Format::idx;
+    if (name.find(mark) != std::string::npos) return Format::idx;
+  }
+  for (const char* extension : {".dat", ".data", ".test", ".tab", ".prn", ".asc"}) {
+    if (name.ends_with(extension)) return Format::other_table;
   }
   std::vector<Note> notes;
   if (name.ends_with(".pt") || name.ends_with(".pth") || name.ends_with(".pkl")) {
     notes.push_back(
         {Note::Kind::help, "a Python pickle is never loaded; save the tensors as .safetensors or .npz"});
   }
-  throw Error("its name does not end in .npy, .npz, .safetensors, .csv, .tsv, .idx or .idx.gz", {}, notes);
+  throw Error(
+      "its name does not end in .npy, .npz, .safetensors, .index.json, .csv, .tsv, .txt, .dat, .data or .idx",
+      {}, notes);
 }
 
 /// Turns a file's flat list of entries into a tree.
@@ -102,7 +118,7 @@ class Nester {
 
   Structure level(const Members& members, int depth) {
     std::vector<Group> groups = group(members, depth);
-    const bool is_tuple = order_as_tuple(groups);
+    const bool is_tuple = splits_names_ && order_as_tuple(groups);
     Structure structure{is_tuple ? Structure::Kind::tuple : Structure::Kind::record};
     for (const Group& group : groups) {
       if (!is_tuple) structure.fields.emplace_back(group.field);
@@ -114,8 +130,8 @@ class Nester {
 
   Structure leaf(const Entry& entry) {
     if (const auto* unusable = std::get_if<Unusable>(&entry.content)) {
-      return {Structure::Kind::text,
-              fmt::format("cannot use '{}' of '{}': {}", entry.name, path_, unusable->reason)};
+      return {Structure::Kind::text, fmt::format("cannot use '{}' of '{}': {}", printable(entry.name),
+                                                 as_utf8(path_), unusable->reason)};
     }
     leaves_.push_back(std::get<Tensor>(entry.content));
     return {};
@@ -126,23 +142,46 @@ class Nester {
   std::vector<Tensor> leaves_;
 };
 
-Entries read_entries(const std::string& path, Format format) {
+Entries read_entries(const std::string& path, Format format, std::vector<std::string>& paths,
+                     Warnings& warnings) {
   switch (format) {
     case Format::npy: return read_npy(path);
     case Format::npz: return read_npz(path);
     case Format::safetensors: return read_safetensors(path);
-    case Format::csv:
-    case Format::tsv: return read_csv(path);
-    default: return read_idx(path);
+    case Format::shards: return read_shards(path, paths);
+    case Format::idx: return read_idx(path);
+    default: return read_csv(path, /*may_be_aligned=*/format == Format::other_table, warnings);
   }
 }
 
-void write_value(const std::string& path, Format format, const Tree& value) {
+/// A fault that is on every line is told only for the first few.
+std::vector<std::string> render_warnings(const std::string& path, Warnings warnings) {
+  constexpr std::size_t most_shown = 5;
+  std::ranges::stable_sort(warnings, {}, &Warning::line);
+  std::map<std::string, std::size_t> counts;
+  std::vector<std::string> lines;
+  for (const auto& [line, message] : warnings) {
+    const std::size_t count = ++counts[message];
+    if (count > most_shown) continue;
+    lines.push_back(fmt::format("{}:{}: warning: {}{}\n", as_utf8(path), line, message,
+                                count == most_shown ? " (any more of these are not shown)" : ""));
+  }
+  return lines;
+}
+
+Format writable_format_of(const std::string& path) {
+  const Format format = format_of(path);
+  if (format == Format::shards) throw Error("a sharded checkpoint is only read; save one .safetensors file");
+  return format;
+}
+
+void write_value(const std::string& path, Format format, bool compress, const Tree& value) {
   switch (format) {
     case Format::npz: return write_npz(path, value);
     case Format::safetensors: return write_safetensors(path, value);
-    case Format::csv: return write_csv(path, value, ',');
-    case Format::tsv: return write_csv(path, value, '\t');
+    case Format::csv: return write_csv(path, value, ',', compress);
+    case Format::tsv:
+    case Format::other_table: return write_csv(path, value, '\t', compress);
     default: break;
   }
   if (value.leaves.size() != 1) {
@@ -150,31 +189,47 @@ void write_value(const std::string& path, Format format, const Tree& value) {
                 {{Note::Kind::help, ".npz and .safetensors hold tuples and structs"}});
   }
   if (format == Format::npy) return write_npy(path, value.leaves[0]);
-  write_idx(path, value.leaves[0], format == Format::gzipped_idx);
+  write_idx(path, value.leaves[0], compress);
 }
 
 }  // namespace
 
-Tree load_file(const std::string& path) {
-  Tree tree;
+DataFile read_data_file(const std::string& path) {
+  DataFile file{.paths = {path}};
+  Warnings warnings;
   naming_file("read", path, [&] {
     if (map_file(path).size == 0) throw Error("it is empty");
     const Format format = format_of(path);
-    tree = Nester(path, format != Format::csv && format != Format::tsv).nest(read_entries(path, format));
+    file.value = Nester(path, format != Format::csv && format != Format::tsv && format != Format::other_table)
+                     .nest(read_entries(path, format, file.paths, warnings));
   });
-  return tree;
+  file.warnings = render_warnings(path, std::move(warnings));
+  return file;
+}
+
+Tree load_file_listing(const std::string& path, std::vector<std::string>& paths) {
+  DataFile file = read_data_file(path);
+  for (const std::string& warning : file.warnings) standard_error().write(warning);
+  paths.insert(paths.end(), file.paths.begin(), file.paths.end());
+  return std::move(file.value);
+}
+
+Tree load_file(const std::string& path) {
+  std::vector<std::string> paths;
+  return load_file_listing(path, paths);
 }
 
 void save_file(const std::string& path, const Tree& value) {
   naming_file("write", path, [&] {
-    const Format format = format_of(path);
-    replace_file(path, [&](const std::string& temporary) { write_value(temporary, format, value); });
+    const Format format = writable_format_of(path);
+    replace_file(
+        path, [&](const std::string& temporary) { write_value(temporary, format, is_gzipped(path), value); });
   });
 }
 
 void check_can_save(const std::string& path) {
   naming_file("write", path, [&] {
-    format_of(path);
+    writable_format_of(path);
     check_can_replace(path);
   });
 }

@@ -13,7 +13,7 @@ list(TRANSFORM effect_components REPLACE ".+" "$<TARGET_FILE:\\0>" OUTPUT_VARIAB
 
 # What saving needs, by versioned names, which exist wherever tdl itself runs.
 set(format_libraries "")
-foreach(name zip z csv)
+foreach(name zip z)
   execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=lib${name}.so OUTPUT_VARIABLE path
                   OUTPUT_STRIP_TRAILING_WHITESPACE)
   file(REAL_PATH ${path} path)

@@ -55,8 +55,8 @@ Value Matcher::match_part(Subject subject, bool is_from_file) {
                     help(subject.value.tuple() != nullptr && !subject.value.is_unit() && !is_from_file
                              ? "a tensor is written in square brackets: `[1, 2]`"
                          : is_from_file && subject.value.aggregate() != nullptr
-                             ? "a CSV file with a header, like a file of several tensors, is a record: take "
-                               "a struct, or leave the header out"
+                             ? "a file of several tensors, like a table with a header, is a record: take a "
+                               "struct, or for a table a matrix"
                              : ""));
     constrain(position, expand(position, tensor->shape()), tensor->shape());
     if (type.element_variable) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "frontend/elaborate/numbers.h"
 #include "frontend/elaborate/trees.h"
@@ -45,7 +46,13 @@ class Converter {
     if (type.kind == Type::Kind::any || !is_stored(usable(context_, value))) return value;
     const Aggregate* entries = value.aggregate();
     if (type.kind == Type::Kind::tensor) {
-      if (entries == nullptr) return convert_tensor(type, *value.numeric(), path);
+      // Below the top, the axes of an array of structs may come before the type's own.
+      const bool has_known_rank = path.empty() && type.spreads.empty();
+      if (entries == nullptr) {
+        const Numeric leaf = *convert_tensor(type, *value.numeric(), path).numeric();
+        return has_known_rank ? without_unit_axes(leaf, type.shape.size()) : leaf;
+      }
+      if (has_known_rank && type.shape.size() == 2 && is_table(*entries)) return matrix_of(type, *entries);
       return entries->children.size() == 1 ? convert(type, entries->children[0], path) : value;
     }
     if (entries == nullptr) {
@@ -59,6 +66,7 @@ class Converter {
     Aggregate result = type.layout;
     result.is_stored = false;
     result.array_rank = 0;
+    std::set<std::size_t> taken;
     for (std::size_t k = 0; k < type.children.size(); ++k) {
       const std::string field = result.is_tuple ? std::to_string(k) : result.fields[k];
       const std::optional<std::size_t> position = entries->find(field);
@@ -66,6 +74,10 @@ class Converter {
         const std::vector<Note> advice = entries->is_tuple ? help(fmt::format("it is {}", type_name(value)))
                                                            : suggest(field, entries->fields, "it has");
         context_.fail(fmt::format("the data for {} has no entry `{}`", name_, below(path, field)), advice);
+      }
+      if (!taken.insert(*position).second) {
+        context_.fail(fmt::format("the data for {} has one entry `{}` for two fields", name_,
+                                  below(path, entries->fields[*position])));
       }
       result.children.push_back(convert(type.children[k], entries->children[*position], below(path, field)));
     }
@@ -75,6 +87,63 @@ class Converter {
  private:
   static std::string below(const std::string& path, const std::string& field) {
     return path.empty() ? field : path + "." + field;
+  }
+
+  /// A text file is a matrix even if it has one column, one row or one number.
+  Numeric without_unit_axes(const Numeric& leaf, std::size_t rank) {
+    ir::Sizes shape = leaf.shape();
+    if (shape.size() != 2) return leaf;
+    for (const int axis : {1, 0}) {
+      if (shape.size() > rank && shape[axis].constant() == 1) shape.erase(shape.begin() + axis);
+    }
+    if (rank == 2 || shape.size() != rank) return leaf;
+    std::optional<Tensor> data = data_of(leaf.value);
+    if (!data) {
+      return leaf.with(rank == 0 ? context_.builder.read(leaf.value, {0, 0})
+                                 : context_.builder.reshape(leaf.value, shape));
+    }
+    data->shape.assign(rank, data->count());
+    return leaf.with(make_data(*data));
+  }
+
+  /// Whether it is a record of `f64` columns of one length, perhaps beside columns of text.
+  static bool is_table(const Aggregate& entries) {
+    std::optional<ir::Sizes> shape;
+    for (const Value& child : entries.children) {
+      if (child.as<Unusable>() != nullptr) continue;
+      const Numeric* column = child.numeric();
+      if (column == nullptr || column->value.element() != ElementType::f64 ||
+          column->shape() != shape.value_or(column->shape())) {
+        return false;
+      }
+      shape = column->shape();
+    }
+    return !entries.is_tuple && entries.name.empty() && shape && shape->size() == 1;
+  }
+
+  /// The columns side by side.
+  Value matrix_of(const Type& type, const Aggregate& table) {
+    std::vector<Numeric> columns;
+    for (std::size_t k = 0; k < table.children.size(); ++k) {
+      const Numeric column = *usable(context_, table.children[k]).numeric();
+      columns.push_back(*convert_tensor(type, column, table.fields[k]).numeric());
+    }
+    const std::int64_t width = std::ssize(columns);
+    if (std::ranges::all_of(columns,
+                            [](const Numeric& column) { return data_of(column.value).has_value(); })) {
+      const std::int64_t rows = *columns[0].shape()[0].constant();
+      const Tensor matrix = Tensor::allocate(columns[0].value.element(), {rows, width});
+      for (std::int64_t k = 0; k < width; ++k) {
+        const Tensor column = *data_of(columns[k].value);
+        for (std::int64_t row = 0; row < rows; ++row) matrix.set(row * width + k, column.get(row));
+      }
+      return columns[0].with(make_data(matrix));
+    }
+    ir::Builder& builder = context_.builder;
+    const Numeric stacked = *stack(context_, Values(columns.begin(), columns.end())).numeric();
+    return stacked.with(builder.tabulate({columns[0].shape()[0], width}, [&](const ir::Sizes& index) {
+      return builder.read(stacked.value, {index[1], index[0]});
+    }));
   }
 
   Value convert_tensor(const Type& type, const Numeric& leaf, const std::string& path) {

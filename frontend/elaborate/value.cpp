@@ -9,6 +9,16 @@
 namespace tdl::frontend {
 namespace {
 
+/// As a program would spell a column's name: `#Sepal.Length` is `sepal_length`.
+std::string folded(std::string_view name) {
+  std::string result(name.substr(name.starts_with('#') ? 1 : 0));
+  for (char& byte : result) {
+    if (byte >= 'A' && byte <= 'Z') byte += 'a' - 'A';
+    if (byte == ' ' || byte == '.' || byte == '-') byte = '_';
+  }
+  return result;
+}
+
 void collect_leaves(const Value& value, std::vector<Numeric>& leaves) {
   if (const Numeric* leaf = value.numeric()) leaves.push_back(*leaf);
   if (const Aggregate* aggregate = value.aggregate()) {
@@ -77,7 +87,11 @@ std::optional<std::size_t> Aggregate::find(std::string_view field) const {
   for (std::size_t k = 0; k < children.size(); ++k) {
     if (is_tuple ? std::to_string(k) == field : fields[k] == field) return k;
   }
-  return std::nullopt;
+  const auto is_alike = [wanted = folded(field)](const std::string& other) {
+    return folded(other) == wanted;
+  };
+  if (!is_stored || !name.empty() || std::ranges::count_if(fields, is_alike) != 1) return std::nullopt;
+  return std::ranges::find_if(fields, is_alike) - fields.begin();
 }
 
 std::string Aggregate::selector(std::size_t position) const {

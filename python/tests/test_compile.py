@@ -1,19 +1,20 @@
-import subprocess
+import json
+import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 import tdl
+from tdl import _compiler
 
 
 @pytest.fixture
 def compiles(monkeypatch):
     """The commands that the package has run."""
-    commands, run = [], subprocess.run
-    monkeypatch.setattr(
-        subprocess, "run", lambda words, **options: commands.append(words) or run(words, **options)
-    )
+    commands, run = [], _compiler._run
+    monkeypatch.setattr(_compiler, "_run", lambda *arguments: commands.append(arguments) or run(*arguments))
     return commands
 
 
@@ -40,6 +41,48 @@ def test_the_cache_follows_content(folder, compiles):
     assert result_and_compiles() == (-30, 4)
     (source / "nn.tdl").unlink()
     assert result_and_compiles(target={"cpu": "llvm -threads=1"}) == (30, 5)
+
+
+def test_the_cache_follows_shards(folder, command):
+    (folder / "w.tdl").write_text("def main(x: f32) { x }")
+    (folder / "m.safetensors.index.json").write_text(json.dumps({"weight_map": {"0": "1.safetensors"}}))
+    for value in (1, 2):
+        command("run", "w.tdl", f"x={value}", "-o", "1.safetensors")
+        assert tdl.compile('export def f() { load("m.safetensors.index.json") }').f() == value
+
+
+def test_the_compilers_warnings_are_passed_on(folder):
+    (folder / "t.csv").write_text("x,y\n1,-\n2,3\n")
+    with pytest.warns(UserWarning, match="t.csv:2: warning: each dash"):
+        tdl.compile('export def f() { load("t.csv").x }')
+
+
+@pytest.mark.parametrize(
+    ("name", "on_thread"), [("INT", False), ("TERM", False), ("HUP", False), ("TERM", True)]
+)
+def test_a_signal_leaves_no_temporary_folder(folder, monkeypatch, python, name, on_thread):
+    (folder / "tmp").mkdir()
+    (folder / "cc").write_text(f'#!/bin/sh\nkill -{name} "$PYTHON_PID"\nsleep 1\nexit 1\n')
+    (folder / "cc").chmod(0o755)
+    for variable, path in {"TMPDIR": "tmp", "XDG_CACHE_HOME": "cache", "CC": "cc"}.items():
+        monkeypatch.setenv(variable, str(folder / path))
+    script = f"""
+import os, signal, threading, tdl
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
+os.environ["PYTHON_PID"] = str(os.getpid())
+thread = threading.Thread(target=tdl.compile, args=["export def f() {{ 1 }}"])
+(thread.start(), thread.join()) if {on_thread} else thread.run()
+"""
+    assert python("-c", script).returncode == -getattr(signal, f"SIG{name}")
+
+    def leftovers():
+        return [*folder.glob("tmp/*"), *folder.glob("cache/tdl/*")]
+
+    deadline = time.monotonic() + 30
+    while on_thread and leftovers() and time.monotonic() < deadline:
+        time.sleep(0.05)
+    assert leftovers() == []
 
 
 def test_text_imports_from_the_working_directory(folder, python):

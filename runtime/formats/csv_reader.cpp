@@ -1,27 +1,24 @@
-// Finds the table in a sheet: the titles above it, its header, and which columns are numbers.
+// Turns the rows under a table's heading into columns of numbers.
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 #include <cstring>
 #include <map>
 #include <optional>
 #include <span>
 
 #include "base/diagnostic.h"
+#include "base/unicode.h"
 #include "runtime/file_system.h"
-#include "runtime/formats/csv_cells.h"
-#include "runtime/formats/formats.h"
+#include "runtime/formats/csv_header.h"
+#include "runtime/formats/gzip.h"
 
 namespace tdl::runtime {
 namespace {
 
 using Row = Sheet::Row;
-using Rows = std::span<const Row>;
-
-constexpr std::size_t sample_rows = 200;
-constexpr std::size_t most_title_rows = 100;
+using Kind = Reading::Kind;
 
 /// Which decimal marks some cell shows beyond doubt.
 struct Marks {
@@ -37,32 +34,43 @@ struct Marks {
 };
 
 std::string quoted(std::string_view cell) {
-  std::string text = fmt::format("{:.40}", cell);
-  std::ranges::replace_if(text, [](unsigned char byte) { return byte < ' '; }, ' ');
-  return fmt::format("'{}{}'", text, text.size() < cell.size() ? "…" : "");
+  std::string whole(cell);
+  std::ranges::replace_if(whole, [](unsigned char byte) { return byte < ' '; }, ' ');
+  whole = printable(whole);
+  const std::string text = fmt::format("{:.40}", whole);
+  return fmt::format("'{}{}'", text, text.size() < whole.size() ? "…" : "");
 }
 
 class TableReader {
  public:
-  explicit TableReader(const Sheet& sheet) : sheet_(sheet), body_(sheet.rows()) {
-    if (body_.empty()) throw Error("it has no rows");
-    find_header();
-    find_width();
+  TableReader(const Sheet& sheet, Warnings& warnings)
+      : sheet_(sheet),
+        warnings_(warnings),
+        heading_(find_heading(sheet, warnings)),
+        header_(heading_.header) {
+    for (const Row& row : std::span(sheet.rows()).subspan(heading_.first_data_row)) {
+      if (is_data(row)) body_.push_back(row);
+    }
     refuse_totals();
+    drop_footer();
+    if (!header_ && body_.empty()) throw Error("it has no rows");
+    find_width();
   }
 
   Entries read() const {
-    std::vector<Column> columns = read_columns();
-    if (!header_) return {{"", matrix(columns)}};
-    if (has_default_names()) return {{"", matrix(std::span(columns).subspan(1))}};
+    const std::vector<Column> columns = read_columns();
+    if (!header_) return unnamed(columns);
+    const std::size_t index_columns = heading_.names[0].empty() ? 1 : 0;
+    if (are_positions(heading_.names, index_columns))
+      return unnamed(std::span(columns).subspan(index_columns));
     Entries entries;
     std::map<std::string, std::size_t> positions;
     for (std::size_t column = 0; column < width_; ++column) {
-      const std::string name(name_of(column));
+      const std::string name = as_utf8(heading_.names[column]);
       if (name.empty() || name.starts_with("Unnamed: ")) continue;  // an index, as pandas and R write it
       if (const auto [earlier, is_new] = positions.emplace(name, entries.size()); is_new) {
-        entries.push_back({name, columns[column]});
-      } else {
+        entries.push_back({name, columns[column].content});
+      } else if (!are_equal(entries[earlier->second].content, columns[column].content)) {
         entries[earlier->second].content =
             Unusable{at(*header_, column, "an earlier column has the same name")};
       }
@@ -71,71 +79,69 @@ class TableReader {
   }
 
  private:
-  using Column = std::variant<Tensor, Unusable>;
+  using Content = std::variant<Tensor, Unusable>;
+  struct Column {
+    Content content;
+    std::size_t position;
+  };
 
   static std::string at(const Row& row, std::size_t column, std::string_view message) {
     return fmt::format("line {}, column {}: {}", row.line, column + 1, message);
   }
 
-  Reading reading(const Row& row, std::size_t column) const { return read_cell(sheet_.cell(row, column)); }
-  bool is_comment(const Row& row) const { return sheet_.cell(row, 0).starts_with("# "); }
-
-  std::size_t count_cells(const Row& row, Reading::Kind kind) const {
-    std::size_t count = 0;
-    for (std::size_t column = 0; column < row.width; ++column)
-      count += reading(row, column).kind == kind ? 1 : 0;
-    return count;
+  static bool are_equal(const Content& left, const Content& right) {
+    return std::holds_alternative<Tensor>(left) && std::holds_alternative<Tensor>(right) &&
+           bytes_of(std::get<Tensor>(left)) == bytes_of(std::get<Tensor>(right));
   }
 
-  /// The width without the empty cells at the end.
-  std::size_t used_width(const Row& row) const {
-    std::size_t width = row.width;
-    while (width > 0 && sheet_.cell(row, width - 1).empty()) --width;
-    return width;
-  }
-
-  std::string_view name_of(std::size_t column) const {
-    return sheet_.cell(*header_, column)
-        .substr(column == 0 && is_comment(*header_) ? 2 : 0);  // numpy.savetxt
-  }
-
-  /// For each column of the first rows, whether it holds numbers.
-  std::vector<bool> numeric_columns() const {
-    std::vector<bool> numeric;
-    const Rows sample = body_.first(std::min(body_.size(), sample_rows));
-    for (const Row& row : sample.subspan(sample.size() / 2)) {
-      numeric.resize(std::max(numeric.size(), row.width));
-      for (std::size_t column = 0; column < row.width; ++column) {
-        if (reading(row, column).kind == Reading::Kind::number) numeric[column] = true;
-      }
+  bool repeats_header(const Row& row) const {
+    if (!header_ || row.width != header_->width) return false;
+    for (std::size_t column = 0; column < row.width; ++column) {
+      if (sheet_.cell(row, column) != sheet_.cell(*header_, column)) return false;
     }
-    return numeric;
+    return sheet_.count(row, Kind::text) > 0;
   }
 
-  /// Whether `row` has text where the table has numbers, or is nothing but text.
-  bool is_label(const Row& row, const std::vector<bool>& numeric) const {
-    if (reading(row, 0).decimal_mark != 0) return false;  // data with a slip in it
-    for (std::size_t column = 0; column < std::min(row.width, numeric.size()); ++column) {
-      if (numeric[column] && reading(row, column).kind == Reading::Kind::text) return true;
+  bool is_data(const Row& row) const {
+    if (is_rule(sheet_, row) || repeats_header(row)) return false;
+    const bool is_whole = row.width == heading_.is_numeric.size();
+    const std::string_view first = sheet_.cell(row, 0);
+    const bool is_among_numbers =
+        heading_.is_numeric[0] || (!body_.empty() && sheet_.reading(body_.back(), 0).decimal_mark != 0);
+    const bool is_struck_out =
+        is_among_numbers && first.starts_with('#') && read_cell(first.substr(1)).kind == Kind::number;
+    if (!row.is_comment && !is_struck_out) {
+      if (row.has_open_quote && is_whole)
+        warnings_.push_back({row.line, "a quote is never closed, so it is read as part of its cell"});
+      return true;
     }
-    return count_cells(row, Reading::Kind::text) > 0 && count_cells(row, Reading::Kind::number) == 0;
-  }
-
-  /// Whether the first row is `,0,1,2`, which pandas writes for a frame made from a matrix.
-  bool has_default_names() const {
-    const Row& first = header_ ? *header_ : body_[0];
-    for (std::size_t column = 1; column < first.width; ++column) {
-      if (sheet_.cell(first, column) != std::to_string(column - 1)) return false;
+    if (sheet_.delimiter() == ' ' || !is_whole || (!header_ && body_.empty())) return false;
+    if (sheet_.count(row, Kind::number) == 0) {
+      // A label such as `#ff0000`, with nothing known about it.
+      const bool is_label = !heading_.is_numeric[0] && !first.starts_with("# ");
+      return is_label && row.width > 1 && sheet_.used_width(row) < row.width;
     }
-    return first.width > 1 && sheet_.cell(first, 0).empty();
+    warnings_.push_back({row.line, is_among_numbers
+                                       ? "this row is skipped as a comment, since it starts with '#'"
+                                       : "this row is read as data, though it starts with '#'"});
+    return !is_among_numbers;
   }
 
-  /// Whether the best label has too few names to head a table `width` wide. Under one name, `1,5` may be one
-  /// number or two, so that is left to be refused.
-  bool is_title(const Row& label, std::size_t width) const {
-    if (is_comment(label)) return label.width < width;
-    const bool may_be_decimals = label.width == 1 && width == 2 && sheet_.delimiter() == ',';
-    return used_width(label) == 1 && !may_be_decimals && used_width(body_.back()) > 1;
+  /// Notes under the table, which start with text where its rows start with a number.
+  void drop_footer() {
+    const std::size_t width = heading_.is_numeric.size();
+    if (width < 2 || !heading_.is_numeric[0]) return;
+    std::size_t end = body_.size();
+    for (; end > 0; --end) {
+      const Row& row = body_[end - 1];
+      const bool is_like_data = sheet_.used_width(row) > 1 && row.width == width &&
+                                sheet_.count(row, Kind::number) * 2 >= sheet_.used_width(row);
+      if (is_like_data || sheet_.reading(row, 0).kind != Kind::text) break;
+      if (sheet_.delimiter() != ' ' && row.width == width && sheet_.count(row, Kind::number) > 0) break;
+    }
+    if (end == 0 || end == body_.size()) return;
+    warnings_.push_back({body_[end].line, "from here on the file is skipped, as notes under the table"});
+    body_.resize(end);
   }
 
   /// Nothing says whether a last row of totals is meant as data.
@@ -152,44 +158,25 @@ class TableReader {
     }
   }
 
-  /// Of the labels at the top, the header is the first with the most names; titles come before it.
-  void find_header() {
-    const std::vector<bool> numeric = numeric_columns();
-    std::optional<std::size_t> best;
-    const auto rank = [&](const Row& row) {
-      const std::size_t unnamed_index = sheet_.cell(row, 0).empty() ? 1 : 0;
-      return std::pair(count_cells(row, Reading::Kind::text) + unnamed_index, !is_comment(row));
-    };
-    for (std::size_t k = 0; k < std::min(body_.size(), most_title_rows); ++k) {
-      const Row& row = body_[k];
-      if (is_label(row, numeric)) {
-        if (!best || rank(row) > rank(body_[*best])) best = k;
-      } else if (used_width(row) >= numeric.size() ||
-                 (!best && reading(row, 0).kind != Reading::Kind::text && used_width(row) > 1)) {
-        break;  // a shorter line, such as `2024` or `Subject,12`, may stand among the titles
-      }
-    }
-    if (!best && has_default_names()) best = 0;
-    if (!best) return;
-    if (!is_title(body_[*best], numeric.size())) header_ = body_[*best];
-    body_ = body_.subspan(*best + 1);
-    while (!body_.empty() && is_comment(body_[0]) && body_[0].width < numeric.size())
-      body_ = body_.subspan(1);
-    if (!header_ && body_.empty()) throw Error("it has no rows");
-  }
-
   void find_width() {
     const Row& first = header_ ? *header_ : body_[0];
-    width_ = std::max<std::size_t>(used_width(first), 1);
+    const std::size_t first_width = header_ ? heading_.names.size() : first.width;
+    width_ = std::max<std::size_t>(sheet_.used_width(first) + first_width - first.width, 1);
+    width_ = std::min(width_, first_width);
     for (const Row& row : body_) {
-      if (used_width(row) <= first.width) width_ = std::max(width_, used_width(row));
+      if (sheet_.used_width(row) <= first_width) width_ = std::max(width_, sheet_.used_width(row));
     }
     for (const Row& row : body_) {
-      if (row.width >= width_ && used_width(row) <= width_) continue;
+      if (row.width >= width_ && sheet_.used_width(row) <= width_) continue;
       std::vector<Note> notes;
-      if (row.width > width_ && sheet_.delimiter() == ',') {
+      if (row.has_open_quote) {
+        notes.push_back({Note::Kind::note, "a quote on that line is never closed"});
+      } else if (row.width > width_ && sheet_.delimiter() == ',') {
         notes.push_back(
             {Note::Kind::help, "a cell that holds a comma, such as a decimal comma, needs quotes"});
+      } else if (sheet_.delimiter() == ' ') {
+        notes.push_back(
+            {Note::Kind::help, "between spaces, a cell that is empty or holds a space needs quotes"});
       }
       throw Error(
           at(row, std::min(row.width, width_),
@@ -210,22 +197,27 @@ class TableReader {
     struct Survey {
       Marks marks;
       std::map<char, const Row*> first_ambiguous;
+      const Row* first_dash = nullptr;
     };
     std::vector<Column> columns;
     std::vector<Survey> surveys(width_);
     for (std::size_t column = 0; column < width_; ++column) {
-      columns.emplace_back(Tensor::allocate(ElementType::f64, {std::ssize(body_)}));
+      columns.push_back({Tensor::allocate(ElementType::f64, {std::ssize(body_)}), column});
     }
     for (std::size_t k = 0; k < body_.size(); ++k) {
       for (std::size_t column = 0; column < width_; ++column) {
-        const auto* values = std::get_if<Tensor>(&columns[column]);
+        const auto* values = std::get_if<Tensor>(&columns[column].content);
         if (values == nullptr) continue;
-        const Reading cell = reading(body_[k], column);
+        const Reading cell = sheet_.reading(body_[k], column);
         values->as<double>()[k] = cell.value;
         surveys[column].marks.note(cell);
         if (cell.is_ambiguous) surveys[column].first_ambiguous.try_emplace(cell.decimal_mark, &body_[k]);
-        if (cell.kind == Reading::Kind::text) {
-          columns[column] = Unusable{
+        if (cell.kind == Kind::missing && surveys[column].first_dash == nullptr &&
+            is_dash(sheet_.cell(body_[k], column))) {
+          surveys[column].first_dash = &body_[k];
+        }
+        if (cell.kind == Kind::text) {
+          columns[column].content = Unusable{
               at(body_[k], column, quoted(sheet_.cell(body_[k], column)) + " is text, not a number")};
           surveys[column] = {};
         }
@@ -237,9 +229,14 @@ class TableReader {
       in_file = {in_file.point || survey.marks.point, in_file.comma || survey.marks.comma};
     for (std::size_t column = 0; column < width_; ++column) {
       const Survey& survey = surveys[column];
+      if (survey.first_dash != nullptr) {
+        warnings_.push_back(
+            {survey.first_dash->line,
+             fmt::format("each dash in column {} is read as a missing value, not as zero", column + 1)});
+      }
       for (const auto& [mark, row] : survey.first_ambiguous) {
         if (survey.first_ambiguous.size() == 1 && is_decimal(mark, survey.marks, in_file)) continue;
-        columns[column] =
+        columns[column].content =
             Unusable{at(*row, column,
                         fmt::format("in {}, '{}' may be a decimal mark or a thousands separator; save the "
                                     "file with decimal points and no separators",
@@ -250,16 +247,39 @@ class TableReader {
     return columns;
   }
 
+  /// Whether the column is of labels, and not of numbers with a slip among them.
+  bool is_mostly_text(const Column& column) const {
+    std::ptrdiff_t balance = 0;
+    for (const Row& row : body_) {
+      const Kind kind = sheet_.reading(row, column.position).kind;
+      balance += kind == Kind::text ? 1 : kind == Kind::number ? -1 : 0;
+    }
+    return balance > 0;
+  }
+
+  /// A matrix, or if there are labels beside the numbers, columns that are named by their positions.
+  Entries unnamed(std::span<const Column> columns) const {
+    const auto is_usable = [](const Column& column) {
+      return std::holds_alternative<Tensor>(column.content);
+    };
+    const auto is_labels = [&](const Column& column) { return !is_usable(column) && is_mostly_text(column); };
+    if (std::ranges::none_of(columns, is_usable) || std::ranges::none_of(columns, is_labels))
+      return {{"", matrix(columns)}};
+    Entries entries;
+    for (const Column& column : columns) entries.push_back({std::to_string(entries.size()), column.content});
+    return entries;
+  }
+
   Tensor matrix(std::span<const Column> columns) const {
     const Tensor result = Tensor::allocate(ElementType::f64, {std::ssize(body_), std::ssize(columns)});
     for (std::size_t column = 0; column < columns.size(); ++column) {
-      if (const auto* unusable = std::get_if<Unusable>(&columns[column])) {
+      if (const auto* unusable = std::get_if<Unusable>(&columns[column].content)) {
         throw Error(unusable->reason, {},
                     {{Note::Kind::help,
                       "a file with no header is a matrix; with a name for each column on its first "
                       "line, only the columns that are used must be numbers"}});
       }
-      const double* values = std::get<Tensor>(columns[column]).as<double>();
+      const double* values = std::get<Tensor>(columns[column].content).as<double>();
       for (std::size_t k = 0; k < body_.size(); ++k)
         result.as<double>()[k * columns.size() + column] = values[k];
     }
@@ -267,13 +287,22 @@ class TableReader {
   }
 
   const Sheet& sheet_;
-  Rows body_;
-  std::optional<Row> header_;
+  Warnings& warnings_;
+  Heading heading_;
+  const std::optional<Row>& header_;
+  std::vector<Row> body_;
   std::size_t width_ = 0;
 };
 
 }  // namespace
 
-Entries read_csv(const std::string& path) { return TableReader(Sheet::parse(map_file(path).text())).read(); }
+Entries read_csv(const std::string& path, bool may_be_aligned, Warnings& warnings) {
+  const GzipReader file(path);
+  const Sheet sheet = file.is_compressed() ? parse_sheet(file.read_rest(), may_be_aligned, warnings)
+                                           : parse_sheet(map_file(path).text(), may_be_aligned, warnings);
+  if (sheet.rows().empty()) throw Error("it has no rows");
+  std::ranges::copy(sheet.warnings(), std::back_inserter(warnings));
+  return TableReader(sheet, warnings).read();
+}
 
 }  // namespace tdl::runtime

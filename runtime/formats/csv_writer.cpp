@@ -1,19 +1,21 @@
-#include <csv.h>
 #include <fmt/core.h>
 
 #include "base/diagnostic.h"
 #include "runtime/file_system.h"
 #include "runtime/format.h"
+#include "runtime/formats/csv_cells.h"
 #include "runtime/formats/formats.h"
+#include "runtime/formats/gzip.h"
 
 namespace tdl::runtime {
 namespace {
 
 std::string header_cell(const std::string& name) {
-  if (name.find_first_of(",;|\t\"\r\n") == std::string::npos) return name;
-  std::string cell(csv_write(nullptr, 0, name.data(), name.size()), '\0');
-  csv_write(cell.data(), cell.size(), name.data(), name.size());
-  return cell;
+  if (name.find_first_of(",;|\t\"\r\n") == std::string::npos && read_cell(name).kind == Reading::Kind::text)
+    return name;
+  std::string cell = "\"";
+  for (const char byte : name) cell.append(byte == '"' ? 2 : 1, byte);
+  return cell + '"';
 }
 
 std::int64_t row_count(const Tensor& tensor) { return tensor.shape.empty() ? 1 : tensor.shape[0]; }
@@ -41,7 +43,7 @@ void check_is_table(const Tree& value, const std::vector<std::string>& names) {
 
 }  // namespace
 
-void write_csv(const std::string& path, const Tree& value, char delimiter) {
+void write_csv(const std::string& path, const Tree& value, char delimiter, bool compress) {
   const std::vector<std::string> names = value.structure.leaf_paths();
   check_is_table(value, names);
   std::string text;
@@ -57,7 +59,7 @@ void write_csv(const std::string& path, const Tree& value, char delimiter) {
     }
     if (!text.empty()) text.back() = '\n';
   }
-  write_file(path, {text});
+  (compress ? write_gzipped_file : write_file)(path, {text});
 }
 
 }  // namespace tdl::runtime

@@ -22,22 +22,31 @@ struct Entry {
 };
 using Entries = std::vector<Entry>;
 
+/// A doubt about how a text file was read.
+struct Warning {
+  std::size_t line;
+  std::string message;
+};
+using Warnings = std::vector<Warning>;
+
 Entries read_npy(const std::string& path);
 Entries read_npz(const std::string& path);
 Entries read_safetensors(const std::string& path);
+Entries read_shards(const std::string& index_path, std::vector<std::string>& shard_paths);
 Entries read_idx(const std::string& path);
 /// The named columns, or a matrix whose name is empty.
-Entries read_csv(const std::string& path);
+Entries read_csv(const std::string& path, bool may_be_aligned, Warnings& warnings);
 
 void write_npy(const std::string& path, const Tensor& tensor);
 void write_npz(const std::string& path, const Tree& value);
 void write_safetensors(const std::string& path, const Tree& value);
 void write_idx(const std::string& path, const Tensor& tensor, bool compress);
-void write_csv(const std::string& path, const Tree& value, char delimiter);
+void write_csv(const std::string& path, const Tree& value, char delimiter, bool compress);
 
 /// Copies the next bytes of a stream, all of which are there.
 using ReadBytes = std::function<void(void* destination, std::size_t count)>;
-std::variant<Tensor, Unusable> decode_npy(const ReadBytes& read, std::size_t size);
+/// The fields of a structured array, or else a tensor whose name is empty.
+Entries decode_npy(const ReadBytes& read, std::size_t size);
 std::string npy_header(const Tensor& tensor);
 
 inline std::string_view bytes_of(const Tensor& tensor) { return {tensor.as<char>(), tensor.bytes()}; }

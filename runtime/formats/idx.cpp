@@ -1,22 +1,18 @@
 #include <fmt/core.h>
-#include <zlib.h>
 
 #include <algorithm>
 #include <array>
-#include <cerrno>
-#include <cstring>
 #include <limits>
-#include <memory>
 
 #include "base/diagnostic.h"
 #include "runtime/file_system.h"
+#include "runtime/formats/gzip.h"
 #include "runtime/formats/stored_type.h"
 
 namespace tdl::runtime {
 namespace {
 
 using Kind = StoredType::Kind;
-using Stream = std::unique_ptr<gzFile_s, decltype(&gzclose)>;
 
 struct CodedType {
   std::uint8_t code;
@@ -31,22 +27,6 @@ constexpr std::array<CodedType, 6> types{{
     {0x0D, {Kind::floating, 4}},
     {0x0E, {Kind::floating, 8}},
 }};
-
-/// zlib reads a plain file as it is.
-Stream open_stream(const std::string& path, const char* mode) {
-  Stream stream(gzopen(path.c_str(), mode), gzclose);
-  if (!stream) throw Error(std::strerror(errno));
-  gzbuffer(stream.get(), 1U << 17U);
-  return stream;
-}
-
-std::size_t read_some(const Stream& stream, void* destination, std::size_t count) {
-  const std::size_t got = gzfread(destination, 1, count, stream.get());
-  int code = Z_OK;
-  gzerror(stream.get(), &code);
-  if (code != Z_OK) throw Error(code == Z_BUF_ERROR ? "it is truncated" : "its compressed data is damaged");
-  return got;
-}
 
 /// A copy in a type that the format has.
 Tensor narrowed(const Tensor& tensor) {
@@ -67,10 +47,10 @@ Tensor narrowed(const Tensor& tensor) {
 
 Entries read_idx(const std::string& path) {
   const std::size_t file_size = map_file(path).size;
-  const Stream stream = open_stream(path, "rbe");
+  const GzipReader stream(path);
   const auto read_word = [&] {
     std::array<std::uint8_t, 4> word{};
-    if (read_some(stream, word.data(), word.size()) != word.size()) {
+    if (stream.read_some(word.data(), word.size()) != word.size()) {
       throw Error("it is truncated: it ends inside its header");
     }
     return word;
@@ -89,10 +69,10 @@ Entries read_idx(const std::string& path) {
   const auto truncated = [&] {
     return Error(fmt::format("it is truncated: its shape needs {} bytes of data", needed));
   };
-  if (needed > file_size * (gzdirect(stream.get()) != 0 ? 1 : greatest_deflate_ratio)) throw truncated();
+  if (needed > file_size * (stream.is_compressed() ? greatest_deflate_ratio : 1)) throw truncated();
   const Tensor bytes = Tensor::allocate(ElementType::u8, {static_cast<std::int64_t>(needed)});
-  if (read_some(stream, bytes.data.get(), needed) != needed) throw truncated();
-  if (char extra = 0; read_some(stream, &extra, 1) != 0) {
+  if (stream.read_some(bytes.data.get(), needed) != needed) throw truncated();
+  if (char extra = 0; stream.read_some(&extra, 1) != 0) {
     throw Error(fmt::format("it is inconsistent: it has more than the {} bytes of data that its shape needs",
                             needed));
   }
@@ -110,12 +90,7 @@ void write_idx(const std::string& path, const Tensor& tensor, bool compress) {
       throw Error(fmt::format("IDX cannot hold the size {}", size));
     for (const int shift : {24, 16, 8, 0}) header += static_cast<char>(size >> shift);
   }
-  Stream stream = open_stream(path, compress ? "wbe" : "wbeT");
-  for (const std::string_view piece : {std::string_view(header), bytes_of(data)}) {
-    if (gzfwrite(piece.data(), 1, piece.size(), stream.get()) != piece.size())
-      throw Error(std::strerror(errno));
-  }
-  if (gzclose(stream.release()) != Z_OK) throw Error(std::strerror(errno));
+  (compress ? write_gzipped_file : write_file)(path, {header, bytes_of(data)});
 }
 
 }  // namespace tdl::runtime

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "base/diagnostic.h"
+#include "base/unicode.h"
 #include "runtime/file_system.h"
 #include "runtime/formats/formats.h"
 
@@ -29,8 +30,7 @@ void check_call(bool succeeded, const Archive& archive) {
   if (!succeeded) throw Error(zip_strerror(archive.get()));
 }
 
-std::variant<Tensor, Unusable> read_member(const Archive& archive, const zip_stat_t& member,
-                                           std::size_t archive_size) {
+Entries read_member(const Archive& archive, const zip_stat_t& member, std::size_t archive_size) {
   const std::size_t ratio = member.comp_method == ZIP_CM_STORE ? 1 : greatest_deflate_ratio;
   if (member.comp_size > archive_size || member.size > member.comp_size * ratio) {
     throw Error(fmt::format("it claims {} bytes, which is past the limit of {} times its size in the archive",
@@ -47,10 +47,11 @@ std::variant<Tensor, Unusable> read_member(const Archive& archive, const zip_sta
   const ReadBytes read = [&](void* destination, std::size_t count) {
     if (read_some(destination, count) != count) throw Error("it is truncated");
   };
-  auto content = decode_npy(read, member.size);
+  Entries fields = decode_npy(read, member.size);
   // The checksum is compared on reading past the end.
-  if (char extra = 0; std::holds_alternative<Tensor>(content)) read_some(&extra, 1);
-  return content;
+  if (char extra = 0; fields.size() > 1 || std::holds_alternative<Tensor>(fields[0].content))
+    read_some(&extra, 1);
+  return fields;
 }
 
 }  // namespace
@@ -62,14 +63,15 @@ Entries read_npz(const std::string& path) {
   for (zip_int64_t k = 0; k < zip_get_num_entries(archive.get(), 0); ++k) {
     zip_stat_t member;
     check_call(zip_stat_index(archive.get(), k, 0, &member) == 0, archive);
-    std::string name = member.name;
+    std::string name = as_utf8(member.name);
     if (!name.ends_with(suffix)) {
       entries.push_back({name, Unusable{"it is not a NumPy array"}});
       continue;
     }
     name.resize(name.size() - suffix.size());
     try {
-      entries.push_back({name, read_member(archive, member, size)});
+      for (const Entry& field : read_member(archive, member, size))
+        entries.push_back({field.name.empty() ? name : name + "." + field.name, field.content});
     } catch (const Error& error) {
       throw Error(fmt::format("entry '{}': {}", name, error.what()));
     }

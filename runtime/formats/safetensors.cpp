@@ -24,7 +24,12 @@ struct NamedType {
   StoredType type;
 };
 
-constexpr std::array<NamedType, 13> types{{
+constexpr std::array<NamedType, 18> types{{
+    {"F8_E4M3", {Kind::e4m3, 1}},
+    {"F8_E4M3FNUZ", {Kind::e4m3_fnuz, 1}},
+    {"F8_E5M2", {Kind::e5m2, 1}},
+    {"F8_E5M2FNUZ", {Kind::e5m2_fnuz, 1}},
+    {"F8_E8M0", {Kind::e8m0, 1}},
     {"F16", {Kind::floating, 2}},
     {"BF16", {Kind::brain_floating, 2}},
     {"F32", {Kind::floating, 4}},

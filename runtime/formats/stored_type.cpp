@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <cstring>
@@ -25,6 +26,30 @@ float from_half(std::uint16_t bits) {
 
 float from_brain(std::uint16_t bits) { return std::bit_cast<float>(static_cast<std::uint32_t>(bits) << 16U); }
 
+float from_byte(Kind kind, std::uint8_t bits) {
+  constexpr float nan = std::numeric_limits<float>::quiet_NaN();
+  if (kind == Kind::e5m2) return from_half(static_cast<std::uint16_t>(bits << 8U));
+  if (kind == Kind::e8m0) return bits == 0xFF ? nan : std::ldexp(1.0F, bits - 127);
+  if (kind == Kind::e4m3 ? (bits & 0x7FU) == 0x7FU : bits == 0x80U) return nan;
+  const int mantissa_bits = kind == Kind::e5m2_fnuz ? 2 : 3;
+  const int bias = kind == Kind::e4m3 ? 7 : kind == Kind::e4m3_fnuz ? 8 : 16;
+  const int one = 1 << mantissa_bits;
+  const int exponent = bits % 0x80 / one;
+  const float magnitude = std::ldexp(static_cast<float>(bits % one + (exponent > 0 ? one : 0)),
+                                     std::max(exponent, 1) - bias - mantissa_bits);
+  return bits < 0x80 ? magnitude : -magnitude;
+}
+
+Tensor widen_bytes(Kind kind, const Tensor& source) {
+  std::array<float, 256> values{};
+  for (std::size_t bits = 0; bits < values.size(); ++bits)
+    values[bits] = from_byte(kind, static_cast<std::uint8_t>(bits));
+  const Tensor result = Tensor::allocate(ElementType::f32, source.shape);
+  std::transform(source.as<std::uint8_t>(), source.as<std::uint8_t>() + result.count(), result.as<float>(),
+                 [&](std::uint8_t bits) { return values[bits]; });
+  return result;
+}
+
 template <typename Stored, typename Element>
 Tensor convert(const Tensor& source, Element (*function)(Stored) = [](Stored x) { return Element(x); }) {
   const Tensor result = Tensor::allocate(source.element, source.shape);
@@ -38,13 +63,12 @@ Tensor convert(const Tensor& source, Element (*function)(Stored) = [](Stored x) 
 
 ElementType element_for(StoredType type) {
   switch (type.kind) {
-    case Kind::floating:
-    case Kind::brain_floating: return type.width <= 4 ? ElementType::f32 : ElementType::f64;
     case Kind::signed_integer: return type.width <= 4 ? ElementType::i32 : ElementType::i64;
     case Kind::boolean: return ElementType::boolean;
-    case Kind::unsigned_integer: break;
+    case Kind::unsigned_integer:
+      return type.width == 1 ? ElementType::u8 : type.width == 2 ? ElementType::i32 : ElementType::i64;
+    default: return type.width <= 4 ? ElementType::f32 : ElementType::f64;
   }
-  return type.width == 1 ? ElementType::u8 : type.width == 2 ? ElementType::i32 : ElementType::i64;
 }
 
 /// `source` has the result's type and shape, but the stored bytes.
@@ -55,6 +79,7 @@ Tensor widen(StoredType type, const Tensor& source) {
   if (type.width == byte_size(source.element)) {
     return reinterpret_cast<std::uintptr_t>(source.data.get()) % type.width == 0 ? source : source.clone();
   }
+  if (type.width == 1 && is_float(source.element)) return widen_bytes(type.kind, source);
   if (type.kind == Kind::brain_floating) return convert(source, from_brain);
   if (type.kind == Kind::floating) {
     return type.width == 2 ? convert(source, from_half) : convert<long double, double>(source);

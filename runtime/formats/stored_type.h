@@ -12,7 +12,19 @@ namespace tdl::runtime {
 
 /// How a file holds its elements.
 struct StoredType {
-  enum class Kind : std::uint8_t { floating, brain_floating, signed_integer, unsigned_integer, boolean };
+  enum class Kind : std::uint8_t {
+    floating,
+    brain_floating,
+    signed_integer,
+    unsigned_integer,
+    boolean,
+    // Floats of 8 bits, by their bits of exponent and mantissa. In the `fnuz` forms, -0 is the only NaN.
+    e4m3,
+    e4m3_fnuz,
+    e5m2,
+    e5m2_fnuz,
+    e8m0,
+  };
   Kind kind;
   std::size_t width;  // in bytes
   bool is_big_endian = false;

@@ -2,6 +2,7 @@
 
 #include <sys/resource.h>
 
+#include <algorithm>
 #include <csignal>
 #include <filesystem>
 
@@ -60,6 +61,90 @@ TEST_F(Files, AnEntryThatIsNoTensorSpoilsNoOther) {
 TEST_F(Files, WidensHalvesAndNestsDottedNames) {
   EXPECT_EQ(format_value(load_file("tests/data/halves.safetensors")),
             "(h=((bias=[1.5, -9.536743e-07, inf]), (bias=[1.5, -9.536743e-07, inf])), mask=[true, false])");
+}
+
+TEST_F(Files, AStructuredArrayIsARecord) {
+  const Tree tree = load_file("tests/data/structured.npz");
+  ASSERT_EQ(tree.structure.fields, (std::vector<std::string>{"packed", "aligned", "big_endian", "fortran"}));
+  const std::vector<std::vector<std::int64_t>> shapes{{2, 3}, {2, 3}, {2, 3, 2}, {2, 3, 2, 3}, {2, 3}};
+  ASSERT_EQ(tree.leaves.size(), 4 * shapes.size());
+  for (const Structure& array : tree.structure.children) {
+    EXPECT_EQ(array.fields, (std::vector<std::string>{"id", "name", "shape", "at", "when", "é's"}));
+    EXPECT_TRUE(contains(array.children[1].name, "its elements are text"));
+    EXPECT_EQ(array.children[3].fields, (std::vector<std::string>{"x", "v"}));
+  }
+  for (std::size_t field = 0; field < tree.leaves.size(); ++field) {
+    const Tensor& leaf = tree.leaves[field];
+    ASSERT_EQ(leaf.shape, shapes[field % shapes.size()]);
+    for (int k = 0; k < leaf.count(); ++k) EXPECT_EQ(leaf.get(k).as_float(), k + field % shapes.size());
+  }
+}
+
+TEST_F(Files, ReadsEveryFloatOfEightBits) {
+  const Tree narrow = load_file("tests/data/eighths.safetensors");
+  const Tree wide = load_file("tests/data/eighths.npz");
+  ASSERT_EQ(narrow.leaves.size(), 5);
+  for (std::size_t type = 0; type < narrow.leaves.size(); ++type) {
+    const auto& names = wide.structure.fields;
+    const Tensor& expected =
+        wide.leaves.at(std::ranges::find(names, narrow.structure.fields[type]) - names.begin());
+    for (int bits = 0; bits < 256; ++bits)
+      EXPECT_EQ(to_string(narrow.leaves[type].get(bits)), to_string(expected.get(bits)))
+          << type << " " << bits;
+  }
+}
+
+TEST_F(Files, ReadsTheTypesThatJaxAddsToNumPy) {
+  const auto with_type = [](const char* code) {
+    std::string header = npy("(1,)");
+    return header.replace(header.find("<f4"), 3, code);
+  };
+  for (const auto& [code, bytes] : {std::pair("<V2", "\xC0\x3F"), std::pair("<f1", "\x3E")}) {
+    write_file(folder / "a.npy", {with_type(code), bytes});
+    EXPECT_EQ(format_value(load_file(folder / "a.npy")), "[1.5]");
+  }
+  EXPECT_TRUE(contains(refusal("a.npy", with_type("<V1") + "x"), "which type of 8 bits"));
+}
+
+TEST_F(Files, JoinsShardsAsTheirIndexSays) {
+  save_file(folder / "1.safetensors", {record("", {"h.1.w", "stale"}), {floats({1}), floats({9})}});
+  save_file(folder / "2.safetensors", {record("", {"h.0.w", "h.1.w"}), {floats({2}), floats({9})}});
+  const std::string name = "m.safetensors.index.json";
+  write_file(folder / name, {R"({"weight_map": {"h.0.w": "2.safetensors", "h.1.w": "1.safetensors"}})"});
+  EXPECT_EQ(format_value(load_file(folder / name)), "(h=((w=[2.0]), (w=[1.0])))");
+  for (const auto& [shard, expected] : {std::pair("1.safetensors", "1.safetensors': it has no entry 'w'"),
+                                        std::pair("3.safetensors", "3.safetensors': No such file"),
+                                        std::pair("a/../../1.safetensors", "outside its folder"),
+                                        std::pair("1.bin", "pickle is never loaded")}) {
+    EXPECT_TRUE(contains(refusal(name, std::string(R"({"weight_map": {"w": ")") + shard + "\"}}"), expected));
+  }
+  EXPECT_TRUE(contains(refusal(name, "[1]"), "no 'weight_map'"));
+}
+
+TEST_F(Files, AFatalSignalLeavesTheOldFileAndNothingElse) {
+  write_file(folder / "a", {"old"});
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
+    const auto write_half = [&](const std::string& temporary) {
+      write_file(temporary, {"new"});
+      write_file(temporary + ".of_libzip", {"new"});
+      std::raise(signal);
+    };
+    EXPECT_EXIT((std::signal(signal, SIG_DFL), replace_file(folder / "a", write_half)),
+                ::testing::KilledBySignal(signal), "");
+    EXPECT_EQ(map_file(folder / "a").text(), "old");
+    EXPECT_EQ(std::ranges::distance(std::filesystem::directory_iterator(folder.path())), 1);
+  }
+}
+
+TEST(Signals, AreLeftAsTheHostSetThem) {
+  const auto earlier = std::signal(SIGHUP, SIG_IGN);
+  {
+    const TemporaryFolder folder;
+    std::raise(SIGHUP);
+    EXPECT_TRUE(std::filesystem::exists(folder.path()));
+  }
+  EXPECT_EQ(std::signal(SIGHUP, earlier), SIG_IGN);
+  EXPECT_EQ(std::signal(SIGTERM, SIG_DFL), SIG_DFL);
 }
 
 TEST_F(Files, ATreeComesBackAsItWasSaved) {

@@ -139,8 +139,8 @@ TEST(Csv, ReadsNumbersBetweenSpaces) {
            "# my notes\n#y\tx\n1.5 2\n4 5\n",
            "#\ty\tx\n1.5\t2\n4\t5\n",
            "y   x\n(m) (s)\n1.5 2\n4 5\n",
-           "Name: Trial (trial.dat)\n2 Observations\nModel: y = b1*x, fitted\n b1 = 500 2.3894212918E+02\n"
-           " b2 = 0.1 5.5015643181E-04\nDegrees of Freedom: 12\n\nData:  y   x\n  1.5E0  2E0\n  4E0  5E0\n",
+           ("Name: Trial (trial.dat)\n2 Observations\nModel: y = b1*x, fitted\n b1 = 500 2.3894212918E+02\n"
+            " b2 = 0.1 5.5015643181E-04\nDegrees of Freedom: 12\n\nData:  y   x\n  1.5E0  2E0\n  4E0  5E0\n"),
        }) {
     EXPECT_EQ(read(text), "(y=[1.5, 4.0], x=[2.0, 5.0])") << text;
   }

@@ -9,6 +9,7 @@
 #include "frontend/elaborate/trees.h"
 #include "frontend/elaborate/type_name.h"
 #include "frontend/suggestions.h"
+#include "frontend/syntax/free_names.h"
 
 namespace tdl::frontend {
 namespace {
@@ -198,13 +199,25 @@ ir::Values rule_cotangents(Context& context, const syntax::Function& function, c
   return cotangents;
 }
 
+/// The pattern that a rule's seed is bound to, or that its body then unpacks it with.
+const syntax::Pattern& unpacking_of_seed(const syntax::Rule& rule) {
+  for (const syntax::Node& statement : rule.body->as<syntax::Block>()->statements) {
+    const auto* let = statement->as<syntax::Let>();
+    const auto* name = let != nullptr ? let->value->as<syntax::Name>() : nullptr;
+    if (name != nullptr && name->text == rule.seed.name) return let->pattern;
+    if (std::ranges::count(syntax::bound_names(*statement), rule.seed.name) > 0) break;
+  }
+  return rule.seed;
+}
+
 /// What a pushforward's second pattern takes: a tuple pattern the tangents of as many parameters, and a name
 /// that of the first. Adds a parameter for each float that varies.
 Value rule_tangents(Context& context, const syntax::Function& function, const Values& arguments,
                     ir::Values& parameters) {
-  const syntax::Pattern& pattern = function.pushforward->seed;
-  const bool is_one_tuple =
-      arguments.size() == 1 && arguments[0].tuple() != nullptr && pattern.elements.size() > 1;
+  const bool starts_with_tuple = !arguments.empty() && arguments[0].tuple() != nullptr;
+  const syntax::Pattern& pattern =
+      starts_with_tuple ? function.pushforward->seed : unpacking_of_seed(*function.pushforward);
+  const bool is_one_tuple = starts_with_tuple && arguments.size() == 1 && pattern.elements.size() > 1;
   const bool is_several = pattern.name.empty() && !is_one_tuple;
   const std::size_t count = is_several ? pattern.elements.size() : 1;
   if (count > arguments.size()) {

@@ -87,8 +87,7 @@ bool wraps(Primitive primitive, std::int64_t left, std::int64_t right) {
 }
 
 /// Typed integers wrap on purpose, as in a hash. Untyped constants are meant as plain numbers.
-void warn_if_wrapping(const Context& context, Primitive primitive, std::span<const Numeric> operands,
-                      std::string_view name) {
+void warn_if_wrapping(const Context& context, Primitive primitive, std::span<const Numeric> operands) {
   if (operands.size() != 2) return;
   const std::optional<Tensor> left = data_of(operands[0].value);
   const std::optional<Tensor> right = data_of(operands[1].value);
@@ -98,8 +97,12 @@ void warn_if_wrapping(const Context& context, Primitive primitive, std::span<con
     const Scalar a = left->get(k % left->count());
     const Scalar b = right->get(k % right->count());
     if (!wraps(primitive, a.as_integer(), b.as_integer())) continue;
+    const std::string_view symbol = primitive == Primitive::add        ? "+"
+                                    : primitive == Primitive::subtract ? "-"
+                                    : primitive == Primitive::multiply ? "*"
+                                                                       : "**";
     return context.warn(
-        fmt::format("the constant {} {} {} does not fit in i64, and wraps around", to_string(a), name,
+        fmt::format("the constant {} {} {} does not fit in i64, and wraps around", to_string(a), symbol,
                     to_string(b)),
         help(fmt::format("for a float write `{0}.0`, or to wrap on purpose `i64({0})`", to_string(a))));
   }
@@ -115,8 +118,7 @@ Value on_tensors(Context& context, Primitive primitive, std::span<const Numeric>
   if (rounds && is_integer(operands[0].value.element())) return operands[0];
 
   const Element element = operand_element(context, primitive, values, name);
-  if (!element.is_typed() && element.type == ElementType::i64)
-    warn_if_wrapping(context, primitive, values, name);
+  if (!element.is_typed() && element.type == ElementType::i64) warn_if_wrapping(context, primitive, values);
   Numeric result{{}, element.typing};
   for (const Numeric& value : values) {
     meet(context, value, element);

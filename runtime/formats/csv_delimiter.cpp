@@ -122,6 +122,15 @@ char choose_delimiter(std::string_view sample, bool may_be_aligned, Warnings& wa
   return best->sheet.delimiter();
 }
 
+/// Without a last line such as `[2 rows x 3 columns]`, which pandas prints under a frame.
+std::string_view without_printed_size(std::string_view text) {
+  const std::string_view filled = text.substr(0, text.find_last_not_of(" \t\r\n") + 1);
+  const std::size_t last_line = filled.find_last_of("\r\n") + 1;
+  std::string words(filled.substr(last_line));
+  std::erase_if(words, [](char byte) { return byte == ' ' || (byte >= '0' && byte <= '9'); });
+  return words == "[rowsxcolumns]" ? text.substr(0, last_line) : text;
+}
+
 }  // namespace
 
 Sheet parse_sheet(std::string_view text, bool may_be_aligned, Warnings& warnings) {
@@ -129,6 +138,7 @@ Sheet parse_sheet(std::string_view text, bool may_be_aligned, Warnings& warnings
   if (text.ends_with('\x1A')) text.remove_suffix(1);  // how DOS ends a file
   if (text.find('\0') != std::string_view::npos)
     throw Error("it is not UTF-8 text; save it as \"CSV UTF-8\"");
+  text = without_printed_size(text);
   if (text.starts_with("sep=") && text.size() > 4)  // Excel's declaration
     return {text.substr(line_length(text)), text[4], 2};
   return {text, choose_delimiter(sample_of(text), may_be_aligned, warnings)};

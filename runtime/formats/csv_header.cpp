@@ -15,11 +15,24 @@ using Row = Sheet::Row;
 constexpr std::size_t sample_rows = 400;
 constexpr std::size_t most_title_rows = 200;
 
+constexpr const char* may_be_units = "this row is skipped, since it seems to give the columns' units";
+constexpr const char* may_be_names =
+    "this line is skipped as a title; if it is the header, give it one name for each column";
+
 bool is_whole_number(std::string_view cell) {
   return !cell.empty() && cell.find_first_not_of("0123456789") == std::string_view::npos;
 }
 
 bool is_bracketed(std::string_view cell) { return cell.starts_with('(') || cell.starts_with('['); }
+
+bool is_lower(char byte) { return byte >= 'a' && byte <= 'z'; }
+bool is_upper(char byte) { return byte >= 'A' && byte <= 'Z'; }
+
+/// As opposed to a name such as `x`, `x1` or `mean_x`.
+bool is_word(std::string_view cell) {
+  constexpr std::size_t least_length = 3;
+  return cell.size() >= least_length && cell.find_first_of("0123456789_") == std::string_view::npos;
+}
 
 enum class Verdict : std::uint8_t { no, unlikely, likely, yes };
 
@@ -100,15 +113,30 @@ class HeadingFinder {
   }
 
   /// The cells, without a `#` or a word such as `Data:` that only introduces them.
-  std::vector<std::string_view> names_in(const Row& row) const {
-    std::vector<std::string_view> names(row.width);
+  std::vector<std::string> names_in(const Row& row) const {
+    std::vector<std::string> names(row.width);
     for (std::size_t column = 0; column < row.width; ++column) names[column] = sheet_.cell(row, column);
     if (row.width == width_ + 1 && (names[0] == "#" || (is_spaced() && names[0].ends_with(':')))) {
       names.erase(names.begin());
     } else if (names[0].starts_with("# ")) {  // numpy.savetxt
-      names[0].remove_prefix(std::min(names[0].find_first_not_of(' ', 1), names[0].size()));
+      names[0].erase(0, names[0].find_first_not_of(' ', 1));
     }
     return names;
+  }
+
+  /// Whether a line between spaces is set as a title is: it has a word, and no gap that aligns a column.
+  bool is_phrase(const Row& row) const {
+    for (std::size_t column = 1; column < row.width; ++column) {
+      if (sheet_.extent(row, column).start > sheet_.extent(row, column - 1).end + 1) return false;
+    }
+    return std::ranges::any_of(names_in(row), is_word);
+  }
+
+  /// Such as `Daily readings`, whose words are unlike each other as no names are.
+  bool is_sentence(const Row& row) const {
+    const std::string_view first = sheet_.cell(row, 0);
+    const std::string_view last = sheet_.cell(row, row.width - 1);
+    return is_phrase(row) && !first.empty() && is_upper(first[0]) && is_word(last) && is_lower(last[0]);
   }
 
   /// Whether the first column names the rows and the header leaves it out, as R's `write.table` does.
@@ -118,11 +146,18 @@ class HeadingFinder {
     bool are_quoted = sheet_.is_quoted(header, 0);
     bool are_text = true;
     bool are_counted = true;
+    bool are_distinct = true;
+    bool are_whole = true;
     bool have_last_cells = false;
+    bool have_points = false;
     for (const Row& row : std::span(rows_).subspan(first_data_row)) {
-      if (row.is_comment) continue;
+      if (row.is_comment || is_rule(sheet_, row) || (is_spaced() && row.width != width_)) continue;
+      if (row.width != width_) return Verdict::no;
       const std::string_view name = sheet_.cell(row, 0);
-      if (row.width != width_ || !seen.insert(name).second) return Verdict::no;
+      are_distinct &= seen.insert(name).second;
+      are_whole &= is_whole_number(name);
+      for (std::size_t column = 1; column < width_ && !have_points; ++column)
+        have_points = sheet_.reading(row, column).decimal_mark == '.';
       const std::size_t number = seen.size() - (seen.contains("0") ? 1 : 0);
       are_quoted &= sheet_.is_quoted(row, 0);
       are_text &= read_cell(name).kind == Kind::text;
@@ -130,7 +165,13 @@ class HeadingFinder {
       have_last_cells |= sheet_.used_width(row) == width_;
     }
     if (!have_last_cells) return Verdict::no;
-    if (are_quoted) return Verdict::yes;
+    if (are_quoted && are_distinct) return Verdict::yes;
+    if (is_spaced() && !is_phrase(header)) return Verdict::likely;
+    if (!are_distinct || (is_spaced() && !are_text && is_sentence(header))) return Verdict::no;
+    if (!is_spaced() && !header.is_like_prose && header.width > 1 && are_whole &&
+        (have_points || sheet_.delimiter() != ',')) {
+      return Verdict::likely;
+    }
     // One word may be a title, and commas may be decimal.
     const bool may_be_counts = are_counted && header.width > 1 && seen.size() > 1;
     return may_be_counts || (are_text && (header.width > 1 || is_spaced())) ? Verdict::likely : Verdict::no;
@@ -177,16 +218,19 @@ class HeadingFinder {
     std::size_t& next = result_.first_data_row;
     next = *best + 1;
     if (is_title(*best)) {
+      if (const std::string_view title = sheet_.cell(rows_[*best], 0);
+          width_ == 2 && !title.empty() && is_lower(title[0]) && !has_spaces(rows_[*best])) {
+        warn(rows_[*best], may_be_names);
+      }
       while (next < rows_.size() && is_label(rows_[next]) && is_title(next)) ++next;
       return;
     }
-    if (next + 1 < rows_.size() && is_row_of_units(rows_[next]))
-      warn(rows_[next++], "this row is skipped, since it seems to give the columns' units");
+    if (next + 1 < rows_.size() && is_row_of_units(rows_[next])) warn(rows_[next++], may_be_units);
     take_header(*best);
   }
 
   bool may_name_columns(const Row& comment) const {
-    const std::vector<std::string_view> names = names_in(comment);
+    const std::vector<std::string> names = names_in(comment);
     return names.size() >= width_ && (names.size() == width_ || names[width_].empty()) &&
            read_cell(names[0]).kind != Kind::number && names[0].find(": ") == std::string_view::npos &&
            !(comment.is_like_prose && sheet_.count(comment, Kind::number) > 0);
@@ -227,6 +271,7 @@ class HeadingFinder {
   // last lines above the data can be its header.
 
   void find_under_prose() {
+    if (is_spaced() && take_printed_header()) return;
     const auto is_data = [&](const Row& row) {
       return !row.is_comment && row.width == width_ && !is_label(row) && !is_rule(sheet_, row);
     };
@@ -249,7 +294,63 @@ class HeadingFinder {
     if (width_ == 1 && comments.size() > 1 &&
         names_in(rows_[comments.back()])[0].find(' ') != std::string::npos)
       comments.clear();
-    if (!take_last_as_header(labels)) take_last_as_header(comments);
+    if (take_last_as_header(labels) || take_last_as_header(comments) || labels.empty() || !is_spaced())
+      return;
+    const Row& last = rows_[labels.back()];
+    const bool is_told = !warnings_.empty() && warnings_.back().line == last.line;
+    const bool is_one_short = last.width + 1 == width_ && sheet_.count(last, Kind::number) == 0;
+    if (!is_told && (!is_phrase(last) || is_one_short)) warn(last, may_be_names);
+  }
+
+  /// A name for each cell of `row`, if each of `header`'s ends where its column does and none is over the
+  /// first column. That is how pandas prints a frame, whose names may hold spaces.
+  std::optional<std::vector<std::string>> names_aligned_over(const Row& header, const Row& row) const {
+    if (sheet_.extent(header, 0).start <= sheet_.extent(row, 0).end) return std::nullopt;
+    std::vector<std::string> names(row.width);
+    std::size_t word = 0;
+    for (std::size_t column = 1; column < row.width; ++column) {
+      const std::size_t end = sheet_.extent(row, column).end;
+      for (; word < header.width && sheet_.extent(header, word).end <= end; ++word)
+        names[column].append(names[column].empty() ? "" : " ").append(sheet_.cell(header, word));
+      if (word > 0 && sheet_.extent(header, word - 1).end != end) return std::nullopt;
+    }
+    return word == header.width ? std::optional(names) : std::nullopt;
+  }
+
+  /// Takes a header that is aligned over all but an index, whose own names may be on the line below.
+  bool take_printed_header() {
+    const auto is_data = [&](const Row& row) { return row.width == width_ && !is_label(row); };
+    for (std::size_t k = 0; k + 1 < rows_.size() && k < most_title_rows; ++k) {
+      const Row& header = rows_[k];
+      if (header.is_comment || is_rule(sheet_, header)) continue;
+      const bool has_names =
+          sheet_.count(header, Kind::text) > 0
+              ? count_over_numbers(header, [](auto cell) { return read_cell(cell).decimal_mark != 0; }) == 0
+              : are_positions(names_in(header), 0);
+      const Row& below = rows_[k + 1];
+      const bool names_index = k + 2 < rows_.size() && below.width < width_ &&
+                               sheet_.count(below, Kind::text) == below.width &&
+                               sheet_.extent(below, below.width - 1).end <= sheet_.extent(header, 0).start;
+      const std::size_t first = k + (names_index ? 2 : 1);
+      const auto names = has_names && follows_directly(k + 1) && is_data(rows_[first])
+                             ? names_aligned_over(header, rows_[first])
+                             : std::nullopt;
+      if (!names) {
+        if (is_data(header) || sheet_.count(header, Kind::number) == header.width) return false;
+        continue;
+      }
+      const auto index_width = static_cast<std::size_t>(std::ranges::count_if(*names, &std::string::empty));
+      result_.header = header;
+      result_.names = *names;
+      result_.first_data_row = first;
+      if (names_index && below.width == index_width) {
+        std::ranges::copy(names_in(below), result_.names.begin());
+      } else if (index_width > 1) {
+        warn(header, "the columns that have no name above them are read as the rows' names");
+      }
+      return true;
+    }
+    return false;
   }
 
   /// Such a row is kept, to be refused. The very first may instead give the table's size or years.
@@ -265,7 +366,7 @@ class HeadingFinder {
 
   bool may_be_header(std::size_t k) const {
     const Row& row = rows_[k];
-    const std::vector<std::string_view> names = names_in(row);
+    const std::vector<std::string> names = names_in(row);
     if (!is_spaced()) {
       if (row.is_comment) return row.width == 1 && read_cell(names[0]).kind == Kind::text;
       return is_label(row) && (row.width == 1 || !row.is_like_prose);
@@ -295,6 +396,7 @@ class HeadingFinder {
       const bool is_units =
           is_bracketed(sheet_.cell(last, last.width - 1)) && is_bracketed(names_in(last)[0]);
       if (is_units || (is_pair && width_ >= too_wide_for_chance && sheet_.count(last, Kind::number) == 0)) {
+        if (!last.is_comment) warn(last, may_be_units);
         chosen = above;
       } else if (is_pair && !last.is_comment && width_ == 1 && !has_spaces(rows_[above])) {
         warn(last, "this line is read as the header, and the one above it as a title");
@@ -431,7 +533,7 @@ bool is_rule(const Sheet& sheet, const Row& row) {
   return longest >= least_length;
 }
 
-bool are_positions(const std::vector<std::string_view>& names, std::size_t first) {
+bool are_positions(const std::vector<std::string>& names, std::size_t first) {
   for (std::size_t column = first; column < names.size(); ++column) {
     if (names[column] != std::to_string(column - first)) return false;
   }

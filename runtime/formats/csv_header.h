@@ -1,5 +1,6 @@
 #pragma once
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "runtime/formats/csv_sheet.h"
@@ -9,7 +10,7 @@ namespace tdl::runtime {
 /// What stands above a table's data.
 struct Heading {
   std::optional<Sheet::Row> header;
-  std::vector<std::string_view> names;  // one for each cell of a row that the header covers; an index has ""
+  std::vector<std::string> names;  // one for each cell of a row that the header covers; an index has ""
   std::size_t first_data_row = 0;
   std::vector<bool> is_numeric;  // for each column, whether it is mostly numbers in the first rows
 };
@@ -20,6 +21,6 @@ Heading find_heading(const Sheet& sheet, Warnings& warnings);
 bool is_rule(const Sheet& sheet, const Sheet::Row& row);
 
 /// Whether `names`, from `first` on, are 0, 1, 2…, as pandas names the columns of a frame made from a matrix.
-bool are_positions(const std::vector<std::string_view>& names, std::size_t first);
+bool are_positions(const std::vector<std::string>& names, std::size_t first);
 
 }  // namespace tdl::runtime

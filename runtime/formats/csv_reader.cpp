@@ -55,6 +55,7 @@ class TableReader {
     drop_footer();
     if (!header_ && body_.empty()) throw Error("it has no rows");
     find_width();
+    warn_of_spacers();
   }
 
   Entries read() const {
@@ -142,6 +143,17 @@ class TableReader {
     if (end == 0 || end == body_.size()) return;
     warnings_.push_back({body_[end].line, "from here on the file is skipped, as notes under the table"});
     body_.resize(end);
+  }
+
+  /// A spreadsheet's spacer looks the same as pandas' row of missing values.
+  void warn_of_spacers() const {
+    if (body_.empty()) return;
+    const std::size_t top = (header_ ? *header_ : body_[0]).line;
+    for (const std::size_t line : sheet_.spacer_lines()) {
+      if (line < top || line > body_.back().line) continue;
+      warnings_.push_back(
+          {line, "this row of empty cells is skipped; if it is a row of missing values, write NA in a cell"});
+    }
   }
 
   /// Nothing says whether a last row of totals is meant as data.

@@ -217,6 +217,18 @@ void append_cell(std::string& text, const Record::Cell& cell) {
   text += rest;
 }
 
+/// `source` is the text that `record` was split from.
+void append_extents(std::vector<Sheet::Extent>& extents, const Record& record, std::string_view source) {
+  const char* at = source.data();
+  std::size_t characters = 0;
+  const auto characters_before = [&](const char* byte) {
+    for (; at < byte; ++at) characters += (*at & 0xC0) == 0x80 ? 0 : 1;
+    return characters;
+  };
+  for (const Record::Cell& cell : record.cells)
+    extents.push_back({characters_before(cell.text.begin()), characters_before(cell.text.end())});
+}
+
 }  // namespace
 
 std::size_t line_length(std::string_view text) {
@@ -241,8 +253,12 @@ Sheet::Sheet(std::string_view text, char delimiter, std::size_t first_line) : de
       offsets_.push_back(text_.size());
       is_quoted_.push_back(cell.is_quoted);
     }
+    if (delimiter == ' ') append_extents(extents_, record, source);
     // A lone "" is how pandas writes a missing value in a table of one column.
-    if (offsets_[row.first_cell] == text_.size() && !(row.width == 1 && is_quoted(row, 0))) continue;
+    if (offsets_[row.first_cell] == text_.size() && !(row.width == 1 && is_quoted(row, 0))) {
+      if (row.width > 1) spacer_lines_.push_back(row.line);
+      continue;
+    }
     rows_.push_back(row);
     if (row.is_comment) continue;
     width = row.width;

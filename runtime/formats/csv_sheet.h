@@ -27,11 +27,19 @@ class Sheet {
   char delimiter() const { return delimiter_; }
   const std::vector<Row>& rows() const { return rows_; }
   const Warnings& warnings() const { return warnings_; }
+  /// The lines of the rows that have nothing but delimiters.
+  const std::vector<std::size_t>& spacer_lines() const { return spacer_lines_; }
 
   /// Empty beyond the row's end.
   std::string_view cell(const Row& row, std::size_t column) const;
   Reading reading(const Row& row, std::size_t column) const { return read_cell(cell(row, column)); }
   bool is_quoted(const Row& row, std::size_t column) const;
+  /// Between spaces, the characters of its line before the cell starts, and before it ends.
+  struct Extent {
+    std::size_t start;
+    std::size_t end;
+  };
+  Extent extent(const Row& row, std::size_t column) const { return extents_[row.first_cell + column]; }
   std::size_t count(const Row& row, Reading::Kind kind) const;
   /// The width without the empty cells at the end.
   std::size_t used_width(const Row& row) const;
@@ -52,7 +60,9 @@ class Sheet {
   std::string text_;                     // of all cells, end to end
   std::vector<std::size_t> offsets_{0};  // where each cell starts, and the last ends
   std::vector<bool> is_quoted_;
+  std::vector<Extent> extents_;
   std::vector<Row> rows_;
+  std::vector<std::size_t> spacer_lines_;
   Warnings warnings_;
 };
 

@@ -43,7 +43,7 @@ TEST(Csv, EveryDialectGivesTheCleanTable) {
            "x;resting bp\n1,5;\n-2;1\u00A0200,00\n",
            "sep=;\nx;resting bp\n1.5;\n-2;1200\n",
            "x\tresting bp\n1.5\t\n\u22122\t1200\n",
-           "\n,\nx , resting bp\n\n 1.5 ,\n,\n-2, +1200\n\n\n",
+           "\n,\nx , resting bp\n\n 1.5 ,\n\n-2, +1200\n,\n\n",
            "Clinic visits\nx,resting bp\n1.5,\n-2,1200\n",
            "Clinic visits,\n2024,\n,\nx,resting bp\n1.5,\n-2,1200\n",
            "Visits, by day\n\nx;resting bp\n1,5;\n-2;1200\n",
@@ -138,7 +138,7 @@ TEST(Csv, ReadsNumbersBetweenSpaces) {
            "y x\n1.5 2\n4 5\n",
            "# my notes\n#y\tx\n1.5 2\n4 5\n",
            "#\ty\tx\n1.5\t2\n4\t5\n",
-           "y   x\n(m) (s)\n1.5 2\n4 5\n",
+           "# y   x\n# (m) (s)\n1.5 2\n4 5\n",
            ("Name: Trial (trial.dat)\n2 Observations\nModel: y = b1*x, fitted\n b1 = 500 2.3894212918E+02\n"
             " b2 = 0.1 5.5015643181E-04\nDegrees of Freedom: 12\n\nData:  y   x\n  1.5E0  2E0\n  4E0  5E0\n"),
        }) {
@@ -147,6 +147,26 @@ TEST(Csv, ReadsNumbersBetweenSpaces) {
   expect_value("Year Jan Year\n1880 -18 1880\n\nYear Jan Year\n1881 **** 1881\n",
                "(Year=[1880.0, 1881.0], Jan=[-18.0, nan])");
   expect_value("Heights, in metres\n200 Observations\nData: h\n-----\n 1.5\n 2\n", "(Data: h=[1.5, 2.0])");
+}
+
+TEST(Csv, ReadsAPrintedFrameWithAnyIndex) {
+  for (const char* text : {
+           "      a    b\n3   1.5  2.0\n12  3.0  4.0\n",
+           "     a    b\n0  1.5  2.0\n1  3.0  4.0\n\n[2 rows x 2 columns]\n",
+           "       a    b\r\noak  1.5  2.0\r\noak  3.0  4.0\r\n\r\n[2 rows x 2 columns]",
+           "Two trees\n        a    b\n-0.5  1.5  2.0\n 0.5  3.0  4.0\n",
+           "              a    b\n2020-01-01  1.5  2.0\n2020-01-02  3.0  4.0\n",
+       }) {
+    EXPECT_EQ(read(text), "(a=[1.5, 3.0], b=[2.0, 4.0])") << text;
+  }
+  for (const auto& [text, expected] : Examples{
+           {"      a\nid     \n3   1.5\n12  3.0\n", "(id=[3.0, 12.0], a=[1.5, 3.0])"},
+           {"   leaf size  été\n3        1.5    2\n", "(leaf size=[1.5], été=[2.0])"},
+           {"   height\n3     1.5\n7     3.0\n", "(height=[1.5, 3.0])"},
+           {"     0    1\n7  1.5  2.0\n", "[[1.5, 2.0]]"},
+       }) {
+    EXPECT_EQ(read(text), expected);
+  }
 }
 
 TEST(Csv, AStrayQuoteSwallowsNoRow) {
@@ -201,6 +221,20 @@ TEST(Csv, AGuessIsAWarningWithItsLine) {
             ":2: warning: a quote is never closed"},
            {"t,y\n\"Heat,1\nAlien,2\n7\",3\n", "y=[3.0]", ":2: warning: a quoted cell runs on to line 4"},
            {"t,x\ns,m\n1,2\n", "(t=[1.0], x=[2.0])", ":2: warning: this row is skipped"},
+           {"t   x\n(s) (m)\n1 2\n", "(t=[1.0], x=[2.0])", ":2: warning: this row is skipped"},
+           {"a b\n3 1.5 2\n3 3 4\n", "(a=[1.5, 3.0], b=[2.0, 4.0])", ":1: warning: the header is one name"},
+           {"time  heat\n0.5 1 2\nSee notes\n", "(time=[1.0], heat=[2.0])", ":1: warning: the header is one"},
+           {"a,b\n3,1.5,2\n7,3,4\n", "(a=[1.5, 3.0], b=[2.0, 4.0])", ":1: warning: the header is one name"},
+           {"a\tb\n3\t1\t2\n7\t3\t4\n", "(a=[1.0, 3.0], b=[2.0, 4.0])",
+            ":1: warning: the header is one name"},
+           {"                    a\n2020-01-01 09:00  1.5\n", "(a=[1.5])", ":1: warning: the columns that"},
+           {"Daily readings\n1 5 2\n2 3 4\n", "[[1.0, 5.0, 2.0],", ":1: warning: this line is skipped"},
+           {"time heat\n3 5 2\n7 3 4\n", "[[3.0, 5.0, 2.0],", ":1: warning: this line is skipped"},
+           {"a b\n1.5 2 3 4\n", "[[1.5, 2.0, 3.0, 4.0]]", ":1: warning: this line is skipped"},
+           {"a\n3,1.5\n7,2.5\n", "[[3.0, 1.5],", ":1: warning: this line is skipped"},
+           {"a,b\n1,2\n,\n3,4\n", "(a=[1.0, 3.0], b=[2.0, 4.0])", ":3: warning: this row of empty cells"},
+           {"a;b\n\"\";\"\"\n3;4\n", "(a=[3.0], b=[4.0])", ":2: warning: this row of empty cells"},
+           {"1\t2\r\n\t\r\n3\t4\r\n", "[[1.0, 2.0],\n [3.0, 4.0]]", ":2: warning: this row of empty cells"},
            {"t,x\n1.5,2\n#3,4\n", "(t=[1.5], x=[2.0])", ":3: warning: this row is skipped"},
            {"t x\n1 2\nDivide x by 100\n", "(t=[1.0], x=[2.0])", ":3: warning: from here on"},
            {"t,x\n1,-\n3,4\n", "x=[nan, 4.0]", ":2: warning: each dash in column 2"},

@@ -14,6 +14,7 @@
 #include "ir/analysis.h"
 #include "ir/transforms/distribute.h"
 #include "ir/transforms/gather.h"
+#include "ir/transforms/limit_trips.h"
 #include "ir/transforms/ownership.h"
 #include "ir/transforms/scalarise.h"
 #include "ir/transforms/simplify.h"
@@ -105,6 +106,7 @@ ir::Function prepare_native(const ir::Function& function, const loops::Machine& 
   if (ir::contains(passes.result().body, ir::Kind::accumulate))
     passes.run("copies", schedule::scatter_into_copies);
   passes.run_and_simplify("inline", schedule::inline_producers);
+  passes.run("limit trips", ir::limit_trips);
   passes.run("ownership", ir::insert_copies);
   return passes.result();
 }
@@ -121,6 +123,7 @@ ir::Function prepare_cuda(const ir::Function& function, const Observer& observe)
   passes.run_and_simplify("inline", schedule::inline_producers);
   passes.run_and_sweep("flatten", flatten);
   passes.run_and_sweep("keep on device", cuda::keep_on_device);
+  passes.run("limit trips", ir::limit_trips);
   passes.run("ownership", ir::insert_copies);
   return passes.result();
 }

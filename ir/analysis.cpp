@@ -12,13 +12,6 @@ constexpr std::int64_t typical_size = 256;  // of an integer from data
 
 constexpr double typical_trips = 32;  // of a loop whose length comes from data
 
-const Atom* lone_atom(const Size& size) {
-  const std::vector<Size::Term>& terms = size.terms();
-  const bool is_alone =
-      size.offset() == 0 && terms.size() == 1 && terms[0].coefficient == 1 && terms[0].factors.size() == 1;
-  return is_alone ? terms[0].factors[0].get() : nullptr;
-}
-
 }  // namespace
 
 double estimate(const Size& size) {

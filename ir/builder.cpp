@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include "ir/equivalence.h"
+#include "ir/literal.h"
 #include "ir/prover.h"
 #include "ir/queries.h"
+#include "ir/wrapping.h"
 
 namespace tdl::ir {
 namespace {
@@ -107,7 +109,16 @@ bool Builder::reads_consumed(const Operation& op) const {
   return std::ranges::any_of(op.free_values, [&](const Value& value) { return consumed_.contains(value); });
 }
 
-bool Builder::proves_non_negative(const Size& size) const { return ir::proves_non_negative(size, facts_); }
+bool Builder::proves_non_negative(const Size& size) const {
+  return !LiteralBuilding::hides(size) && ir::proves_non_negative(size, facts_);
+}
+
+bool Builder::proves_inside(const Size& index, const Size& size) const {
+  const auto is_inside = [&](const Size& position) {
+    return is_moderate(position) && proves_non_negative(position) && proves_non_negative(size - 1 - position);
+  };
+  return is_inside(index) || (!fits(index) && is_inside(wrapped(index)));
+}
 
 Values Builder::emit(Operation operation) {
   if (auto folded = fold(operation)) return std::move(*folded);

@@ -39,6 +39,10 @@ class Builder {
   bool reads_consumed(const Operation& op) const;
   /// Whether `size >= 0` here, given the enclosing branches and earlier checks.
   bool proves_non_negative(const Size& size) const;
+  /// Whether `0 <= index < size` here, as the machine computes it.
+  bool proves_inside(const Size& index, const Size& size) const;
+  /// What is known to be `>= 0` here.
+  const Sizes& facts() const { return facts_; }
 
   /// Any primitive but a cast.
   Value apply(Primitive primitive, Values operands);

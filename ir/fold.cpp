@@ -4,8 +4,10 @@
 #include "ir/analysis.h"
 #include "ir/division.h"
 #include "ir/fold_primitive.h"
+#include "ir/literal.h"
 #include "ir/prover.h"
 #include "ir/rewriter.h"
+#include "ir/wrapping.h"
 
 namespace tdl::ir {
 namespace {
@@ -113,6 +115,7 @@ std::optional<Value> Builder::fold_read(const Value& tensor, const Sizes& index)
   ensure(index.size() == tensor.type().rank(), "a read needs an index for each axis");
   if (index.empty()) return tensor;
   const Operation& source = *tensor.op();
+  if (LiteralBuilding::is_on() && !is_constant(index)) return std::nullopt;
   if (source.kind == Kind::data) {
     const auto& elements = std::get<Tensor>(source.attribute);
     const std::int64_t position = flatten(index, tensor.type().shape).constant().value_or(-1);
@@ -153,8 +156,7 @@ std::optional<Values> Builder::fold(Operation& operation) {
     case Kind::read: return one(fold_read(operands[0], operation.sizes));
     case Kind::bound: {
       const Size& index = operation.sizes[0];
-      if (proves_non_negative(index) && proves_non_negative(operation.sizes[1] - 1 - index))
-        return one(index.value());
+      if (proves_inside(index, operation.sizes[1])) return one(as_position(index).value());
       break;
     }
     case Kind::reshape: {
@@ -177,7 +179,8 @@ std::optional<Values> Builder::fold(Operation& operation) {
     case Kind::check: {
       Sizes needed;
       const auto known = [&](const Size& size) { return proves_non_negative(size); };
-      if (collect_facts(operands[0], true, needed) && std::ranges::all_of(needed, known)) return Values{};
+      if (collect_facts(operands[0], true, needed, facts_) && std::ranges::all_of(needed, known))
+        return Values{};
       break;
     }
     case Kind::map:
@@ -205,7 +208,7 @@ std::optional<Values> Builder::fold(Operation& operation) {
     case Kind::if_else: {
       if (const auto known = operands[0].constant())
         return splice(operation.regions[known->as_bool() ? 0 : 1]);
-      if (!is_cheap_choice(operation)) break;
+      if (!is_cheap_choice(operation) || LiteralBuilding::is_on()) break;
       Values results = splice(operation.regions[0]);
       const Values others = splice(operation.regions[1]);
       for (std::size_t k = 0; k < results.size(); ++k) {

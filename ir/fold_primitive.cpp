@@ -3,22 +3,14 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ir/literal.h"
 #include "ir/prover.h"
+#include "ir/wrapping.h"
 
 namespace tdl::ir {
 namespace {
 
 using enum Primitive;
-
-/// Dividing a polynomial rewrites the terms whose coefficients reach the divisor, which would be wrong for
-/// data that has wrapped, such as a hash.
-bool divides_safely(const Size& dividend, const Size& divisor) {
-  if (is_free_of_data(dividend)) return true;
-  const std::int64_t limit = std::max<std::int64_t>(divisor.constant().value_or(1), 1);
-  const auto small = [&](std::int64_t number) { return number >= -limit && number <= limit; };
-  return (small(dividend.offset()) || (dividend.offset() > -4096 && dividend.offset() < 4096)) &&
-         limit < 4096 && std::ranges::all_of(dividend.terms(), small, &Size::Term::coefficient);
-}
 
 std::optional<Size> polynomial(Primitive primitive, const Size& a, const Size& b) {
   switch (primitive) {
@@ -26,16 +18,18 @@ std::optional<Size> polynomial(Primitive primitive, const Size& a, const Size& b
     case subtract: return a - b;
     case multiply: return a * b;
     case negate: return -a;
-    case Primitive::floor_divide:
-      return divides_safely(a, b) ? std::optional(ir::floor_divide(a, b)) : std::nullopt;
-    case Primitive::modulo: return divides_safely(a, b) ? std::optional(ir::modulo(a, b)) : std::nullopt;
-    case Primitive::minimum: return ir::minimum(a, b);
-    case Primitive::maximum: return ir::maximum(a, b);
+    case Primitive::floor_divide: return ir::floor_divide(wrapped(a), wrapped(b));
+    case Primitive::modulo: return ir::modulo(wrapped(a), wrapped(b));
+    case Primitive::minimum: return ir::minimum(wrapped(a), wrapped(b));
+    case Primitive::maximum: return ir::maximum(wrapped(a), wrapped(b));
     default: return std::nullopt;
   }
 }
 
 std::optional<Value> fold_sizes(const Builder& builder, Primitive primitive, const Size& a, const Size& b) {
+  const bool is_exact =
+      primitive == add || primitive == subtract || primitive == multiply || primitive == negate;
+  if (!is_exact && (LiteralBuilding::hides(a) || LiteralBuilding::hides(b))) return std::nullopt;
   if (const auto size = polynomial(primitive, a, b)) {
     // A polynomial shares no work between its uses, so long arithmetic on data stays as operations.
     const std::size_t limit = is_free_of_data(*size) ? 400 : 32;
@@ -44,11 +38,9 @@ std::optional<Value> fold_sizes(const Builder& builder, Primitive primitive, con
   if (!is_comparison(primitive)) return std::nullopt;
   if (a == b) return boolean(primitive == equal || primitive == less_equal);
   if (!is_free_of_data(a) || !is_free_of_data(b)) return std::nullopt;
-  const auto is_small = [](const Size& size) {
-    return size.offset() > -(1LL << 60) && size.offset() < (1LL << 60);
-  };
-  if (!is_small(a) || !is_small(b)) return std::nullopt;
-  const Size gap = b - a;
+  const auto difference = gap_between(a, b);
+  if (!difference) return std::nullopt;
+  const Size& gap = *difference;
   if (primitive == less || primitive == less_equal) {
     const Size slack = primitive == less ? gap - 1 : gap;
     if (builder.proves_non_negative(slack)) return boolean(true);

@@ -51,7 +51,8 @@ enum class Kind : std::uint8_t {
   size,      // sizes[0] as an i64
 
   data,       // attribute Tensor: a constant of rank above 0
-  primitive,  // attribute Primitive
+  primitive,  // attribute Primitive. Packing leaves a product's guards as its sizes: it is 0 unless each is
+              // >= 0, and one factor is 0 there already
   bound,      // sizes[0], after failing unless it is in 0..sizes[1]; dropped if unused
   read,       // operands[0][sizes...], always one element
   stack,      // the operands, of one type, along a new first axis

@@ -4,16 +4,30 @@
 
 #include "ir/innermost.h"
 #include "ir/operation.h"
+#include "ir/wrapping.h"
 
 namespace tdl::ir {
 namespace {
+
+/// Whether the coefficients of the product are sure not to wrap.
+bool may_multiply(const Size& a, const Size& b) {
+  return largest_coefficient(a) * largest_coefficient(b) <= 0x1p61;
+}
+
+bool holds_wrapped(const Size& size) {
+  return std::ranges::any_of(size.terms(), [](const Size::Term& term) {
+    return std::ranges::any_of(term.factors, [](const Size::Factor& atom) {
+      return !atom->value && (is_wrapped(*atom) || holds_wrapped(atom->left) || holds_wrapped(atom->right));
+    });
+  });
+}
 
 /// Bounds a polynomial from below by replacing its atoms, innermost first, with the ends of their ranges.
 class Prover {
  public:
   bool prove(const Size& size) {
     if (size.constant()) return size.offset() >= 0;
-    if (--steps_left_ < 0) return false;
+    if (--steps_left_ < 0 || !is_moderate(size)) return false;
     const auto [scale, atom, rest] = isolate_innermost(size, [](const Value&) { return true; });
     const bool rising = prove(scale);
     if (!rising && !prove(-scale)) return false;
@@ -36,19 +50,23 @@ class Prover {
   bool prove_linear(const Size& scale, const Atom& atom, const Size& rest, bool rising) {
     if (atom.value) {
       const auto end = end_of_range(atom.value, rising);
-      return end && prove(scale * *end + rest);
+      return end && may_multiply(scale, *end) && prove(scale * *end + rest);
     }
+    if (is_wrapped(atom)) return false;
     if (atom.kind != Atom::Kind::floor_divide) {
       const bool needs_both = (atom.kind == Atom::Kind::minimum) == rising;
-      if (prove(scale * atom.left + rest) != needs_both) return !needs_both;
-      return prove(scale * atom.right + rest);
+      const auto with = [&](const Size& side) {
+        return may_multiply(scale, side) && prove(scale * side + rest);
+      };
+      return with(atom.left) == needs_both ? with(atom.right) : !needs_both;
     }
     const Size& divisor = atom.right;
-    if (!prove(divisor)) return false;
+    if (!is_moderate(atom.left) || !prove(divisor)) return false;
     const Size multiple = rising ? atom.left - divisor + 1 : atom.left;  // an end of divisor * atom
     if (const auto reduced = divide_exactly(scale, divisor)) {
-      if (prove(*reduced * multiple + rest)) return true;
-    } else if (prove(scale * multiple + divisor * rest + divisor - 1)) {
+      if (may_multiply(*reduced, multiple) && prove(*reduced * multiple + rest)) return true;
+    } else if (may_multiply(scale, multiple) && may_multiply(divisor, rest) &&
+               prove(scale * multiple + divisor * rest + divisor - 1)) {
       return true;
     }
     return rising && prove(rest) && prove(atom.left);
@@ -78,7 +96,7 @@ bool prove_with(const Size& size, std::span<const Size> facts, int uses_left) {
   int tries_left = 6;
   for (std::size_t k = facts.size(); k-- > 0 && tries_left > 0;) {
     const std::int64_t multiple = cancelling_multiple(size, facts[k]);
-    if (multiple == 0) continue;
+    if (multiple == 0 || !is_moderate(size) || !may_multiply(facts[k], multiple)) continue;
     --tries_left;
     if (prove_with(size - facts[k] * multiple, facts.first(k), uses_left - 1)) return true;
   }
@@ -93,7 +111,7 @@ bool proves_non_negative(const Size& size, const Sizes& facts) {
 }
 
 bool is_free_of_data(const Size& size) {
-  bool free = true;
+  bool free = !holds_wrapped(size);
   size.for_each_value([&](const Value& value) {
     const Kind kind = value.op()->kind;
     free = free && (kind == Kind::index || kind == Kind::size_variable || kind == Kind::bound);
@@ -101,18 +119,30 @@ bool is_free_of_data(const Size& size) {
   return free;
 }
 
+std::optional<Size> gap_between(const Size& low, const Size& high, const Sizes& facts) {
+  const Size from = wrapped(low, facts);
+  const Size to = wrapped(high, facts);
+  return is_moderate(from) && is_moderate(to) ? std::optional(to - from) : std::nullopt;
+}
+
 bool collect_facts(const Value& condition, bool holds, Sizes& facts) {
+  return collect_facts(condition, holds, facts, facts);
+}
+
+bool collect_facts(const Value& condition, bool holds, Sizes& facts, const Sizes& known) {
   if (is_constant(condition, holds ? 1 : 0)) return true;
   const Operation& op = *condition.op();
   if (op.kind != Kind::primitive) return false;
   const Primitive primitive = op.primitive();
-  if (primitive == Primitive::bit_not) return collect_facts(op.operands[0], !holds, facts);
+  if (primitive == Primitive::bit_not) return collect_facts(op.operands[0], !holds, facts, known);
   if (primitive == (holds ? Primitive::bit_and : Primitive::bit_or)) {
-    const bool first = collect_facts(op.operands[0], holds, facts);
-    return collect_facts(op.operands[1], holds, facts) && first;
+    const bool first = collect_facts(op.operands[0], holds, facts, known);
+    return collect_facts(op.operands[1], holds, facts, known) && first;
   }
   if (!is_comparison(primitive) || op.operands[0].element() != ElementType::i64) return false;
-  const Size gap = Size(op.operands[1]) - Size(op.operands[0]);
+  const auto difference = gap_between(Size(op.operands[0]), Size(op.operands[1]), known);
+  if (!difference) return false;
+  const Size& gap = *difference;
   if (primitive == Primitive::less || primitive == Primitive::less_equal) {
     const Size slack = primitive == Primitive::less ? gap - 1 : gap;
     facts.push_back(holds ? slack : -slack - 1);

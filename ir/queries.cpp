@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/division.h"
 #include "ir/prover.h"
 
 namespace tdl::ir {
@@ -38,7 +39,8 @@ std::int64_t constant_step(const Size& size, const Value& index) {
 
 bool proves_inside(const Sizes& index, const Sizes& shape) {
   for (std::size_t axis = 0; axis < index.size(); ++axis) {
-    if (!proves_non_negative(index[axis]) || !proves_non_negative(shape[axis] - 1 - index[axis]))
+    if (may_divide_by_zero(index[axis]) || !proves_non_negative(index[axis]) ||
+        !proves_non_negative(shape[axis] - 1 - index[axis]))
       return false;
   }
   return true;

@@ -1,8 +1,15 @@
 #include "ir/rewriter.h"
+#include "ir/wrapping.h"
 
 namespace tdl::ir {
 
 void Rewriter::bind(const Value& old_value, Value new_value) {
+  // What was built on the old value took it to fit, as any one integer does.
+  if (new_value && new_value.op()->kind == Kind::size && old_value.op()->kind >= Kind::data &&
+      old_value.op()->kind != Kind::bound)
+    new_value = wrapped(Size(new_value)).value();
+  if (new_value && new_value.op()->kind == Kind::size && old_value.op()->kind == Kind::parameter)
+    new_value = as_position(Size(new_value)).value();
   replacements_.insert_or_assign(old_value, std::move(new_value));
 }
 

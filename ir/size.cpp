@@ -5,6 +5,7 @@
 
 #include "ir/operation.h"
 #include "ir/prover.h"
+#include "ir/wrapping.h"
 
 namespace tdl::ir {
 namespace {
@@ -39,17 +40,13 @@ Size compound(Atom::Kind kind, Size left, Size right) {
       Size::Term{1, {std::make_shared<const Atom>(Atom{kind, {}, std::move(left), std::move(right)})}});
 }
 
-Size rebuild(Atom::Kind kind, const Size& left, const Size& right) {
-  if (kind == Atom::Kind::floor_divide) return floor_divide(left, right);
-  return kind == Atom::Kind::minimum ? minimum(left, right) : maximum(left, right);
-}
-
 bool atom_depends_on(const Atom& atom, const Value& value) {
   if (atom.kind == Atom::Kind::value) return atom.value == value;
   return atom.left.depends_on(value) || atom.right.depends_on(value);
 }
 
 Size divide_by_constant(const Size& dividend, std::int64_t divisor) {
+  constexpr std::int64_t largest_stride = 1 << 20;  // that an index can be multiplied by with no thought
   Size whole = floor_divide(dividend.offset(), divisor);
   std::int64_t common = divisor;
   for (const Size::Term& term : dividend.terms()) {
@@ -58,6 +55,13 @@ Size divide_by_constant(const Size& dividend, std::int64_t divisor) {
   }
   const Size rest = dividend - whole * divisor;
   if (rest.constant()) return whole;
+  // What was negative has become nearly the divisor, which may make the dividend wrap.
+  if ((!is_free_of_data(dividend) || divisor > largest_stride) && !fits(rest)) {
+    if (fits(dividend)) return compound(Atom::Kind::floor_divide, dividend, divisor);
+    const std::int64_t carried = floor_divide(dividend.offset(), divisor);
+    if (std::ranges::any_of(dividend.terms(), [](const Size::Term& term) { return term.coefficient < 0; }))
+      return carried + compound(Atom::Kind::floor_divide, dividend - Size(carried) * divisor, divisor);
+  }
   if (proves_non_negative(rest) && proves_non_negative(divisor - 1 - rest)) return whole;
   // Terms that stay below a factor of the divisor cannot change the quotient.
   for (const Size::Term& candidate : rest.terms()) {
@@ -77,8 +81,10 @@ Size divide_by_constant(const Size& dividend, std::int64_t divisor) {
 Size extremum(Atom::Kind kind, const Size& left, const Size& right) {
   const bool least = kind == Atom::Kind::minimum;
   if (left.constant() && right.constant()) return (left.offset() < right.offset()) == least ? left : right;
-  if (proves_non_negative(right - left)) return least ? left : right;
-  if (proves_non_negative(left - right)) return least ? right : left;
+  if (is_moderate(left) && is_moderate(right)) {
+    if (proves_non_negative(right - left)) return least ? left : right;
+    if (proves_non_negative(left - right)) return least ? right : left;
+  }
   return compare(left, right) > 0 ? compound(kind, left, right) : compound(kind, right, left);
 }
 
@@ -169,8 +175,11 @@ Size Size::substitute(const std::function<Size(const Value&)>& replacement) cons
       }
       const Size left = atom->left.substitute(replacement);
       const Size right = atom->right.substitute(replacement);
-      const bool unchanged = left == atom->left && right == atom->right;
-      result = result * (unchanged ? Size(Term{1, {atom}}) : rebuild(atom->kind, left, right));
+      if (left == atom->left && right == atom->right) {
+        result = result * Size(Term{1, {atom}});
+      } else {
+        result = result * (is_wrapped(*atom) ? wrapped(left) : combine(atom->kind, left, right));
+      }
     }
     total = total + result;
   }
@@ -308,6 +317,17 @@ Size modulo(const Size& dividend, const Size& divisor) {
 Size minimum(const Size& left, const Size& right) { return extremum(Atom::Kind::minimum, left, right); }
 
 Size maximum(const Size& left, const Size& right) { return extremum(Atom::Kind::maximum, left, right); }
+
+Size combine(Atom::Kind kind, const Size& left, const Size& right) {
+  return kind == Atom::Kind::floor_divide ? floor_divide(left, right) : extremum(kind, left, right);
+}
+
+const Atom* lone_atom(const Size& size) {
+  const std::vector<Size::Term>& terms = size.terms();
+  const bool is_alone =
+      size.offset() == 0 && terms.size() == 1 && terms[0].coefficient == 1 && terms[0].factors.size() == 1;
+  return is_alone ? terms[0].factors[0].get() : nullptr;
+}
 
 Size product(const Sizes& sizes) {
   Size result = 1;

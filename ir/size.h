@@ -13,7 +13,8 @@ namespace tdl::ir {
 struct Atom;
 
 /// A size, bound or index: a polynomial over integers, floor divisions, minima and maxima. Its form is
-/// canonical, so equal polynomials compare equal. Arithmetic wraps, and a division by zero gives 0.
+/// canonical, so equal polynomials compare equal. Arithmetic wraps (ir/wrapping.h), and a division by zero
+/// gives 0.
 class Size {
  public:
   using Factor = std::shared_ptr<const Atom>;
@@ -73,6 +74,10 @@ Size floor_divide(const Size& dividend, const Size& divisor);
 Size modulo(const Size& dividend, const Size& divisor);
 Size minimum(const Size& left, const Size& right);
 Size maximum(const Size& left, const Size& right);
+/// The quotient, minimum or maximum, as `kind` says.
+Size combine(Atom::Kind kind, const Size& left, const Size& right);
+/// The atom that `size` is, if it is nothing else.
+const Atom* lone_atom(const Size& size);
 Size product(const Sizes& sizes);
 /// The quotient, if `divisor` has one term and it divides every term of `dividend`.
 std::optional<Size> divide_exactly(const Size& dividend, const Size& divisor);

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "ir/operation.h"
+#include "ir/wrapping.h"
 
 namespace tdl::ir {
 namespace {
@@ -14,6 +15,7 @@ std::string operand_text(const Size& size, const Namer& name_of) {
 
 std::string atom_text(const Atom& atom, bool stands_alone, const Namer& name_of) {
   if (atom.value) return name_of(atom.value);
+  if (is_wrapped(atom)) return "(" + to_string(atom.left, name_of) + ")";
   if (atom.kind == Atom::Kind::floor_divide) {
     const std::string text = operand_text(atom.left, name_of) + " // " + operand_text(atom.right, name_of);
     return stands_alone ? text : "(" + text + ")";
@@ -26,6 +28,8 @@ std::string atom_text(const Atom& atom, bool stands_alone, const Namer& name_of)
 
 std::string to_string(const Size& size, const Namer& name_of) {
   if (size.constant()) return std::to_string(size.offset());
+  if (const Atom* atom = lone_atom(size); atom != nullptr && is_wrapped(*atom))
+    return to_string(atom->left, name_of);
   std::vector<Size::Term> terms = size.terms();
   if (size.offset() != 0) terms.push_back({size.offset(), {}});
   std::ranges::stable_partition(terms, [](const Size::Term& term) { return term.coefficient > 0; });

@@ -3,6 +3,7 @@
 #include "ir/innermost.h"
 #include "ir/prover.h"
 #include "ir/queries.h"
+#include "ir/wrapping.h"
 
 namespace tdl::ir {
 namespace {
@@ -13,6 +14,7 @@ std::optional<Size> greatest_magnitude(const Size& size, const IsKnown& is_known
     if (atom.value && is_known(atom.value)) return maximum(Size(atom.value), -Size(atom.value));
     if (atom.value)
       return is_index(atom.value) ? greatest_magnitude(extent_of(atom.value), is_known) : std::nullopt;
+    if (is_wrapped(atom) && is_free_of_data(atom.left)) return Size(std::int64_t{1} << 56);
     const auto left = greatest_magnitude(atom.left, is_known);
     const auto right = greatest_magnitude(atom.right, is_known);
     if (!left || !right) return std::nullopt;
@@ -44,6 +46,7 @@ class Eliminator {
     const bool rising = proves_non_negative(scale);
     if (!rising && !proves_non_negative(-scale)) return std::nullopt;
     if (atom->value) return highest(rising ? scale * (extent_of(atom->value) - 1) + rest : rest);
+    if (is_wrapped(*atom)) return std::nullopt;
     if (atom->kind == Atom::Kind::floor_divide) return with_quotient(scale, *atom, rest, rising);
 
     const std::optional<Size> left = highest(scale * atom->left + rest);

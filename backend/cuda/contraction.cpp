@@ -135,7 +135,9 @@ std::optional<Contraction> find_contraction(const Op& nest) {
     return std::nullopt;
   const schedule::Contraction& product = *heaviest;
 
-  Contraction found{.form = Form(nest), .conditions = conditions_around(*nest, product.reduction)};
+  Contraction found{.form = Form(nest),
+                    .has_guarded_terms = !product.guards.empty(),
+                    .conditions = conditions_around(*nest, product.reduction)};
   found.form.reductions = {product.reduction};
   found.depth = without_units(product.reduction->body().parameters);
   const Values& values = product.product.op()->operands;

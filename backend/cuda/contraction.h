@@ -19,7 +19,8 @@ struct Contraction {
   Values batch;
   Values depth;                   // the summed indices
   std::array<Factor, 2> factors;  // the second has the last index of the results, unless that is in the batch
-  Sizes conditions;               // a result needs its sum only if each is >= 0
+  bool has_guarded_terms = false;  // which are zeros in a factor
+  Sizes conditions;                // a result needs its sum only if each is >= 0
 };
 
 std::optional<Contraction> find_contraction(const Op& nest);

@@ -8,6 +8,7 @@
 #include "backend/schedule/lower/scalar_code.h"
 #include "backend/schedule/nests.h"
 #include "ir/analysis.h"
+#include "ir/queries.h"
 
 namespace tdl::cuda {
 namespace {
@@ -56,6 +57,7 @@ class TiledKernel {
         for (std::size_t side = 0; side < 2; ++side)
           tile_[side] = frame_.resolve(Size(grid[grid.size() - 2 + side]));
         add_up();
+        if (contraction_.has_guarded_terms) add_up_again_if_nan();
         device_.choose(
             tiling_.parts - 2, [&] { store_results(ending, true); }, [&] { store_results(ending, false); });
       });
@@ -208,8 +210,73 @@ class TiledKernel {
     }
   }
 
+  /// Binds `indices` to the row-major `position` among them, or to the last if it is past the end.
+  void bind_nearest(const Values& indices, const Size& position) {
+    const Sizes counters = frame_.split_counter(frame_.evaluate(ir::minimum(position, count_of(indices) - 1)),
+                                                frame_.resolve(ir::extents_of({indices})));
+    for (std::size_t k = 0; k < indices.size(); ++k) frame_.bind_index(indices[k], counters[k]);
+  }
+
+  /// This part's sum for the result that the indices are bound to, with only the terms that the guards allow.
+  Id sum_term_by_term() {
+    const Id sum = code_.variable(code_.constant(Scalar::from_integer(element_, 0)));
+    const auto [first, last] = steps();
+    const Size begin = first * tiling_.depth;
+    frame_.loop(
+        ir::minimum(last * tiling_.depth, count_of(contraction_.depth)) - begin, [&](const Size& term) {
+          bind_nearest(contraction_.depth, begin + term);
+          const auto& [left, right] = contraction_.factors;
+          Id is_term = no_id;
+          for (const Size& guard : ir::joined(left.guards, right.guards))
+            is_term = code_.both(is_term, frame_.is_non_negative(frame_.resolve(guard), frame_.rows[0]));
+          code_.branch(is_term, [&] {
+            schedule::lower_scalar_code(frame_, ir::joined(left.body.operations, right.body.operations));
+            code_.set(sum, code_.multiply_add(frame_.scalar(left.body.results[0]),
+                                              frame_.scalar(right.body.results[0]), code_.get(sum)));
+          });
+        });
+    return code_.get(sum);
+  }
+
+  /// A zero that stands for a guard is wrong only against an infinity or NaN, and then the sum is NaN. A
+  /// thread that has such a sum makes its own again, without shared memory.
+  void add_up_again_if_nan() {
+    const std::int64_t runs = std::ssize(runs_[1]);
+    std::vector<Id> ordered;
+    Id all = no_id;
+    for (std::int64_t k = 0; k < std::ssize(sums_); ++k) {
+      const Id sums = sums_of(k / runs, k % runs);
+      all = all == no_id ? sums : code_.apply(Primitive::add, {all, sums});
+      ordered.push_back(code_.variable(sums));
+    }
+    sums_ = ordered;
+    is_in_row_order_ = true;
+    const Id total = code_.fold_lanes(all, ir::Reducer::sum);
+    code_.branch(code_.apply(Primitive::not_equal, {total, total}), [&] {
+      frame_.loop(tiling_.thread[0] * tiling_.thread[1], [&](const Size& result) {
+        frame_.with_rows(1, [&] {
+          const std::array own{ir::floor_divide(result, tiling_.thread[1]),
+                               ir::modulo(result, tiling_.thread[1])};
+          for (std::size_t side = 0; side < 2; ++side) {
+            const Size spacing = runs_[side].size() > 1 ? runs_[side][1] - runs_[side][0] : 0;
+            bind_nearest(contraction_.factors[side].indices,
+                         tile_[side] * tiling_.block[side] + runs_[side][0] +
+                             ir::floor_divide(own[side], lanes_) * spacing + ir::modulo(own[side], lanes_));
+          }
+          const Id exact = sum_term_by_term();
+          for (std::int64_t k = 0; k < std::ssize(sums_); ++k) {
+            const Id lane = code_.cast(frame_.evaluate(result - k * lanes_), ElementType::i32);
+            const Id is_own =
+                code_.apply(Primitive::equal, {code_.lane_numbers(ElementType::i32, lanes_), lane});
+            code_.set(sums_[k], code_.apply(Primitive::select, {is_own, exact, code_.get(sums_[k])}));
+          }
+        });
+      });
+    });
+  }
+
   Id sums_of(std::int64_t row, std::int64_t run) {
-    if (!tiling_.uses_mma) return code_.get(sums_[row * std::ssize(runs_[1]) + run]);
+    if (!tiling_.uses_mma || is_in_row_order_) return code_.get(sums_[row * std::ssize(runs_[1]) + run]);
     const int own = static_cast<int>(row % 2 * 2 + run);
     const auto pair = [&](std::int64_t lane) {
       const std::int64_t first = row / 2 * 4 + lane;
@@ -275,7 +342,8 @@ class TiledKernel {
   std::array<Size, 2> lane_;    // the thread's place in its warp
   std::array<Sizes, 2> runs_;   // where each of the thread's starts, in the tile
   Size part_;
-  std::vector<Id> sums_;  // variables
+  std::vector<Id> sums_;          // variables
+  bool is_in_row_order_ = false;  // whatever order an mma left them in
 };
 
 }  // namespace

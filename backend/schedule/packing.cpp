@@ -58,7 +58,10 @@ class Packer : public Rewriter {
       Values factors;
       for (const auto& [tensor, index] : packed->second.operands)
         factors.push_back(builder.read(tensor, (*this)(index)));
-      Region taken = builder.close({builder.apply(Primitive::multiply, factors)});
+      Region taken = builder.close(builder.emit({.kind = Kind::primitive,
+                                                 .operands = factors,
+                                                 .sizes = (*this)(packed->second.zeroed),
+                                                 .attribute = Primitive::multiply}));
       const Values term =
           builder.if_else(is_term, std::move(taken), {.results = {constant(op->types[0].element, 0)}});
       return {builder.reduce(Reducer::sum, builder.close(term))};
@@ -151,7 +154,9 @@ class Packer : public Rewriter {
       return std::ranges::any_of(operands, [&](const Operand& operand) { return operand.has_guard(limit); });
     });
     const bool drops_limits = are_limits_in_operands && std::ranges::any_of(limits, varies_by_lane);
-    packed_.emplace(contraction.reduction.get(), Packed{stored, drops_limits ? Sizes{} : limits, summed});
+    Packed packed{stored, limits, contraction.guards, summed};
+    (is_clipped && !drops_limits ? packed.zeroed : packed.limits).clear();
+    packed_.emplace(contraction.reduction.get(), std::move(packed));
     return true;
   }
 
@@ -164,6 +169,7 @@ class Packer : public Rewriter {
   struct Packed {
     std::array<Operand::Stored, 2> operands;
     Sizes limits;
+    Sizes zeroed;  // the guards that have become zeros in an operand
     std::vector<Summed> summed;
   };
   std::unordered_map<const Operation*, Packed> packed_;

@@ -9,6 +9,7 @@
 #include "frontend/limits.h"
 #include "frontend/suggestions.h"
 #include "frontend/syntax/free_names.h"
+#include "ir/wrapping.h"
 
 namespace tdl::frontend {
 namespace {
@@ -115,6 +116,23 @@ void Nest::bind(Context& context, const ir::Sizes& trip) const {
     const syntax::Pattern& pattern = binders[k].pattern;
     context.frame->declare(pattern.name, binders[k].is_spread ? tuple_of_sizes(index) : untyped(index[0]),
                            Variable::Kind::index, &pattern.location);
+  }
+}
+
+void Nest::count_without_wrapping(const Context& context) {
+  constexpr long double word = 0x1p63L;
+  const ir::Sizes& facts = context.builder.facts();
+  for (std::size_t k = 0; k < extents.size(); ++k) {
+    const ir::Size end = starts[k] + extents[k];
+    if (starts[k].constant() && end.constant()) {
+      if (end.offset() < starts[k].offset() && extents[k].offset() >= 0) extents[k] = 0;
+      if (end.offset() > starts[k].offset() && extents[k].offset() < 0) extents[k] = INT64_MAX;
+    }
+    // A count a little past the largest integer is negative, and so rightly no trips.
+    const ir::Range range = ir::range_of(extents[k], facts);
+    if (range.least >= -word && range.greatest < 1.5L * word) continue;
+    const ir::Size begin = ir::wrapped(starts[k]);
+    extents[k] = begin == 0 ? ir::wrapped(end) : maximum(ir::wrapped(end), begin) - begin;
   }
 }
 

@@ -20,6 +20,9 @@ struct Nest {
   ir::Values make_indices(const Context& context) const;
   /// Binds the binders' names, for the trip that is at `trip` counting from 0.
   void bind(Context& context, const ir::Sizes& trip) const;
+  /// Makes a reversed range empty even where the difference of its bounds would wrap. A comprehension has no
+  /// need, since its extents are checked as sizes.
+  void count_without_wrapping(const Context& context);
   bool is_never_empty(const Context& context) const;
 };
 

@@ -8,6 +8,7 @@
 #include "frontend/elaborate/trees.h"
 #include "frontend/elaborate/type_name.h"
 #include "frontend/suggestions.h"
+#include "ir/division.h"
 
 namespace tdl::frontend {
 namespace {
@@ -101,13 +102,13 @@ Value merge(Context& context, const ir::Value& condition, std::array<Branch, 2> 
 bool may_run_always(const Context& context, const Branch& branch) {
   constexpr std::size_t longest = 16;
   const auto is_safe = [&](const ir::Op& op) {
-    if (op->kind == ir::Kind::primitive) return !ir::is_transcendental(op->primitive());
+    if (op->kind == ir::Kind::primitive)
+      return !ir::is_transcendental(op->primitive()) && !ir::may_divide_by_zero(*op);
     if (op->kind != ir::Kind::read) return false;
-    return std::ranges::equal(op->sizes, op->operands[0].type().shape,
-                              [&](const ir::Size& index, const ir::Size& size) {
-                                return context.builder.proves_non_negative(index) &&
-                                       context.builder.proves_non_negative(size - 1 - index);
-                              });
+    return std::ranges::equal(
+        op->sizes, op->operands[0].type().shape, [&](const ir::Size& index, const ir::Size& size) {
+          return !ir::may_divide_by_zero(index) && context.builder.proves_inside(index, size);
+        });
   };
   const std::vector<ir::Op>& operations = branch.region.operations;
   return branch.assignments.empty() && operations.size() <= longest &&

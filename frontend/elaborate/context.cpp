@@ -6,6 +6,7 @@
 #include "frontend/limits.h"
 #include "frontend/suggestions.h"
 #include "ir/transforms/simplify.h"
+#include "ir/wrapping.h"
 
 namespace tdl::frontend {
 namespace {
@@ -141,7 +142,7 @@ void Context::check_at_most(const ir::Size& smaller, const ir::Size& larger,
 }
 
 void Context::check_size(const ir::Size& size) {
-  if (builder.proves_non_negative(size)) return;
+  if (builder.proves_non_negative(ir::as_length(ir::wrapped(size, builder.facts())))) return;
   const auto now = insist(size.constant().has_value());
   check_at_most(0, size, {"a size cannot be negative, but this one is ", size});
 }

@@ -16,7 +16,7 @@ void add_to_message(Context& context, const Value& part, std::vector<MessagePart
   if (const auto* text = part.as<Text>()) {
     message.emplace_back(text->text);
   } else if (number != nullptr && number->value.is_scalar() && is_integer(number->value.element())) {
-    message.emplace_back(as_size(context, part, ""));
+    message.emplace_back(as_integer(context, part, ""));
   } else if (const Values* items = part.tuple()) {
     message.emplace_back("(");
     for (const Value& item : *items) {

@@ -9,6 +9,7 @@
 #include "frontend/elaborate/type_name.h"
 #include "frontend/suggestions.h"
 #include "ir/prover.h"
+#include "ir/wrapping.h"
 
 namespace tdl::frontend {
 namespace {
@@ -62,7 +63,7 @@ Size slice_bound(Context& context, const Subscript::Bound& bound, const Size& si
   constexpr int deepest = 4;
   if (is_absent(bound)) return otherwise;
   as_size(context, bound.value, "a slice's bound");
-  const Size position = widened(context, bound.value.numeric()->value, deepest);
+  const Size position = ir::as_length(widened(context, bound.value.numeric()->value, deepest));
   return bound.is_from_end ? size + position : position;
 }
 
@@ -78,7 +79,8 @@ Size extreme(const Size& index, int sign) {
 Size checked_index(Context& context, const Size& index, const Size& size, bool is_from_end) {
   const Size position = is_from_end ? size + index : index;
   Size bounded = context.builder.bound(position, size);
-  if (bounded == position || !context.is_certain || !ir::is_free_of_data(position)) return bounded;
+  if (bounded == position || !context.is_certain || !ir::is_free_of_data(position) || !ir::fits(position))
+    return bounded;
   for (const int sign : {1, -1}) {
     const Size worst = extreme(position, sign);
     if (!context.builder.proves_non_negative(sign > 0 ? worst - size : -worst - 1)) continue;
@@ -115,9 +117,15 @@ void select_slice(Context& context, const Subscript& slice, const Size& size, Se
   const auto now = context.insist(span.constant().has_value());
   context.check_at_most(low, high, message);
 
+  // Any longer step takes one element too, and would wrap in the count.
+  const Size longest = std::int64_t{1} << 60;
+  if (!stride.constant() && !ir::fits(span + stride, context.builder.facts()))
+    context.check_at_most(stride, longest, {"a slice's step is ", step, ", which is past the limit of 2^60"});
+  const Size pace = stride.constant() ? minimum(stride, longest) : stride;
+
   selection.source.push_back({start, step});
   selection.result_axes.push_back(selection.shape.size());
-  selection.shape.push_back(stride == 1 ? span : floor_divide(span + stride - 1, stride));
+  selection.shape.push_back(stride == 1 ? span : floor_divide(span + pace - 1, pace));
 }
 
 void select_gather(Context& context, const Subscript::Bound& index, const Size& size, bool leads,
@@ -313,7 +321,7 @@ void select(Context& context, const Value& base, const std::vector<Subscript>& s
     } else if (subscript.start.value.tuple() != nullptr) {
       context.fail("an index must be an integer, but it is a tuple", help("spread it: `x[*i]`"));
     } else {
-      const Size index = as_size(context, subscript.start.value, "an index");
+      const Size index = as_integer(context, subscript.start.value, "an index");
       selection.source.push_back(
           {checked_index(context, index, shape[axis], subscript.start.is_from_end), std::nullopt});
     }

@@ -150,7 +150,8 @@ void run_in_order(Context& context, const syntax::For& loop, const Nest& nest, c
 
 void run_binders(Context& context, const syntax::For& loop, std::size_t first) {
   if (first == loop.binders.size()) return require_unit(context, evaluate(context, loop.body), loop.body);
-  const Nest nest = evaluate_nest(context, loop.binders, first, true);
+  Nest nest = evaluate_nest(context, loop.binders, first, true);
+  nest.count_without_wrapping(context);
   if (nest.items) return unroll(context, nest, [&] { run_binders(context, loop, nest.end); });
 
   const Carried carried(context, syntax::free_names(loop.binders, first, loop.body));

@@ -95,7 +95,8 @@ class Reduction {
   Value over(std::size_t first) {
     if (first == binders_.size()) return prepare(element_());
     has_levels_ |= first > 0;
-    const Nest nest = evaluate_nest(context_, binders_, first);
+    Nest nest = evaluate_nest(context_, binders_, first);
+    nest.count_without_wrapping(context_);
     const Body body = [&] { return over(nest.end); };
     if (nest.items) return combine(unrolled(context_, nest, "a reduction", body));
     Trips trips = elaborate_trips(context_, nest, "a reduction", body);
@@ -151,7 +152,8 @@ class Reduction {
       const ir::Values leaves = ir_leaves(element_());
       return group(leaves[leaves.size() > 1 ? position : 0], 1);
     }
-    const Nest nest = evaluate_nest(context_, binders_, first);
+    Nest nest = evaluate_nest(context_, binders_, first);
+    nest.count_without_wrapping(context_);
     if (nest.items && nest.items->empty())
       return group(untyped(ir::identity(reducer(), type.element)).value, 0);
     const Body body = [&] { return with_ties(nest.end, type, position); };

@@ -6,6 +6,7 @@
 #include "frontend/elaborate/type_name.h"
 #include "frontend/suggestions.h"
 #include "ir/prover.h"
+#include "ir/wrapping.h"
 
 namespace tdl::frontend {
 namespace {
@@ -158,6 +159,10 @@ Value settle(Context& context, const Value& value) {
 }
 
 ir::Size as_size(Context& context, const Value& value, std::string_view what) {
+  return ir::as_length(as_integer(context, value, what));
+}
+
+ir::Size as_integer(Context& context, const Value& value, std::string_view what) {
   const Numeric* number = value.numeric();
   if (number == nullptr || !number->value.is_scalar() ||
       !(is_integer(number->value.element()) || number->typing == Typing::adaptable)) {

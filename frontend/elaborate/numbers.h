@@ -30,6 +30,8 @@ Value settle(Context& context, const Value& value);
 
 /// An integer scalar as a polynomial. `what` names it in an error.
 ir::Size as_size(Context& context, const Value& value, std::string_view what);
+/// The same, for an integer that is not a length, and may well be huge.
+ir::Size as_integer(Context& context, const Value& value, std::string_view what);
 /// A tensor of bools.
 Numeric as_bools(Context& context, const Value& value, std::string_view what);
 /// A scalar bool.

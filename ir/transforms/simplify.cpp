@@ -5,6 +5,8 @@
 
 #include "ir/analysis.h"
 #include "ir/division.h"
+#include "ir/prover.h"
+#include "ir/queries.h"
 #include "ir/rewriter.h"
 
 namespace tdl::ir {
@@ -81,6 +83,16 @@ class Simplifier : public Rewriter {
     return builder.if_else(choice.operands[0], std::move(taken), choice.regions[1])[0];
   }
 
+  /// Whether it may run although the loop around it makes no trips. An index may have been in range only
+  /// because there was a trip, as `i // 4` is, and have lost its `i` since.
+  bool may_run_early(const Op& op) const {
+    const auto is_safe = [&](const Size& index, const Size& size) {
+      return !is_free_of_data(index) || builder.proves_inside(index, size);
+    };
+    return !op->has_check && !op->has_bound && !may_run_forever(op) &&
+           (op->kind != Kind::read || std::ranges::equal(op->sizes, op->operands[0].type().shape, is_safe));
+  }
+
   void hoist_from(Region& body, Kind kind) {
     const bool is_entered = std::ranges::all_of(
         extents_of(body), [&](const Size& extent) { return builder.proves_non_negative(extent - 1); });
@@ -104,7 +116,7 @@ class Simplifier : public Rewriter {
       const bool pinned = op->has_effect || op->adds_outside || op->kind == Kind::barrier ||
                           op->kind == Kind::copy || overwritten.contains(op.get()) ||
                           (after_check && (op->kind != Kind::primitive || may_divide_by_zero(*op)));
-      if (varies || pinned || (!is_entered && (op->has_check || op->has_bound || may_run_forever(op)))) {
+      if (varies || pinned || (!is_entered && !may_run_early(op))) {
         inside.insert(op.get());
         after_check = after_check || op->kind == Kind::check || op->has_effect;
         return false;

@@ -11,7 +11,9 @@
 #include "base/text.h"
 #include "driver/gradient.h"
 #include "driver/programs.h"
+#include "ir/literal.h"
 #include "ir/printer.h"
+#include "ir/transforms/simplify.h"
 #include "ir/transforms/specialise.h"
 #include "tests/random/derivatives.h"
 #include "tests/random/guarded_memory.h"
@@ -145,6 +147,24 @@ class Checks {
     if (!trial.confirm(what, outcome, message)) kind_ = Verdict::Kind::unstable;
   }
 
+  /// The other modes share the folding builder and its prover, so this one holds those to a reference
+  /// without.
+  void confirm_folding(const ir::Function& function) {
+    const Target interpreter = parse_target("interp");
+    const driver::Runnable literal = [&] {
+      const ir::LiteralBuilding without_folding;
+      return driver::make_runnable(elaborate(source_, "f"), interpreter, verify_after);
+    }();
+    const driver::Runnable folded = driver::make_runnable(ir::simplify(function), interpreter, verify_after);
+    for (const SizeValues& sizes : {small_sizes_, sizes_}) {
+      const Tensors arguments = arguments_for(function, sizes, seed_);
+      std::string message;
+      const Outcome outcome = outcome_of(folded, arguments, &message);
+      if (!Trial(literal, arguments).confirm("the folded value", outcome, message))
+        kind_ = Verdict::Kind::unstable;
+    }
+  }
+
   void compare(const std::vector<std::string>& modes) {
     const auto begins = [&](const std::string& mode) { return std::ranges::count(modes, stage_ = mode) > 0; };
     const Target interpreter = parse_target("interp");
@@ -156,6 +176,7 @@ class Checks {
     const Trial small(reference, arguments_for(symbolic, small_sizes_, seed_));
     if (!large.expected()) kind_ = Verdict::Kind::faulted;
 
+    if (begins("literal")) confirm_folding(function);
     if (begins("gradcheck")) {
       const bool is_wide = source_.find("f32") == std::string::npos;
       if (!confirm_derivatives(is_wide ? function : elaborate(source_, "f", true), small_sizes_, seed_))

@@ -273,6 +273,15 @@ class Generator {
     return {made.text, made.parts, "integer", {"i64(1)", "n"}};
   }
 
+  Fragment extreme() {
+    fuel_ = std::max(fuel_, dice_.percent(45) ? 1 : 0);
+    const Fragment made =
+        derive(grammar().extremes, {})
+            .value_or(Fragment{dice_.percent(60) ? "i64(f32(" + scope_.element(true) + ") * 1e30)"
+                                                 : scope_.integer()});
+    return {made.text, made.parts, "extreme", {"i64(1)", "n", "i64(f32(s) * 1e30)"}};
+  }
+
   const std::string& name(char letter, Bindings& bindings) {
     if (!bindings.names.contains(letter)) bindings.names[letter] = fresh(letter);
     return bindings.names[letter];
@@ -301,6 +310,7 @@ class Generator {
       case 'D': return replaceable({scope_.element(hole == 'D')}, {});
       case 'C': return condition();
       case 'N': return integer();
+      case 'X': return extreme();
       case 'I': return {scope_.any_index()};
       case 'U': return update(*bindings.changed);
       case 'T': return {scope_.type};

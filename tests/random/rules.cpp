@@ -194,7 +194,29 @@ constexpr Rule library[] = {
     {1, "P", "($[P] * $T(cumsum([$(i<P)$C for $i in 0..$P]) % 3))"},
 };
 
+// What a guard keeps out is NaN, infinite or out of range.
+constexpr Rule guards[] = {
+    {4, "P,Q", "{ let $u = $[P,P]; let $w = [if $k == $.$I { nan } else { $(k<P)$(j<Q)$L } for $k in 0..$P, $j in 0..$Q]; let $r = [sum(if $k <= $i { $u[$i, $k] * $w[$k, $j] } else { 0 } for $k in 0..$P) for $i in 0..$P, $j in 0..$Q]; stop_gradient(where(abs($r) < inf, $r / (1 + $P), 2)) }", "P"},
+    {4, "Q,P", "{ let $u = $[P,P]; let $w = [$(k<P)$(j<Q)if $k == $P - 1 { inf } else { $L } for $j in 0..$Q, $k in 0..$P]; let $r = [sum(if $k < $i { $w[$j, $k] * $u[$k, $i] } else { 0 } for $k in 0..$P) for $j in 0..$Q, $i in 0..$P]; stop_gradient($r / (1 + $P)) }", "P"},
+    {4, "P,Q", "{ let $u = $[R,Q]; let $w = [$(i<P)$(l<R)if $k == 0 and $l == 0 { nan } else { $L } for $i in 0..$P, $l in 0..$R, $k in 0..3]; let $r = [sum(if 0 <= $j + $k - 1 < $Q { $u[$l, $j + $k - 1] * $w[$i, $l, $k] } else { 0 } for $l in 0..$R, $k in 0..3) for $i in 0..$P, $j in 0..$Q]; stop_gradient(where($r == $r, $r / (1 + $R), 2)) }", "3"},
+    {3, "P,Q", "{ let $u = $[P,P]; let $w = [$(k<P)$(j<Q)if $k % 7 == 3 { -inf } else { $L } for $k in 0..$P, $j in 0..$Q]; let $r = [sum(if $i - 2 <= $k <= $i { $u[$i, $k] * $w[$k, $j] } else { 0 } for $k in 0..$P) for $i in 0..$P, $j in 0..$Q]; stop_gradient(where(abs($r) < inf, $r, 2)) }", "P"},
+    {3, "P,Q", "{ let $u = $[P,Q + 1]; let $w = [$(k<P)$(j<Q)if $k == $P - 1 { nan } else { $L } for $k in 0..$P, $j in 0..$Q]; let $r = nn.attention($u, $u, $w, causal=true); stop_gradient(where($r == $r, $r, 2)) }", "P"},
+    {4, "", "{ let $u = $[P]; let $k = $X; if $k >= 0 and $k < $P - 1 { $u[$k] + $u[$k + 1] } else { 0 } }"},
+    {4, "", "{ let $u = $[P]; let $k = $X; let $j = $I; if 0 <= $k + $j < $P { $u[$k + $j] } else { 1 } }"},
+    {3, "", "{ let $u = $[P]; let $k = $X; if $k - 1 >= 0 and $k <= $P { $u[$k - 1] } else { 1 } }"},
+    {3, "", "{ let $u = $[P]; let $k = $X; if $k >= 0 and $k + 1 < $P and $k + 1 > 0 { sum($u[$k : $k + 2]) } else { 1 } }"},
+    {3, "", "{ let $u = $[P]; if $P > 0 { $u[$X % $P] } else { 0 } }"},
+    {3, "", "{ let $u = $[P + 1]; $u[clip($X, 0, $P)] }"},
+    {3, "", "{ let $u = $[P]; sum($u[$k] for $k in maximum($X, 0)..minimum($X, $P)) / (1 + $P) }"},
+    {4, "", "{ let $u = $[P]; $T(0 <= $N < $P and $u[$I % $P] > 0.1234) }"},
+    {3, "", "{ let $u = $[P]; $T($P == 0 or $u[$N % $P] > $u[$P - 1] + 0.1234) }"},
+    {3, "", "{ let $u = $[P]; if 0 <= $I < $P { $u[$I % $P] + $u[$P // 2] } else { 0 } }"},
+    {6, "", "(0.25 * $T($X % 5))"},
+};
+
 constexpr Rule derivatives[] = {
+    {3, "*", "{ def $h($b, $w) { var $x = zeros_like($b); while any(abs($x + $w * $x - $b) > 1e-6 * abs($b)) { $x = $b - $w * $x }; for $t in 0..20 { $x = $b - $w * $x }; $x }; def $g($b, $w) { $h($b, $w) } pullback($y, $d) { let $e = $h($d, $w); ($e, -$e * $y) }; $g($[*], 0.2 * tanh($[*])) }", "9"},
+    {2, "*", "{ def $g($u) { sin($u) } pullback($y, $d) { if any($d != 0) { cos($u) * $d } else { zeros_like($u) } }; $g($[*]) }", "9"},
     {4, "*", "tanh(grad(|$u| $(u:*)sum(sin($u * $[*])))($.$[*]))"},
     {3, "*", "tanh(vjp(|$u| $(u:*)$[P], $.$[*], $[P])[1])"},
     {3, "*", "tanh(jvp(|$u| $(u:P)$[*], $.$[P], $[P])[1])"},
@@ -262,6 +284,8 @@ constexpr Rule conditions[] = {
     {5, "", "$I % 2 == 0"},
     {4, "", "1 <= $I < $P - 1"},
     {2, "", "$P > 4"},
+    {4, "", "$X < $X"},
+    {2, "", "{ let $k = $X; $k + $I + 1 > $k }"},
     {10, "", "$L > 0.1234"},
     {4, "", "$F < 0.4321"},
     {5, "", "$N % 3 == 1"},
@@ -277,6 +301,7 @@ constexpr Rule integers[] = {
     {8, "", "i64(7 * $D)"},
     {6, "", "($N + 3 * $N)"},
     {3, "", "($N - $I)"},
+    {4, "", "($X % 11)"},
     {2, "", "($N * $N)"},
     {3, "", "(($N - 4) // 3)"},
     {2, "", "($N // (2 * ($N % 3) - 3))"},
@@ -298,6 +323,34 @@ constexpr Rule integers[] = {
     {2, "", "{ var $h = i32(zeros((5,))); for $k in 0..$P { $(k<P)$h[$N % 5] += 1 }; $.i64($h[$I % 5]) }"},
     {1, "", "{ var $n = $N % 50; while $n > 3 { $n = $n // 2 }; $n }"},
 };
+
+// Any i64 at all, so they may only be compared, reduced or guarded.
+constexpr Rule extremes[] = {
+    {6, "", "i64(f32($D) * 1e30)"},
+    {3, "", "i64(if $C { f32(inf) } else { 7 * f32($D) })"},
+    {3, "", "i64(if $C { f32(-inf) } else { f32(nan) })"},
+    {3, "", "(9223372036854775807 - $N % 4)"},
+    {3, "", "(-9223372036854775807 - 1 + $I)"},
+    {5, "", "($I * 6364136223846793005 + 1442695040888963407)"},
+    {3, "", "(($I + $P) * 2654435761 * 2654435761)"},
+    {2, "", "($N * 4611686018427387904)"},
+    {2, "", "{ let $k = 100003 * $I + 7; $k * $k * $k * $k }"},
+    {2, "", "i64(i32(f32($D) * 1e30) + i32($I))"},
+    {6, "", "($X + $I)"},
+    {4, "", "($X - $N)"},
+    {3, "", "($X - $X)"},
+    {2, "", "(-$X)"},
+    {3, "", "(2 * $X + 1)"},
+    {4, "", "(($X + 5) // 3)"},
+    {2, "", "((3 - $X) // 1000003)"},
+    {2, "", "($X % 2305843009213693951)"},
+    {2, "", "(($X + 7) % 3)"},
+    {2, "", "($X // -1)"},
+    {3, "", "minimum($X + 1, $X)"},
+    {3, "", "maximum($X - 1, $I)"},
+    {2, "", "abs($X)"},
+    {3, "", "[$(k<3)$X for $k in 0..3][$.$I % 3]"},
+};
 // clang-format on
 
 template <typename... Tables>
@@ -310,8 +363,8 @@ std::vector<Rule> joined(const Tables&... tables) {
 }  // namespace
 
 const Grammar& grammar() {
-  static const Grammar rules{joined(arithmetic, control, nests, shapes, library, derivatives),
-                             joined(updates), joined(conditions), joined(integers)};
+  static const Grammar rules{joined(arithmetic, control, nests, shapes, library, guards, derivatives),
+                             joined(updates), joined(conditions), joined(integers), joined(extremes)};
   return rules;
 }
 

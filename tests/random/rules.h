@@ -6,6 +6,7 @@
 //   $[P,Q]      a float tensor of that shape; $[] is a scalar, and $[*] has the wanted shape
 //   $F $L $D    a scalar: any, one element of a tensor in scope, or one element of a parameter
 //   $C $N $I    a condition, an i64, and a loop index or a small number
+//   $X          an i64 that may be near the ends of its range, or have wrapped
 //   $<P>        an index that is in range for P, given that a loop over P is open
 //   $U          statements that change the variable in $(v!…), or $v in a rule for such statements
 //
@@ -38,6 +39,7 @@ struct Grammar {
   std::vector<Rule> updates;
   std::vector<Rule> conditions;
   std::vector<Rule> integers;
+  std::vector<Rule> extremes;
 };
 
 const Grammar& grammar();

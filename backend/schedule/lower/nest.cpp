@@ -7,12 +7,21 @@
 #include "backend/schedule/lower/vector_loop.h"
 #include "backend/schedule/nests.h"
 #include "ir/analysis.h"
+#include "ir/prover.h"
+#include "ir/queries.h"
 
 namespace tdl::schedule {
 namespace {
 
 using ir::Dependents;
 using ir::Kind;
+
+/// Whether it needs the loop around it to make a trip: a constant index may be all that is left of `i // 4`.
+bool may_fault(const ir::Operation& operation) {
+  if (operation.kind != Kind::read) return operation.has_bound;
+  return std::ranges::all_of(operation.sizes, ir::is_free_of_data) &&
+         !ir::proves_inside(operation.sizes, operation.operands[0].type().shape);
+}
 
 class FlatNest {
  public:
@@ -69,7 +78,7 @@ class FlatNest {
     for (const Op& op : body_.operations) {
       if (op->kind == Kind::stack) continue;
       const bool stays = !plan_.vector_index || op_->has_check || op->adds_outside ||
-                         (op->has_bound && !is_entered) ||
+                         (!is_entered && may_fault(*op)) ||
                          std::ranges::any_of(varying, [&](const Value& value) { return op->uses(value); });
       (stays ? inner_ : outer_).push_back(op);
       for (const Value& result : stays&& plan_.vector_index ? ir::results_of(op) : Values{})

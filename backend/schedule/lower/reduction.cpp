@@ -31,15 +31,11 @@ class Reduction {
   }
 
   void emit() {
-    const ElementType element = op_->types[0].element;
-    Ids results;
-    if (blocked_level_) {
-      const Ids totals = start(is_register_tile() ? element : ElementType::f64, 0);
-      emit_blocks(0, totals);
-      for (const Id total : totals) results.push_back(code_.cast(code_.get(total), element));
-    } else {
-      results = emit_block(0, std::nullopt);
-    }
+    const ir::Region body = body_;
+    const bool has_zeroed_terms = is_product(body_) && !body_.results[0].op()->sizes.empty();
+    Ids results = emit_all();
+    body_ = body;
+    if (has_zeroed_terms) results = again_if_nan(results);
     for (std::size_t k = 0; k < results.size(); ++k) {
       frame_.rows[k].scalars[Value(op_)] = results[k];
       for (const Value& index : body_.parameters) frame_.rows[k].indices.erase(index);
@@ -56,6 +52,33 @@ class Reduction {
     Size begin;
     Size end;
   };
+
+  Ids emit_all() {
+    if (!blocked_level_) return emit_block(0, std::nullopt);
+    const ElementType element = op_->types[0].element;
+    const Ids totals = start(is_register_tile() ? element : ElementType::f64, 0);
+    emit_blocks(0, totals);
+    Ids results;
+    for (const Id total : totals) results.push_back(code_.cast(code_.get(total), element));
+    return results;
+  }
+
+  /// A zero that stands for a guard is wrong only against an infinity or NaN, and then the sum is NaN. So the
+  /// guards are tested only in a second attempt, which ordinary data never makes.
+  Ids again_if_nan(Ids sums) {
+    Id all = no_id;
+    for (Id& sum : sums) {
+      all = all == no_id ? sum : code_.apply(Primitive::add, {all, sum});
+      sum = code_.variable(sum);
+    }
+    code_.branch(code_.any_lane(code_.apply(Primitive::not_equal, {all, all})), [&] {
+      tests_guards_ = true;
+      const Ids exact = emit_all();
+      for (std::size_t k = 0; k < sums.size(); ++k) code_.set(sums[k], exact[k]);
+    });
+    for (Id& sum : sums) sum = code_.get(sum);
+    return sums;
+  }
 
   /// Turns a guard that only limits the index into the loop's range. Where the rows' ranges differ, their
   /// ends keep the guard.
@@ -181,7 +204,7 @@ class Reduction {
 
   /// A small window is unrolled, so that its offsets are constants.
   bool is_unrolled(std::size_t level) const {
-    if (lower_region_ || plan_.vector_index || op_->weight > 10) return false;
+    if (lower_region_ || plan_.vector_index || op_->weight > 10 || tests_guards_) return false;
     // Rows that slide along the window would share loads across its steps, and run out of registers.
     for (const Op& op : frame_.rows.size() > 1 ? body_.operations : std::vector<Op>{}) {
       for (const Size& size : op->sizes) {
@@ -229,23 +252,30 @@ class Reduction {
     }
     for (std::size_t k = 0; k < variables.size(); ++k) {
       // Each row's sum follows its own loads, which frees their registers at once.
-      if (is_straight) lower_straight_code(frame_, body_.operations, frame_.rows[k]);
       const Id before = code_.get(variables[k]);
+      const bool skips_product = is_fused(before) && body_.operations.back() == body_.results[0].op();
+      if (is_straight) {
+        lower_straight_code(
+            frame_, std::span(body_.operations).first(body_.operations.size() - (skips_product ? 1 : 0)),
+            frame_.rows[k]);
+      }
       Id after = combine(before, frame_.rows[k]);
       if (in_range != no_id) after = code_.apply(Primitive::select, {in_range, after, before});
       code_.set(variables[k], after);
     }
   }
 
+  bool is_odd(Id so_far) const { return plan_.vector_index && frame_.lanes != code_.lanes(so_far); }
+  bool is_fused(Id so_far) const { return is_product(body_) && !is_odd(so_far) && !tests_guards_; }
+
   Id combine(Id so_far, const Row& row) {
     const Value& term = body_.results[0];
-    const bool is_odd = plan_.vector_index && frame_.lanes != code_.lanes(so_far);
-    if (is_product(body_) && !is_odd) {
+    if (is_fused(so_far)) {
       const Values& factors = term.op()->operands;
       return code_.multiply_add(frame_.scalar(factors[0], row), frame_.scalar(factors[1], row), so_far);
     }
     Id value = frame_.scalar(term, row);
-    if (is_odd)
+    if (is_odd(so_far))
       value = code_.fold_lanes(code_.widen(value, frame_.lanes), op_->reducer(), code_.lanes(so_far));
     return code_.apply(ir::combiner(op_->reducer()), {so_far, value});
   }
@@ -260,6 +290,7 @@ class Reduction {
   std::vector<Range> edges_;  // of a clipped range, where only some rows have a term
   std::optional<std::size_t> blocked_level_;
   std::int64_t block_length_ = 0;
+  bool tests_guards_ = false;
   Ids wide_;
   Ids narrow_;
 };

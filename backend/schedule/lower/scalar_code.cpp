@@ -5,6 +5,7 @@
 #include "backend/schedule/lower/reduction.h"
 #include "ir/analysis.h"
 #include "ir/prover.h"
+#include "ir/wrapping.h"
 
 namespace tdl::schedule {
 namespace {
@@ -18,17 +19,23 @@ Id lower_primitive(Frame& frame, const ir::Operation& operation, const Row& row)
   const bool orders = primitive == Primitive::less || primitive == Primitive::less_equal;
   if (orders && operation.operands[0].element() == ElementType::i64) {
     const Sizes sides = frame.resolve(ir::as_sizes(operation.operands), row);
-    const auto cannot_wrap = [](const Size& side) {
-      return ir::is_free_of_data(side) && side.offset() > -(1LL << 60) && side.offset() < (1LL << 60);
+    const auto is_small = [](const Size& side) {
+      return ir::is_free_of_data(side) && ir::range_of(side).is_within(0x1p61L);
     };
-    if (std::ranges::all_of(sides, cannot_wrap)) {
+    if (std::ranges::all_of(sides, is_small))
       return frame.is_non_negative(sides[1] - sides[0] - (primitive == Primitive::less ? 1 : 0), row);
-    }
   }
   std::vector<Id> operands;
   for (const Value& operand : operation.operands) operands.push_back(frame.scalar(operand, row));
-  return primitive == Primitive::cast ? frame.code.cast(operands[0], operation.types[0].element)
-                                      : frame.code.apply(primitive, std::move(operands));
+  const ElementType element = operation.types[0].element;
+  if (primitive == Primitive::cast) return frame.code.cast(operands[0], element);
+  const Id result = frame.code.apply(primitive, std::move(operands));
+  Id is_term = no_id;
+  for (const Size& guard : frame.resolve(operation.sizes, row))
+    is_term = frame.code.both(is_term, frame.is_non_negative(guard, row));
+  if (is_term == no_id) return result;
+  return frame.code.apply(Primitive::select,
+                          {is_term, result, frame.code.constant(Scalar::from_integer(element, 0))});
 }
 
 void fail_unless(Frame& frame, Id condition, const ir::Message& message, const Sizes& integers,
@@ -93,10 +100,11 @@ void lower_in_row(Frame& frame, const Op& op, Row& row) {
     case Kind::barrier:
     case Kind::stop_gradient: row.scalars[Value(op)] = frame.scalar(op->operands[0], row); break;
     case Kind::bound: {
-      const Id inside = code.both(frame.is_non_negative(sizes[0], row),
-                                  frame.is_non_negative(sizes[1] - 1 - sizes[0], row));
+      const Size index = ir::is_free_of_data(sizes[0]) ? ir::wrapped(sizes[0]) : ir::as_position(sizes[0]);
+      const Id inside =
+          code.both(frame.is_non_negative(index, row), frame.is_non_negative(sizes[1] - 1 - index, row));
       fail_unless(frame, inside, ir::out_of_range_message(), sizes, op->location, row);
-      row.indices.insert_or_assign(Value(op), sizes[0]);
+      row.indices.insert_or_assign(Value(op), index);
       break;
     }
     case Kind::check: {

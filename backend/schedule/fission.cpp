@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/analysis.h"
+#include "ir/queries.h"
 #include "ir/rewriter.h"
 
 namespace tdl::schedule {
@@ -10,8 +11,10 @@ namespace {
 
 using namespace ir;
 
-/// What is kept for every trip may take this much memory.
-constexpr double most_bytes = 512 << 20;
+/// What is kept for every trip may take this much memory. A loop that needs more is split a run of trips at a
+/// time.
+constexpr std::int64_t most_bytes = 64 << 20;
+constexpr double least_trips = 4;
 
 Op only_reduction(const Region& body) {
   const auto is_reduction = [](const Op& op) { return op->kind == Kind::reduce; };
@@ -43,17 +46,21 @@ class LoopSplitter : public Rewriter {
 
   bool has_work() const { return !early_.empty() || !late_.empty(); }
 
+  Size bytes_for_each_trip() const {
+    Values kept = taped_values();
+    for (const auto& entry : early_) kept.emplace_back(entry.second.map);
+    Size bytes;
+    for (const Value& value : kept)
+      bytes = bytes + product(value.type().shape) * static_cast<std::int64_t>(byte_size(value.element()));
+    return bytes;
+  }
+
   Values split() {
     for (const Op& op : body_.operations) {
       if (const Op part = early_part(op); early_.contains(part.get()))
         early_[part.get()].for_all_trips = for_all_trips(op, part);
     }
-    Values taped;
-    for (const Op& op : late_) {
-      for (const Value& value : op->free_values) {
-        if (is_local(value) && std::ranges::count(taped, value) == 0) taped.push_back(value);
-      }
-    }
+    const Values taped = taped_values();
     Values initial = loop_.operands;
     for (const Value& value : taped) initial.push_back(builder.zeros(for_each_trip(value.type())));
     builder.consume(initial);
@@ -94,13 +101,23 @@ class LoopSplitter : public Rewriter {
  private:
   bool is_local(const Value& value) const { return value != index_ && !loop_.uses(value); }
 
+  Values taped_values() const {
+    Values taped;
+    for (const Op& op : late_) {
+      for (const Value& value : op->free_values) {
+        if (is_local(value) && std::ranges::count(taped, value) == 0) taped.push_back(value);
+      }
+    }
+    return taped;
+  }
+
   Type for_each_trip(Type type) const {
     type.shape.insert(type.shape.begin(), trips_);
     return type;
   }
 
   bool can_be_kept(const Type& type) const {
-    return is_known_outside(type.shape, loop_) && estimate_bytes(for_each_trip(type)) <= most_bytes;
+    return is_known_outside(type.shape, loop_) && estimate_bytes(type) * least_trips <= most_bytes;
   }
 
   /// What of a product need not wait for the loop: the whole map, or only its sum, or nothing.
@@ -232,7 +249,7 @@ class Fission : public Rewriter {
   using Rewriter::Rewriter;
 
   Values rewrite(const Op& op) override {
-    if (op->kind != Kind::for_loop || op->has_effect || estimate(extents_of(op->body())) < 4)
+    if (op->kind != Kind::for_loop || op->has_effect || estimate(extents_of(op->body())) < least_trips)
       return clone(op);
     Operation inner_first{.kind = op->kind, .operands = (*this)(op->operands)};
     builder.consume(inner_first.operands);
@@ -240,7 +257,30 @@ class Fission : public Rewriter {
     for (const Type& type : op->types) inner_first.types.push_back((*this)(type));
     const Op loop = finish(inner_first);
     LoopSplitter splitter(builder, *loop);
-    return splitter.has_work() ? splitter.split() : builder.emit(std::move(inner_first));
+    if (!splitter.has_work()) return builder.emit(std::move(inner_first));
+    const Size run = maximum(floor_divide(most_bytes, maximum(splitter.bytes_for_each_trip(), 1)), 1);
+    const bool is_one_run = builder.proves_non_negative(run - extent_of(loop->body().parameters[0]));
+    return is_one_run ? splitter.split() : split_in_runs(*loop, run);
+  }
+
+ private:
+  Values split_in_runs(const Operation& loop, const Size& run) {
+    const Value& index = loop.body().parameters[0];
+    const Value number = make_index(floor_divide(maximum(extent_of(index), 1) - 1, run) + 1, "run");
+    Rewriter copier(builder);
+    const Values carried = copier.renew({loop.body().parameters.begin() + 1, loop.body().parameters.end()});
+    builder.open(joined({number}, carried));
+    builder.consume(carried);
+
+    const Size first = Size(number) * run;
+    Values arguments = copier.renew(loop.body().parameters);
+    arguments[0] = make_index(minimum(extent_of(index) - first, run), index.name());
+    builder.open(arguments);
+    arguments[0] = (first + Size(arguments[0])).value();
+    Operation inner{.kind = Kind::for_loop, .operands = carried, .types = loop.types};
+    inner.regions.push_back(builder.close(copier.inline_region(loop.body(), arguments)));
+    const Op one_run = finish(std::move(inner));
+    return builder.for_loop(loop.operands, builder.close(LoopSplitter(builder, *one_run).split()));
   }
 };
 

@@ -10,7 +10,7 @@
 #include "backend/cpu/compile.h"
 #include "backend/cpu/executable.h"
 #include "backend/cuda/timing.h"
-#include "backend/schedule/lower.h"
+#include "backend/lower/lower.h"
 #include "driver/pipeline.h"
 #include "driver/runnable.h"
 #include "ir/analysis.h"

@@ -4,7 +4,7 @@
 #include "backend/cpu/executable.h"
 #include "backend/cuda/executable.h"
 #include "backend/interpreter/interpreter.h"
-#include "backend/schedule/lower.h"
+#include "backend/lower/lower.h"
 
 namespace tdl::driver {
 namespace {

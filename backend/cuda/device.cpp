@@ -3,8 +3,8 @@
 #include <array>
 #include <utility>
 
-#include "backend/schedule/lower/extent.h"
-#include "backend/schedule/lower/scalar_code.h"
+#include "backend/lower/extent.h"
+#include "backend/lower/scalar_code.h"
 #include "ir/analysis.h"
 #include "ir/upper_bound.h"
 

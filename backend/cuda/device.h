@@ -1,9 +1,9 @@
 #pragma once
 #include <string>
 
-#include "backend/cuda/intrinsic.h"
-#include "backend/cuda/placement.h"
-#include "backend/schedule/lower/tensors.h"
+#include "backend/cuda/plan/placement.h"
+#include "backend/cuda/ptx/intrinsic.h"
+#include "backend/lower/tensors.h"
 #include "backend/target/target.h"
 
 namespace tdl::cuda {

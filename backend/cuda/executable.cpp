@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "backend/cuda/ptx.h"
+#include "backend/cuda/ptx/ptx.h"
 
 namespace tdl::cuda {
 

@@ -4,13 +4,13 @@
 #include <algorithm>
 #include <utility>
 
-#include "backend/cuda/contraction.h"
-#include "backend/cuda/extract.h"
-#include "backend/cuda/kernels.h"
-#include "backend/cuda/steps.h"
+#include "backend/cuda/kernels/kernels.h"
+#include "backend/cuda/plan/contraction.h"
+#include "backend/cuda/plan/steps.h"
+#include "backend/cuda/ptx/extract.h"
 #include "backend/loops/partition.h"
-#include "backend/schedule/lower/scalar_code.h"
-#include "backend/schedule/nests.h"
+#include "backend/lower/scalar_code.h"
+#include "backend/plan/nests.h"
 #include "ir/analysis.h"
 
 namespace tdl::cuda {

@@ -2,8 +2,8 @@
 #include <string>
 #include <vector>
 
-#include "backend/cuda/ptx.h"
-#include "backend/schedule/lower.h"
+#include "backend/cuda/ptx/ptx.h"
+#include "backend/lower/lower.h"
 #include "backend/target/target.h"
 
 namespace tdl::cuda {

@@ -69,7 +69,7 @@ enum class Opcode : std::uint8_t {
   // For a GPU. An `allocate` may name its function too, which gets the site, the count and the element size.
   call,        // (operands...): the C function that the attribute names; see runtime/cuda/device.h
   launch,      // (blocks): blocks[0] on the device, by each of `number` threads in each block
-  intrinsic,   // what only a device can do; see backend/cuda/intrinsic.h
+  intrinsic,   // what only a device can do; see backend/cuda/ptx/intrinsic.h
   atomic_add,  // (pointer, scalar)
 };
 

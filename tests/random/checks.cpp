@@ -7,7 +7,7 @@
 
 #include "backend/cpu/compile.h"
 #include "backend/cpu/executable.h"
-#include "backend/schedule/lower.h"
+#include "backend/lower/lower.h"
 #include "base/text.h"
 #include "driver/gradient.h"
 #include "driver/programs.h"

@@ -5,7 +5,7 @@
 #include <random>
 
 #include "backend/cpu/compile.h"
-#include "backend/schedule/lower.h"
+#include "backend/lower/lower.h"
 #include "driver/runnable.h"
 #include "frontend/program.h"
 #include "ir/transforms/specialise.h"

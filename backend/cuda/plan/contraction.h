@@ -1,0 +1,44 @@
+#pragma once
+#include <array>
+
+#include "backend/cuda/kernels/kernels.h"
+
+namespace tdl::cuda {
+
+/// A map around a sum of products whose factors are each used for several results: a matrix product, once its
+/// indices are sorted into four lists. A convolution is one too.
+struct Contraction {
+  struct Factor {
+    Values indices;   // of the results, that only this factor uses
+    ir::Region body;  // which yields it
+    Sizes guards;     // it is 0 unless each is >= 0
+    bool runs_along_depth = false;
+  };
+
+  Form form;  // with the sum as its one reduction
+  Values batch;
+  Values depth;                   // the summed indices
+  std::array<Factor, 2> factors;  // the second has the last index of the results, unless that is in the batch
+  bool has_guarded_terms = false;  // which are zeros in a factor
+  Sizes conditions;                // a result needs its sum only if each is >= 0
+};
+
+std::optional<Contraction> find_contraction(const Op& nest);
+
+/// The results of a block and of each thread in it.
+struct Tiling {
+  std::array<std::int64_t, 2> block;
+  std::array<std::int64_t, 2> thread;
+  std::int64_t depth;  // the terms in shared memory at once
+  bool uses_mma = false;
+  Size parts = 1;  // that the sum is cut into, resolved
+
+  std::int64_t threads() const { return block[0] / thread[0] * (block[1] / thread[1]); }
+};
+
+Tiling choose_tiling(const Device& device, const Contraction& contraction);
+
+/// Launches the tiled kernel, and a second if the sum is cut into parts.
+void lower_contraction(Device& device, const Contraction& contraction, const Destinations& destinations);
+
+}  // namespace tdl::cuda

@@ -1,0 +1,1 @@
+tdl_component(lower USES tdl_plan)

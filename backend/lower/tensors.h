@@ -1,0 +1,78 @@
+#pragma once
+#include <unordered_set>
+
+#include "backend/lower/storage.h"
+#include "backend/lower/tasks.h"
+
+namespace tdl::schedule {
+
+/// Where one of a region's results has to end up.
+struct Destination {
+  std::optional<Buffer> buffer;  // none to leave it where it is
+  Value occupant;                // what lives there as the region starts, if anything
+};
+
+/// Lowers regions that hold tensors: gives each a buffer, and emits the operations that make them. What is
+/// virtual is done differently for a GPU.
+class TensorLowering {
+ public:
+  TensorLowering(Frame& target, bool times_kernels)
+      : frame(target), tasks(target), times_kernels_(times_kernels) {}
+  TensorLowering(const TensorLowering&) = delete;
+  TensorLowering& operator=(const TensorLowering&) = delete;
+  virtual ~TensorLowering() = default;
+
+  virtual std::vector<Step> plan(const ir::Region& region) { return plan_steps(region, frame.machine); }
+
+  /// `at_end` runs after the steps, while every result is still alive.
+  void lower_region(const ir::Region& region, const std::vector<Step>& steps,
+                    const std::vector<Destination>& destinations, const std::function<void()>& at_end = {});
+  void lower_region(const ir::Region& region, const std::vector<Destination>& destinations = {});
+  virtual void lower_map(const Op& op, const std::vector<Buffer>& destinations);
+  /// Hands values to the host.
+  virtual void perform(loops::EffectSite site, const Values& leaves, const Values& results = {});
+
+  /// Memory for a tensor of the innermost region, which lasts as long as the tensor is needed.
+  Buffer buffer_for(const Value& tensor);
+  /// Memory that lasts until the present step ends. `type` is resolved.
+  Buffer scratch(const ir::Type& type, const Location& location);
+  bool is_needed_after_step(const Value& value) const;
+
+  Frame& frame;
+  TaskLoops tasks;
+  Origins origins;
+  int open_roots = 0;
+
+ protected:
+  struct Scope {
+    Lifetimes lifetimes;
+    std::unordered_map<Value, Buffer> placed;  // origins that are computed straight into a destination
+    std::vector<std::vector<Id>> releases;     // after each step, and at the end
+    std::size_t step = 0;
+  };
+
+  void place(const ir::Region& region, const std::vector<Destination>& destinations);
+  Buffer slice_of(const ir::Operation& update) const;
+  virtual void move_results(const ir::Region& region, const std::vector<Destination>& destinations);
+  virtual void move(const Value& value, const Buffer& destination);
+  void copy(const Buffer& source, const Buffer& destination);
+  virtual void copy_dense(const Buffer& source, const Buffer& destination);
+  virtual Buffer allocate(const ir::Type& type, const Location& location, std::size_t last_step);
+  virtual void release(Id memory) { frame.code.emit({loops::Opcode::release, {memory}}); }
+  /// Whether it makes elements that are all overwritten before any is read.
+  bool is_needless_fill(const Op& op) const;
+  virtual void lower_step(const Step& step);
+  virtual void lower_operation(const Op& op);
+  void lower_accumulate(const Op& op);
+  void lower_control(const Op& op);
+
+  bool times_kernels_;
+  std::unordered_set<const ir::Operation*> filled_early_;  // updates whose elements are made in place
+  Scope* scope_ = nullptr;
+  std::int64_t stack_bytes_ = 0;
+};
+
+/// Emits the loop over a root's tiles.
+void lower_root(TensorLowering& lowering, const Root& root);
+
+}  // namespace tdl::schedule

@@ -1,0 +1,58 @@
+#include "backend/lower/vector_loop.h"
+
+#include <bit>
+#include <utility>
+
+namespace tdl::schedule {
+
+void emit_vector_loop(Frame& frame, const VectorPlan& plan, const std::optional<Strip>& strip,
+                      const std::function<void(Id in_range)>& body) {
+  const Size& length = plan.length;
+  for (const Value& index : plan.merged_indices) frame.bind_index(index, 0);
+  const auto emit_vector = [&](const Size& start, int lanes, bool is_masked) {
+    frame.lanes = lanes;
+    frame.lane = lanes > 1 ? ir::make_index(lanes) : Value();
+    const Size position = lanes > 1 ? start + Size(frame.lane) : start;
+    frame.bind_index(plan.vector_index, plan.first + position);
+    const Id in_range = is_masked ? frame.is_non_negative(length - 1 - position, frame.rows[0]) : no_id;
+    std::vector<Id> outer_masks;
+    for (Row& row : frame.rows)
+      outer_masks.push_back(std::exchange(row.mask, frame.code.both(row.mask, in_range)));
+    body(in_range);
+    for (std::size_t k = 0; k < outer_masks.size(); ++k) frame.rows[k].mask = outer_masks[k];
+    frame.lanes = 1;
+    frame.lane = {};
+  };
+  const std::string note = plan.vector_index.name() + ", vectors";
+
+  const Size wide = ir::floor_divide(ir::maximum(length, 0), plan.lanes);
+  const Size skipped = strip ? strip->number * (strip->length / plan.lanes) : 0;
+  frame.loop(
+      strip ? ir::minimum(wide - skipped, strip->length / plan.lanes) : wide,
+      [&](const Size& vector) { emit_vector((skipped + vector) * plan.lanes, plan.lanes, false); }, note);
+
+  const Size done = wide * plan.lanes;
+  const Size left = length - done;
+  if (left.constant().value_or(1) <= 0) return;
+  const auto emit_rest = [&] {
+    const int width = plan.width;
+    // A register tile keeps all its sums in flight, and loads under a mask faster than in pieces.
+    if (plan.rows > 1 && !plan.transposes && left.constant()) {
+      const int lanes =
+          std::max(width, static_cast<int>(std::bit_ceil(static_cast<unsigned>(left.offset()))));
+      if (left.offset() > lanes - width) return emit_vector(done, lanes, lanes != left.offset());
+    }
+    const Size narrow = ir::floor_divide(left.constant() ? left : left + width - 1, width);
+    frame.loop(
+        narrow, [&](const Size& vector) { emit_vector(done + vector * width, width, !left.constant()); },
+        note);
+    if (const auto odd = static_cast<int>(left.constant().value_or(0) % width); odd > 0) {
+      emit_vector(length - odd, odd, false);
+    }
+  };
+  if (!strip) return emit_rest();
+  frame.code.branch(frame.is_non_negative((strip->number + 1) * strip->length - length, frame.rows[0]),
+                    emit_rest);
+}
+
+}  // namespace tdl::schedule

@@ -1,0 +1,1 @@
+tdl_component(optimise USES tdl_plan)

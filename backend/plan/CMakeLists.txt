@@ -1,0 +1,1 @@
+tdl_component(plan USES tdl_loops)

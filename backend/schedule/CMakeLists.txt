@@ -1,1 +1,0 @@
-tdl_component(schedule USES tdl_loops)

@@ -122,6 +122,8 @@ int compile(const Invocation& call) {
     if (stage == driver::Stage::ptx && options.target.kind != Target::Kind::cuda)
       throw UsageError(fmt::format("--emit ptx needs a cuda target, not `{}`", to_string(options.target)));
     const driver::Source program = driver::read_exports(source, options.sizes);
+    if (stage == driver::Stage::plan && options.target.kind == Target::Kind::cuda)
+      throw UsageError("--emit plan is for a CPU; --emit loops names each of a GPU's kernels");
     const std::string text = driver::emit_stage(program.exports, options.target, stage);
     if (output.empty()) {
       runtime::standard_output().write(text);
@@ -221,7 +223,7 @@ const std::vector<Command>& commands() {
         {"target", "T", "llvm (the default) or cuda, with options; see `tdl targets`"},
         {"size", "N=128", "fix a size variable; may be repeated", true},
         {"depfile", "PATH", "list the files that were read, as a rule for Make"},
-        {"emit", "STAGE", "print ir, loops, llvm, asm or ptx instead, or write it to OUT"}},
+        {"emit", "STAGE", "print ir, plan, loops, llvm, asm or ptx instead, or write it to OUT"}},
        "Build a C library of every `export def`",
        "NAME.h is written beside the library. The code is for this machine's CPU unless\n"
        "the target names another. It is linked by `cc`, or by $CC. A FILE of - is standard input.",

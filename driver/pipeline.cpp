@@ -6,11 +6,16 @@
 #include "backend/cuda/plan/staging.h"
 #include "backend/optimise/factors.h"
 #include "backend/optimise/fission.h"
+#include "backend/optimise/grouping.h"
+#include "backend/optimise/independent_loops.h"
 #include "backend/optimise/inlining.h"
 #include "backend/optimise/layouts.h"
 #include "backend/optimise/packing.h"
 #include "backend/optimise/private_copies.h"
+#include "backend/optimise/products.h"
+#include "backend/optimise/recomputation.h"
 #include "backend/optimise/small_batches.h"
+#include "backend/optimise/sparse_updates.h"
 #include "ir/analysis.h"
 #include "ir/transforms/distribute.h"
 #include "ir/transforms/gather.h"
@@ -53,24 +58,55 @@ class Passes {
   const Observer& observe_;
 };
 
+bool holds(const Passes& passes, ir::Kind kind) { return ir::contains(passes.result().body, kind); }
+
+std::size_t weight_of(const Passes& passes) {
+  std::size_t weight = 0;
+  for (const ir::Op& op : passes.result().body.operations) weight += op->weight;
+  return weight;
+}
+
+void flatten_sums(Passes& passes) {
+  passes.run_and_sweep("distribute", ir::distribute);
+  // Gathering an inner accumulation lets its nest be split, which uncovers the outer one's sums.
+  constexpr int most_rounds = 5;
+  for (int round = 0; round < most_rounds && holds(passes, ir::Kind::accumulate); ++round) {
+    const std::size_t before = weight_of(passes);
+    passes.run_and_simplify("gather", ir::gather_from_scatter);
+    passes.run_and_sweep("distribute", ir::distribute);
+    if (weight_of(passes) == before) break;
+  }
+}
+
 void differentiate_into_nests(Passes& passes, const Passes::Pass& scalarise) {
   passes.run("simplify", ir::simplify);
+  if (holds(passes, ir::Kind::for_loop)) passes.run_and_simplify("parallelise", schedule::parallelise_loops);
   passes.run_and_simplify("scalarise", scalarise);
+  passes.run_and_sweep("products", schedule::normalise_products);
   passes.run_and_sweep("distribute", ir::distribute);
   passes.run_and_simplify("differentiate", autodiff::differentiate);
-  passes.run_and_sweep("distribute", ir::distribute);
-  passes.run_and_simplify("gather", ir::gather_from_scatter);
-  passes.run_and_sweep("distribute", ir::distribute);
+  flatten_sums(passes);
 }
 
 void fuse_nests(Passes& passes) {
   passes.run_and_simplify("inline", schedule::inline_producers);
-  if (ir::contains(passes.result().body, ir::Kind::for_loop)) {
+  passes.run_and_sweep("products", schedule::normalise_products);
+  const std::size_t fused = weight_of(passes);
+  flatten_sums(passes);
+  if (weight_of(passes) != fused) {
+    passes.run_and_simplify("inline", schedule::inline_producers);
+    passes.run_and_sweep("products", schedule::normalise_products);
+  }
+  if (holds(passes, ir::Kind::for_loop)) {
     passes.run_and_simplify("fission", schedule::split_loops);
     passes.run_and_simplify("gather", ir::gather_from_scatter);
   }
+}
+
+void lay_out(Passes& passes) {
+  if (holds(passes, ir::Kind::accumulate)) passes.run_and_sweep("sparse updates", schedule::update_sparsely);
   passes.run("layouts", schedule::choose_layouts);
-  if (ir::contains(passes.result().body, ir::Kind::accumulate)) passes.run("widen", ir::widen_long_sums);
+  if (holds(passes, ir::Kind::accumulate)) passes.run("widen", ir::widen_long_sums);
 }
 
 }  // namespace
@@ -96,6 +132,12 @@ ir::Function prepare_native(const ir::Function& function, const loops::Machine& 
   Passes passes(function, observe);
   differentiate_into_nests(passes, ir::scalarise);
   fuse_nests(passes);
+  if (holds(passes, ir::Kind::bound)) {
+    passes.run_and_simplify("group", schedule::group_by_data);
+    passes.run_and_simplify("gather", ir::gather_from_scatter);
+  }
+  passes.run_and_sweep("recompute", schedule::recompute_by_tiles);
+  lay_out(passes);
   const auto has_fixed_shape = [](const ir::Value& value) { return ir::is_constant(value.type().shape); };
   if (!std::ranges::all_of(function.body.parameters, has_fixed_shape))
     passes.run_and_sweep("batches", schedule::provide_for_small_batches);
@@ -103,8 +145,7 @@ ir::Function prepare_native(const ir::Function& function, const loops::Machine& 
       "pack", [&](const ir::Function& nests) { return schedule::pack_contractions(nests, machine); });
   passes.run_and_sweep(
       "factors", [&](const ir::Function& nests) { return schedule::store_shared_factors(nests, machine); });
-  if (ir::contains(passes.result().body, ir::Kind::accumulate))
-    passes.run("copies", schedule::scatter_into_copies);
+  if (holds(passes, ir::Kind::accumulate)) passes.run("copies", schedule::scatter_into_copies);
   passes.run_and_simplify("inline", schedule::inline_producers);
   passes.run("limit trips", ir::limit_trips);
   passes.run("ownership", ir::insert_copies);
@@ -120,6 +161,7 @@ ir::Function prepare_cuda(const ir::Function& function, const Observer& observe)
   differentiate_into_nests(passes, ir::scalarise_unless_fusable);
   passes.run_and_simplify("flatten", flatten);
   fuse_nests(passes);
+  lay_out(passes);
   passes.run_and_simplify("inline", schedule::inline_producers);
   passes.run_and_sweep("flatten", flatten);
   passes.run_and_sweep("keep on device", cuda::keep_on_device);

@@ -15,7 +15,7 @@
 namespace tdl::driver {
 
 Stage parse_stage(const std::string& name) {
-  const std::vector<std::string> names{"ir", "loops", "llvm", "asm", "ptx"};
+  const std::vector<std::string> names{"ir", "plan", "loops", "llvm", "asm", "ptx"};
   const auto found = std::ranges::find(names, name);
   if (found == names.end()) {
     throw Error(fmt::format("there is no stage '{}'; the stages are {}", name, join(names, ", ")), {},
@@ -42,6 +42,10 @@ std::string emit_stage(const std::vector<ir::Function>& exports, const Target& t
     const schedule::LowerOptions options{.symbol = library::kernel_symbol("lib", "", function.name)};
     if (stage == Stage::ir) {
       texts.push_back(ir::print(optimised));
+    } else if (stage == Stage::plan) {
+      schedule::PlanText plans;
+      schedule::lower(prepared, machine, {.plans = &plans});
+      texts.push_back("# " + function.name + "\n" + plans.str());
     } else if (is_gpu) {
       const cuda::Program program = cuda::lower(prepared, target, options);
       if (stage == Stage::ptx && exports.size() == 1) return program.ptx_text();
@@ -53,7 +57,7 @@ std::string emit_stage(const std::vector<ir::Function>& exports, const Target& t
       if (stage == Stage::loops) texts.push_back(loops::print(kernels.back()));
     }
   }
-  if (stage == Stage::ir || stage == Stage::loops) return join(texts, "\n");
+  if (stage <= Stage::loops) return join(texts, "\n");
   // A library has a module for each export, but only one module can be given to an assembler.
   if (stage == Stage::ptx) return cuda::compile_ptx(device_kernels, target.gpu);
   return cpu::compile(kernels, host, stage == Stage::llvm ? cpu::Output::llvm : cpu::Output::assembly);

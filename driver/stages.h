@@ -9,12 +9,12 @@
 
 namespace tdl::driver {
 
-enum class Stage : std::uint8_t { ir, loops, llvm, assembly, ptx };
+enum class Stage : std::uint8_t { ir, plan, loops, llvm, assembly, ptx };
 
 /// Throws an Error that names the valid choices.
 Stage parse_stage(const std::string& name);
 
-/// `Stage::ptx` needs a `cuda` target.
+/// `Stage::ptx` needs a `cuda` target, and `Stage::plan` a CPU.
 std::string emit_stage(const std::vector<ir::Function>& exports, const Target& target, Stage stage);
 
 }  // namespace tdl::driver

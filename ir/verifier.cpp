@@ -132,7 +132,8 @@ class Verifier {
 
   Type primitive_result(const Operation& op) const {
     const Primitive primitive = op.primitive();
-    require_counts(op, arity(primitive), primitive == Primitive::multiply ? op.sizes.size() : 0);
+    require_counts(op, arity(primitive),
+                   primitive == Primitive::multiply || primitive == Primitive::chain ? op.sizes.size() : 0);
     const Type common{op.operands.back().element()};
     Types expected(op.operands.size(), common);
     if (primitive == Primitive::select) expected[0] = {ElementType::boolean};

@@ -21,6 +21,7 @@
 #include <mutex>
 
 #include "backend/codegen/emit.h"
+#include "backend/cpu/families.h"
 #include "backend/cpu/optimise.h"
 #include "backend/cpu/stack_use.h"
 #include "base/text.h"
@@ -171,7 +172,8 @@ bool has(const llvm::TargetMachine& machine, llvm::StringRef x86_feature) {
 
 loops::Machine describe(const Target& target) {
   const auto machine = make_machine(target);
-  loops::Machine description{.threads = target.threads};
+  loops::Machine description = machine_of_family(machine->getTargetCPU());
+  description.threads = target.threads;
   description.vector_bytes = has(*machine, "+avx512f") ? 64 : has(*machine, "+avx") ? 32 : 16;
   description.vector_registers =
       has(*machine, "+avx512f") || machine->getTargetTriple().isAArch64() ? 32 : 16;

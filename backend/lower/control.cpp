@@ -3,6 +3,8 @@
 
 #include "backend/lower/scalar_code.h"
 #include "backend/lower/tensors.h"
+#include "backend/plan/nests.h"
+#include "ir/analysis.h"
 #include "ir/queries.h"
 
 namespace tdl::schedule {
@@ -10,39 +12,59 @@ namespace {
 
 using ir::Kind;
 
-/// A carried tensor that trades places with others on each trip, and so is reached through a pointer.
-struct Swapped {
+/// A smaller tensor is copied in no time, and at a fixed address it may live in registers.
+constexpr double least_rotated_bytes = 16 << 10;
+
+/// A carried tensor that moves from one buffer to another on each trip, and so is reached through a pointer.
+struct Rotated {
   std::size_t position;
-  std::size_t source;  // the position whose memory it has on the next trip
+  /// The position whose memory it has on the next trip; or none, if its next value is made in a spare buffer.
+  std::optional<std::size_t> source;
   Id pointer = no_id;  // a variable
+  Id spare = no_id;    // likewise
 };
 
-std::vector<Swapped> find_swaps(const ir::Operation& loop, Origins& origins) {
-  std::vector<Swapped> swaps;
+/// `lifetimes` are those of the loop's body. Without them, only tensors that trade places are found.
+std::vector<Rotated> find_rotations(const ir::Operation& loop, Origins& origins, const Lifetimes* lifetimes) {
+  std::vector<Rotated> rotated;
   const ir::Region& body = loop.body();
   for (std::size_t k = 0; k < loop.types.size(); ++k) {
     if (loop.types[k].shape.empty()) continue;
-    const auto source = std::ranges::find(body.parameters, origins.of(body.results[k]));
-    if (source == body.parameters.end() || *source == carried_parameter(body, k)) continue;
-    swaps.push_back(
-        {k, static_cast<std::size_t>(source - body.parameters.begin()) - ir::indices_of(body).size()});
+    const Value origin = origins.of(body.results[k]);
+    const Value own = carried_parameter(body, k);
+    const auto source = std::ranges::find(body.parameters, origin);
+    if (origin == own) continue;
+    if (source != body.parameters.end()) {
+      rotated.push_back(
+          {k, static_cast<std::size_t>(source - body.parameters.begin()) - ir::indices_of(body).size()});
+    } else if (lifetimes != nullptr && ir::estimate_bytes(loop.types[k]) >= least_rotated_bytes &&
+               lifetimes->step_of(origin) && !lifetimes->may_overwrite(origin, own)) {
+      rotated.push_back({k});
+    }
   }
-  // Only whole cycles leave every tensor with memory of its own.
-  const auto is_open_end = [&](const Swapped& swap) {
-    return std::ranges::count(swaps, swap.source, &Swapped::position) == 0 ||
-           std::ranges::count(swaps, swap.position, &Swapped::source) == 0;
+  // Memory may be taken only from a tensor that gets other memory itself, and without spares only in whole
+  // cycles.
+  const auto is_open_end = [&](const Rotated& each) {
+    return each.source && std::ranges::count(rotated, *each.source, &Rotated::position) == 0;
   };
-  for (auto open = std::ranges::find_if(swaps, is_open_end); open != swaps.end();
-       open = std::ranges::find_if(swaps, is_open_end)) {
-    swaps.erase(open);
+  for (auto open = std::ranges::find_if(rotated, is_open_end); open != rotated.end();
+       open = std::ranges::find_if(rotated, is_open_end)) {
+    rotated.erase(open);
   }
-  return swaps;
+  return rotated;
+}
+
+/// The position whose memory nothing has once `first` and those that take from it in turn have moved on.
+std::size_t freed_by(const Rotated& first, const std::vector<Rotated>& rotated) {
+  const auto taker = std::ranges::find(rotated, std::optional(first.position), &Rotated::source);
+  return taker == rotated.end() ? first.position : freed_by(*taker, rotated);
 }
 
 }  // namespace
 
 void TensorLowering::lower_control(const Op& op) {
   const bool is_loop = op->kind != Kind::if_else;
+  const PlanText::Entry entry(frame.plans, [&] { return describe(*op); });
   std::vector<Destination> destinations(op->types.size());
   for (const Value& result : ir::results_of(op)) {
     if (result.is_scalar()) continue;
@@ -51,35 +73,57 @@ void TensorLowering::lower_control(const Op& op) {
     destinations[result.position()] = {reused ? frame.buffers.at(result) : buffer_for(result),
                                        is_loop ? carried_parameter(op->body(), result.position()) : reused};
   }
+  std::optional<std::vector<Step>> steps;
+  std::optional<Lifetimes> lifetimes;
+  if (is_loop && !frame.machine.is_gpu)
+    lifetimes.emplace(op->body(), steps.emplace(plan(op->body())), origins);
+  std::vector<Rotated> rotated = is_loop && frame.lanes == 1
+                                     ? find_rotations(*op, origins, lifetimes ? &*lifetimes : nullptr)
+                                     : std::vector<Rotated>{};
+
   loops::Builder& code = frame.code;
-  std::vector<Swapped> swaps = is_loop ? find_swaps(*op, origins) : std::vector<Swapped>{};
-  for (Swapped& swap : swaps) {
-    swap.pointer = code.variable(frame.address(*destinations[swap.position].buffer));
-    destinations[swap.position] = {};
+  const auto type_of = [&](const Rotated& each) {
+    return ir::Type{op->types[each.position].element, frame.resolve(op->types[each.position].shape)};
+  };
+  for (Rotated& each : rotated) {
+    each.pointer = code.variable(frame.address(*destinations[each.position].buffer));
+    if (!each.source) each.spare = code.variable(scratch(type_of(each), op->location).pointer);
+    destinations[each.position] = {};
   }
-  const auto present_buffer = [&](const Swapped& swap) {
-    return Buffer::dense(code.get(swap.pointer), frame.resolve(op->types[swap.position].shape));
+  const auto buffer_at = [&](const Rotated& each, Id variable) {
+    return Buffer::dense(code.get(variable), type_of(each).shape);
   };
 
   lower_control_flow(frame, op, [&](const ir::Region& region) {
     for (std::size_t k = 0; is_loop && k < destinations.size(); ++k) {
       if (destinations[k].buffer) frame.buffers[carried_parameter(region, k)] = *destinations[k].buffer;
     }
-    for (const Swapped& swap : swaps)
-      frame.buffers[carried_parameter(region, swap.position)] = present_buffer(swap);
+    for (const Rotated& each : rotated)
+      frame.buffers[carried_parameter(region, each.position)] = buffer_at(each, each.pointer);
     if (is_loop && &region != &op->body()) return lower_region(region);
-    lower_region(region, destinations);
-    for (const Swapped& swap : swaps)
-      code.set(swap.pointer, frame.buffers.at(carried_parameter(region, swap.source)).pointer);
+    std::vector<Destination> next = destinations;
+    for (const Rotated& each : rotated) {
+      if (!each.source) next[each.position].buffer = buffer_at(each, each.spare);
+    }
+    lower_region(region, steps ? *steps : plan(region), next);
+    const auto memory_of = [&](std::size_t position) {
+      return frame.buffers.at(carried_parameter(region, position)).pointer;
+    };
+    for (const Rotated& each : rotated) {
+      code.set(each.pointer, each.source ? memory_of(*each.source) : next[each.position].buffer->pointer);
+      if (!each.source) code.set(each.spare, memory_of(freed_by(each, rotated)));
+    }
   });
 
-  std::vector<Buffer> parked;
-  for (const Swapped& swap : swaps) {
-    const Buffer last = present_buffer(swap);
-    copy(last, parked.emplace_back(scratch({op->types[swap.position].element, last.shape}, op->location)));
+  // Each goes home, by way of other memory if it may be in another's home.
+  std::vector<Buffer> last;
+  for (const Rotated& each : rotated) {
+    const Buffer present = last.emplace_back(buffer_at(each, each.pointer));
+    if (each.source || freed_by(each, rotated) != each.position)
+      copy(present, last.back() = scratch(type_of(each), op->location));
   }
-  for (std::size_t k = 0; k < swaps.size(); ++k)
-    copy(parked[k], frame.buffers.at(Value(op, swaps[k].position)));
+  for (std::size_t k = 0; k < rotated.size(); ++k)
+    copy(last[k], frame.buffers.at(Value(op, rotated[k].position)));
 }
 
 }  // namespace tdl::schedule

@@ -73,12 +73,12 @@ bool Frame::varies(const Size& resolved, const Row& row) const {
 }
 
 bool Frame::varies(const ir::Operation& operation, const Row& row) const {
-  return lanes > 1 &&
-         (code.lanes(row.mask) > 1 || std::ranges::any_of(operation.free_values, [&](const Value& value) {
-            if (!value.is_scalar()) return false;
-            return value.element() == ElementType::i64 ? varies(resolve(Size(value), row), row)
-                                                       : code.lanes(find_scalar(value, row)) > 1;
-          }));
+  return lanes > 1 && (interleaves_tensors || code.lanes(row.mask) > 1 ||
+                       std::ranges::any_of(operation.free_values, [&](const Value& value) {
+                         if (!value.is_scalar()) return false;
+                         return value.element() == ElementType::i64 ? varies(resolve(Size(value), row), row)
+                                                                    : code.lanes(find_scalar(value, row)) > 1;
+                       }));
 }
 
 Id Frame::is_non_negative(const Size& resolved, const Row& row) {

@@ -1,9 +1,11 @@
 #pragma once
 #include <unordered_map>
+#include <unordered_set>
 #include <utility>
 
 #include "backend/loops/builder.h"
 #include "backend/loops/machine.h"
+#include "backend/plan/report.h"
 
 namespace tdl::schedule {
 
@@ -24,6 +26,7 @@ struct Buffer {
   /// If set, a value written here is combined with the one that it meets.
   std::optional<ir::Reducer> combine;
   bool is_contended = false;  // a sum that other threads of a GPU add to as well
+  int spacing = 1;            // of a dense buffer's elements, which is more if other lanes' lie between them
 
   static Buffer dense(Id pointer, Sizes shape);
   bool is_dense() const;
@@ -97,8 +100,12 @@ class Frame {
   std::unordered_map<Value, Buffer> buffers;  // of tensors and accumulators
   /// Tiles of large tensors that a root is about to need, for a nest with time to spare to fetch.
   std::vector<Buffer> upcoming;
-  Value lane;  // the lane's counter, inside a vector loop
+  /// The variables of totals that were begun outside any vector loop, so that all lanes add to the same one.
+  std::unordered_set<Id> lane_totals;
+  PlanText* plans = nullptr;  // where to describe each plan, if anywhere
+  Value lane;                 // the lane's counter, inside a vector loop
   int lanes = 1;
+  bool interleaves_tensors = false;  // each lane has tensors of its own; see backend/lower/across.h
 
  private:
   /// The lanes' elements are `stride` apart from `pointer` on, or else at `offsets` from it.
@@ -108,7 +115,12 @@ class Frame {
     Id offsets = no_id;
   };
   Access locate(const Buffer& buffer, const Sizes& resolved, const Row& row);
+  bool is_run_but_for_edges(const Buffer& buffer, const Sizes& resolved, const Row& row) const;
+  /// Emits `use` twice: for lanes that turn out to be neighbours, and for any others.
+  void by_run_or_by_lane(const Buffer& buffer, const Sizes& resolved, const Row& row,
+                         const std::function<void(const Access&)>& use);
   Id load(const Access& access, Id mask);
+  void store(const Buffer& buffer, const Access& access, Id value, const Row& row);
   Id load_every_other(Id pointer, Id mask);
   Id load_reversed(Id pointer, Id mask);
   void prefetch_next_rows(const Buffer& buffer, const Sizes& resolved, const Row& row);

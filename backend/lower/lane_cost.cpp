@@ -1,4 +1,5 @@
 #include "backend/lower/lane_cost.h"
+#include "backend/lower/runs.h"
 
 namespace tdl::schedule {
 namespace {
@@ -44,11 +45,20 @@ bool LaneCost::is_shuffled_load(const Size& position) const {
 }
 
 double LaneCost::of(const ir::Operation& operation) {
-  if (is_access(operation)) {
+  const bool adds_to_register =
+      operation.kind == Kind::add_to && !frame_.buffers.contains(operation.operands[0]);
+  if (is_access(operation) && !adds_to_register) {
     const Size position = position_of(frame_, operation);
     if (operation.kind == Kind::read && is_shuffled_load(position)) {
       varying_work += 3;
       return 3;
+    }
+    if (runs_but_for_edges(position, index_,
+                           [&](const Value& value) { return dependents_.include(value); })) {
+      constexpr double test_and_load = 8;
+      gather_cost += width_;  // so that vectors are short, and few of them meet an edge
+      varying_work += test_and_load;
+      return test_and_load;
     }
     const int spacing = stride(position);
     gather_cost += spacing == 2 ? 2 * width_ : 0;

@@ -43,6 +43,7 @@ loops::Kernel lower(const ir::Function& function, const loops::Machine& machine,
                     const LowerOptions& options) {
   loops::Kernel kernel{.symbol = options.symbol, .in_process = options.in_process};
   Frame frame(kernel, machine);
+  frame.plans = options.plans;
   TensorLowering lowering(frame, options.times_kernels);
   lower_function(function, lowering);
   loops::partition_long_blocks(kernel);

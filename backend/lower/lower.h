@@ -3,6 +3,7 @@
 
 #include "backend/loops/kernel.h"
 #include "backend/loops/machine.h"
+#include "backend/plan/report.h"
 #include "ir/function.h"
 
 namespace tdl::schedule {
@@ -14,6 +15,7 @@ struct LowerOptions {
   bool in_process = false;
   /// Puts an effect site before and after each nest, for a profile.
   bool times_kernels = false;
+  PlanText* plans = nullptr;  // where to describe what was decided
 };
 
 /// Decides buffers, loop order, common roots, vectors and threads. `function` has been through

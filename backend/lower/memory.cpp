@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "backend/lower/frame.h"
+#include "backend/lower/runs.h"
 #include "ir/analysis.h"
 #include "ir/prover.h"
 #include "ir/queries.h"
@@ -26,7 +27,7 @@ Buffer Buffer::dense(Id pointer, Sizes shape) {
 bool Buffer::is_dense() const {
   const Sizes packed = dense(pointer, shape).strides;
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-    if (shape[axis] != 1 && strides[axis] != packed[axis]) return false;
+    if (shape[axis] != 1 && strides[axis] != packed[axis] * spacing) return false;
   }
   return true;
 }
@@ -34,6 +35,8 @@ bool Buffer::is_dense() const {
 Buffer Buffer::reshaped(Sizes new_shape) const {
   Buffer same = dense(pointer, std::move(new_shape));
   same.offset = offset;
+  same.spacing = spacing;
+  for (Size& stride : same.strides) stride = stride * spacing;
   return same;
 }
 
@@ -109,11 +112,10 @@ Id Frame::load(const Access& access, Id mask) {
 }
 
 void Frame::prefetch(const Buffer& buffer, const Sizes& resolved, const Row& row) {
-  constexpr std::int64_t line_bytes = 64;
   const auto size = static_cast<std::int64_t>(byte_size(code.type(buffer.pointer).element));
   if (lanes < machine.lanes(code.type(buffer.pointer).element)) return;
   const Access access = locate(buffer, resolved, row);
-  for (std::int64_t first = 0; access.stride == Size(1) && first < lanes; first += line_bytes / size)
+  for (std::int64_t first = 0; access.stride == Size(1) && first < lanes; first += machine.line_bytes / size)
     code.emit({loops::Opcode::prefetch, {code.offset(access.pointer, code.integer(first))}});
 }
 
@@ -136,11 +138,38 @@ void Frame::prefetch_next_rows(const Buffer& buffer, const Sizes& resolved, cons
 Id Frame::read(const Buffer& buffer, const Sizes& resolved, const Row& row) {
   if (lanes > 1 && rows.size() == 1 && !machine.is_gpu) prefetch_next_rows(buffer, resolved, row);
   const Id mask = row.mask == no_id || is_surely_inside(resolved, buffer.shape) ? no_id : row.mask;
-  return load(locate(buffer, resolved, row), mask);
+  if (!is_run_but_for_edges(buffer, resolved, row)) return load(locate(buffer, resolved, row), mask);
+  const Id loaded =
+      code.variable(code.constant(Scalar::from_integer(code.type(buffer.pointer).element, 0), lanes));
+  by_run_or_by_lane(buffer, resolved, row,
+                    [&](const Access& access) { code.set(loaded, load(access, mask)); });
+  return code.get(loaded);
+}
+
+bool Frame::is_run_but_for_edges(const Buffer& buffer, const Sizes& resolved, const Row& row) const {
+  return lanes >= 4 && !machine.is_gpu &&
+         runs_but_for_edges(buffer.at(resolved).offset, lane,
+                            [&](const Value& value) { return varies(Size(value), row); });
+}
+
+void Frame::by_run_or_by_lane(const Buffer& buffer, const Sizes& resolved, const Row& row,
+                              const std::function<void(const Access&)>& use) {
+  const Size position = buffer.at(resolved).offset;
+  const Id first = evaluate(position.substitute(lane, 0), row);
+  const Id span =
+      code.apply(Primitive::subtract, {evaluate(position.substitute(lane, lanes - 1), row), first});
+  code.branch(
+      code.apply(Primitive::equal, {span, code.integer(lanes - 1)}),
+      [&] { use({code.offset(buffer.pointer, first), 1}); }, [&] { use(locate(buffer, resolved, row)); });
 }
 
 void Frame::write(const Buffer& buffer, const Sizes& resolved, Id value, const Row& row) {
-  const Access access = locate(buffer, resolved, row);
+  const auto store_at = [&](const Access& access) { store(buffer, access, value, row); };
+  if (!is_run_but_for_edges(buffer, resolved, row)) return store_at(locate(buffer, resolved, row));
+  by_run_or_by_lane(buffer, resolved, row, store_at);
+}
+
+void Frame::store(const Buffer& buffer, const Access& access, Id value, const Row& row) {
   if (buffer.combine && buffer.is_contended) {
     const auto add = [&] { code.emit({loops::Opcode::atomic_add, {access.pointer, value}}); };
     return row.mask == no_id ? add() : code.branch(row.mask, add);

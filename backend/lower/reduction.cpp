@@ -2,8 +2,11 @@
 
 #include <algorithm>
 
+#include "backend/lower/plan_text.h"
 #include "backend/lower/vector_loop.h"
 #include "ir/analysis.h"
+#include "ir/product.h"
+#include "ir/prover.h"
 
 namespace tdl::schedule {
 namespace {
@@ -31,11 +34,8 @@ class Reduction {
   }
 
   void emit() {
-    const ir::Region body = body_;
-    const bool has_zeroed_terms = is_product(body_) && !body_.results[0].op()->sizes.empty();
-    Ids results = emit_all();
-    body_ = body;
-    if (has_zeroed_terms) results = again_if_nan(results);
+    remark_on_inner_lanes(frame_, *op_, plan_);
+    const Ids results = has_ragged_rows() ? emit_by_length() : emit_checked();
     for (std::size_t k = 0; k < results.size(); ++k) {
       frame_.rows[k].scalars[Value(op_)] = results[k];
       for (const Value& index : body_.parameters) frame_.rows[k].indices.erase(index);
@@ -52,6 +52,37 @@ class Reduction {
     Size begin;
     Size end;
   };
+
+  bool has_ragged_rows() const {
+    return plan_.vector_index && levels_.size() == 1 && frame_.rows.size() == 1 &&
+           !ir::is_free_of_data(levels_[0].extent) && ir::contains(body_, ir::Kind::bound);
+  }
+
+  /// A row that would not fill its vectors is done faster term by term, as most of a sparse matrix's are.
+  Ids emit_by_length() {
+    const Ids sum = start(op_->types[0].element, 1);
+    code_.branch(
+        frame_.is_non_negative(levels_[0].extent - 2 * plan_.width, frame_.rows[0]),
+        [&] { code_.set(sum[0], emit_checked()[0]); },
+        [&] {
+          plan_ = {};
+          blocked_level_.reset();
+          is_exact_ = sums_products(body_) && ir::overrides_nan(*body_.results[0].op());
+          code_.set(sum[0], emit_all()[0]);
+        });
+    return {code_.get(sum[0])};
+  }
+
+  Ids emit_checked() {
+    const ir::Region body = body_;
+    const bool overrides_nan = sums_products(body_) && ir::overrides_nan(*body_.results[0].op());
+    // Outside a register tile, a `chain`'s test hides behind the loads.
+    is_exact_ = overrides_nan && !is_register_tile() && body_.results[0].op()->sizes.empty();
+    Ids results = emit_all();
+    body_ = body;
+    if (overrides_nan && !is_exact_) results = again_if_nan(results);
+    return results;
+  }
 
   Ids emit_all() {
     if (!blocked_level_) return emit_block(0, std::nullopt);
@@ -72,7 +103,7 @@ class Reduction {
       sum = code_.variable(sum);
     }
     code_.branch(code_.any_lane(code_.apply(Primitive::not_equal, {all, all})), [&] {
-      tests_guards_ = true;
+      is_exact_ = is_second_attempt_ = true;
       const Ids exact = emit_all();
       for (std::size_t k = 0; k < sums.size(); ++k) code_.set(sums[k], exact[k]);
     });
@@ -86,7 +117,7 @@ class Reduction {
     const Sizes limits = lower_region_ ? Sizes{} : ir::range_limits(*op_);
     const bool is_tile = frame_.rows.size() > 1;
     if (limits.empty() || levels_[0].extent.constant().value_or(block_steps) < 16) return;
-    if (is_tile && (plan_.vector_index || !is_product(ir::without_guard(body_)))) return;
+    if (is_tile && (plan_.vector_index || !sums_products(ir::without_guard(body_)))) return;
     const Value& index = levels_[0].index;
     Range all;
     Range any;
@@ -111,15 +142,15 @@ class Reduction {
     plan_.length = levels_[0].extent = all.end - all.begin;
   }
 
-  bool is_product(const ir::Region& body) const {
+  bool sums_products(const ir::Region& body) const {
     const Value& term = body.results[0];
-    return op_->reducer() == ir::Reducer::sum && ir::is_primitive(term, Primitive::multiply) &&
+    return op_->reducer() == ir::Reducer::sum && ir::is_product(term) &&
            std::ranges::count(body.operations, term.op()) > 0;
   }
 
   bool is_vector_level(std::size_t level) const { return levels_[level].index == plan_.vector_index; }
 
-  bool is_register_tile() const { return is_product(body_) && frame_.rows.size() > 1; }
+  bool is_register_tile() const { return sums_products(body_) && frame_.rows.size() > 1; }
 
   void choose_blocks() {
     const ElementType element = op_->types[0].element;
@@ -204,7 +235,7 @@ class Reduction {
 
   /// A small window is unrolled, so that its offsets are constants.
   bool is_unrolled(std::size_t level) const {
-    if (lower_region_ || plan_.vector_index || op_->weight > 10 || tests_guards_) return false;
+    if (lower_region_ || plan_.vector_index || op_->weight > 10 || is_second_attempt_) return false;
     // Rows that slide along the window would share loads across its steps, and run out of registers.
     for (const Op& op : frame_.rows.size() > 1 ? body_.operations : std::vector<Op>{}) {
       for (const Size& size : op->sizes) {
@@ -266,7 +297,7 @@ class Reduction {
   }
 
   bool is_odd(Id so_far) const { return plan_.vector_index && frame_.lanes != code_.lanes(so_far); }
-  bool is_fused(Id so_far) const { return is_product(body_) && !is_odd(so_far) && !tests_guards_; }
+  bool is_fused(Id so_far) const { return sums_products(body_) && !is_odd(so_far) && !is_exact_; }
 
   Id combine(Id so_far, const Row& row) {
     const Value& term = body_.results[0];
@@ -290,7 +321,8 @@ class Reduction {
   std::vector<Range> edges_;  // of a clipped range, where only some rows have a term
   std::optional<std::size_t> blocked_level_;
   std::int64_t block_length_ = 0;
-  bool tests_guards_ = false;
+  bool is_exact_ = false;  // each term is computed as it stands, and not fused
+  bool is_second_attempt_ = false;
   Ids wide_;
   Ids narrow_;
 };

@@ -40,6 +40,7 @@ class RootLowering {
   }
 
   void emit() {
+    const PlanText::Entry entry(frame_.plans, [&] { return note(); });
     if (has_partials_) return emit_with_partials();
     if (is_only_another_root()) return emit_tile(lowering_.tasks.defer(tiles_), 0);
     lowering_.tasks.emit({{tiles_}, 1, work_, true, note()},

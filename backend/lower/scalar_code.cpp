@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "backend/lower/plan_text.h"
 #include "backend/lower/reduction.h"
+#include "backend/lower/vector_loop.h"
 #include "ir/analysis.h"
 #include "ir/prover.h"
 #include "ir/wrapping.h"
@@ -126,6 +128,10 @@ void lower_in_row(Frame& frame, const Op& op, Row& row) {
         return frame.write(frame.buffers.at(op->operands[0]), sizes, addend, row);
       const Id zero = code.constant(Scalar::from_integer(op->operands[1].element(), 0));
       if (row.mask != no_id) addend = code.apply(Primitive::select, {row.mask, addend, zero});
+      if (frame.lane_totals.contains(variable->second)) {
+        addend =
+            code.fold_lanes(code.widen(addend, frame.lanes), ir::Reducer::sum, code.lanes(variable->second));
+      }
       code.set(variable->second, code.apply(Primitive::add, {code.get(variable->second), addend}));
       break;
     }
@@ -219,18 +225,42 @@ void lower_divergent_if(Frame& frame, const Op& op, const std::vector<Id>& condi
 }
 
 void lower_inner_accumulate(Frame& frame, const Op& op) {
+  loops::Builder& code = frame.code;
   const ir::Region& body = op->body();
+  const bool is_alone = frame.lanes == 1 && frame.rows.size() == 1;
+  const VectorPlan plan = is_alone ? plan_vectors(frame, body, {}, true) : VectorPlan{};
+  remark_on_inner_lanes(frame, *op, plan);
+  Values indices = ir::indices_of(body);
+  const Values accumulators(body.parameters.begin() + std::ssize(indices), body.parameters.end());
+  std::erase_if(indices, [&](const Value& index) {
+    return index == plan.vector_index || std::ranges::count(plan.merged_indices, index) > 0;
+  });
+
   Carried totals(frame, op, op->operands);
   totals.bind(body.parameters, true);
-  const Values indices = ir::indices_of(body);
+  std::vector<std::pair<Id, Id>> spread;  // each total, and its lanes' parts
+  for (const Value& accumulator : is_alone ? accumulators : Values{}) {
+    Id& total = frame.rows[0].scalars.at(accumulator);
+    if (plan.vector_index) {
+      const Id parts =
+          code.variable(code.constant(Scalar::from_integer(accumulator.element(), 0), plan.width));
+      spread.emplace_back(std::exchange(total, parts), parts);
+    }
+    frame.lane_totals.insert(total);
+  }
   const std::function<void(std::size_t)> emit_from = [&](std::size_t level) {
-    if (level == indices.size()) return lower_scalar_code(frame, body.operations);
+    const auto emit_trip = [&](Id) { lower_scalar_code(frame, body.operations); };
+    if (level == indices.size())
+      return plan.vector_index ? emit_vector_loop(frame, plan, std::nullopt, emit_trip) : emit_trip(no_id);
     frame.loop(frame.resolve(ir::extent_of(indices[level])), [&](const Size& position) {
       frame.bind_index(indices[level], position);
       emit_from(level + 1);
     });
   };
   emit_from(0);
+  for (const auto& [total, parts] : spread)
+    code.set(total, code.apply(Primitive::add,
+                               {code.get(total), code.fold_lanes(code.get(parts), ir::Reducer::sum)}));
   totals.bind(ir::results_of(op));
 }
 

@@ -14,6 +14,10 @@ constexpr std::int64_t few_tasks = 4;
 /// But work shorter than this is better not interrupted to deal it out again.
 constexpr std::int64_t long_work = 16'000'000;
 constexpr std::int64_t many_tasks = 512;
+/// A result this large that one thread wrote would be fetched from its cache by the others, at a cost for
+/// each element that makes even a copy worth sharing out.
+constexpr double large_result_bytes = 128 << 10;
+constexpr std::int64_t large_store_work = 6;
 constexpr double largest_work = 1e12;
 
 /// Keeps the extents that are known before `outermost` runs, and estimates the others.
@@ -21,9 +25,11 @@ Size work_in(const ir::Operation& operation, const ir::Operation& outermost) {
   const double estimate = ir::estimate_work(operation);
   if (operation.regions.empty() || estimate > largest_work)
     return static_cast<std::int64_t>(std::min(estimate, largest_work));
+  const bool is_large_map = operation.kind == ir::Kind::map && !operation.types.empty() &&
+                            ir::estimate_bytes(operation.types[0]) >= large_result_bytes;
   Size work;
   for (const ir::Region& region : operation.regions) {
-    Size trip = 1;
+    Size trip = is_large_map ? large_store_work : 1;
     for (const Op& op : region.operations) trip = trip + work_in(*op, outermost);
     for (const Size& extent : ir::extents_of(region)) {
       trip = trip * (ir::is_known_outside(extent, outermost)
@@ -43,6 +49,7 @@ Size TaskLoops::work_of(const ir::Operation& operation) const {
 }
 
 bool TaskLoops::wants_threads(const Size& work) const {
+  if (frame_.lanes > 1) return false;
   if (in_parallel_) return has_spare_threads_ != no_id && ir::estimate(work) >= parallel_work;
   return work.constant().value_or(parallel_work) >= parallel_work;
 }
@@ -74,6 +81,7 @@ void TaskLoops::emit_parallel(const Request& request, const Size& tasks, const S
     spare = code.apply(ir::Primitive::less, {frame_.evaluate(tasks), needed});
     worthwhile = code.both(worthwhile, code.apply(ir::Primitive::bit_not, {spare}));
   }
+  if (frame_.plans != nullptr) frame_.plans->remark(in_parallel_ ? "threads if spare" : "threads");
   const bool was_in_parallel = std::exchange(in_parallel_, true);
   std::swap(has_spare_threads_, spare);
   code.parallel(frame_.evaluate(tasks), worthwhile, frame_.machine.threads, body, request.note);
@@ -108,7 +116,7 @@ void TaskLoops::emit(const Request& request, const Body& body) {
       const Sizes leading(extents.begin(), extents.begin() + static_cast<std::ptrdiff_t>(flattened));
       emit_sequential(extents, frame_.split_counter(task, leading), inner);
     });
-  } else if (in_parallel_ || in_outline_ || work.constant().value_or(64) < 64) {
+  } else if (in_parallel_ || in_outline_ || frame_.lanes > 1 || work.constant().value_or(64) < 64) {
     emit_sequential(extents, {}, inner);
   } else {
     in_outline_ = true;

@@ -15,6 +15,7 @@ namespace {
 using ir::Kind;
 using loops::Opcode;
 
+constexpr double least_shared_copy = 128 << 10;
 constexpr double largest_on_stack = 1024;
 constexpr std::int64_t stack_budget = 64 << 10;
 
@@ -57,7 +58,7 @@ void TensorLowering::lower_step(const Step& step) {
   }
   const bool is_kernel =
       std::ranges::all_of(op->regions, is_flat) && op->kind != Kind::if_else && ir::estimate_work(*op) > 64;
-  if (!times_kernels_ || !is_kernel) return lower_operation(op);
+  if (!times_kernels_ || !is_kernel || frame.lanes > 1) return lower_operation(op);
   times_kernels_ = false;
   perform({.starts_timer = true}, {});
   lower_operation(op);
@@ -76,7 +77,8 @@ void TensorLowering::place(const ir::Region& region, const std::vector<Destinati
   for (std::size_t k = 0; k < destinations.size(); ++k) {
     const auto& [buffer, occupant] = destinations[k];
     const Value& result = region.results[k];
-    if (!buffer || result.is_scalar()) continue;
+    // In step, a tensor is better made where the lanes need not scatter it.
+    if (!buffer || result.is_scalar() || buffer->spacing != frame.lanes) continue;
     const Value origin = origins.of(result);
     if (!lifetimes.step_of(origin) || origin.op()->kind == Kind::data) continue;
     if (occupant && !lifetimes.may_overwrite(origin, occupant)) continue;
@@ -104,6 +106,14 @@ Buffer TensorLowering::slice_of(const ir::Operation& update) const {
 }
 
 Buffer TensorLowering::allocate(const ir::Type& type, const Location& location, std::size_t last_step) {
+  if (frame.interleaves_tensors) {
+    frame.interleaves_tensors = false;
+    const Buffer all = allocate({type.element, ir::joined(type.shape, {frame.lanes})}, location, last_step);
+    frame.interleaves_tensors = true;
+    Buffer own = all.along(type.rank(), Size(frame.lane), std::nullopt);
+    own.spacing = frame.lanes;
+    return own;
+  }
   const loops::Type pointer{type.element, 1, true};
   const double bytes = ir::estimate_bytes(type);
   if (ir::is_constant(type.shape) && bytes <= largest_on_stack &&
@@ -150,10 +160,16 @@ void TensorLowering::copy_dense(const Buffer& source, const Buffer& destination)
 }
 
 void TensorLowering::copy(const Buffer& source, const Buffer& destination) {
-  if (source.is_dense() && destination.is_dense() && !destination.combine)
+  const ElementType element = frame.code.type(source.pointer).element;
+  // A large part of a tensor, such as a row of a tape, is copied by the threads that made it.
+  const bool is_shared_out = !frame.machine.is_gpu && !tasks.is_in_parallel() && destination.offset != 0 &&
+                             ir::estimate_bytes({element, source.shape}) >= least_shared_copy;
+  if (source.is_dense() && destination.is_dense() && !destination.combine && !is_shared_out &&
+      frame.lanes == 1)
     return copy_dense(source, destination);
   // Made by hand, since a Builder would see that this map only copies.
-  const ElementType element = frame.code.type(source.pointer).element;
+  if (source.shape.empty())
+    return frame.write(destination, {}, frame.read(source, {}, frame.rows[0]), frame.rows[0]);
   const Value tensor = ir::make_parameter({element, source.shape});
   frame.buffers[tensor] = source;
   const Values indices = ir::make_indices(source.shape);
@@ -224,21 +240,12 @@ void TensorLowering::perform(loops::EffectSite site, const Values& leaves, const
 void TensorLowering::lower_map(const Op& op, const std::vector<Buffer>& destinations) {
   const ir::Region& body = op->body();
   if (std::ranges::count(ir::extents_of(body), Size(0)) > 0) return;  // however long the other axes are
-  if (is_flat(body)) return lower_flat_nest(frame, tasks, op, destinations);
-  const Sizes extents = frame.resolve(ir::extents_of(body));
-  tasks.emit({extents, extents.size(), tasks.work_of(*op), true, describe(*op)}, [&](const Sizes& counters) {
-    frame.with_rows(1, [&] {
-      for (std::size_t k = 0; k < counters.size(); ++k) frame.bind_index(body.parameters[k], counters[k]);
-      std::vector<Destination> elements;
-      for (const Buffer& destination : destinations) elements.push_back({destination.at(counters)});
-      lower_region(body, elements);
-    });
-  });
+  is_flat(body) ? lower_flat_nest(frame, tasks, op, destinations) : lower_nest_of_tensors(op, destinations);
 }
 
 void TensorLowering::lower_accumulate(const Op& op) {
   const ir::Region& body = op->body();
-  Values indices = ir::indices_of(body);
+  const Values indices = ir::indices_of(body);
   std::vector<Buffer> totals;
   for (const Value& initial : op->operands) {
     totals.push_back(initial.is_scalar() ? scratch(initial.type(), op->location) : frame.buffers.at(initial));
@@ -251,25 +258,19 @@ void TensorLowering::lower_accumulate(const Op& op) {
   } else if (is_flat(body)) {
     lower_flat_nest(frame, tasks, op, {});
   } else {
-    const Values independent = independent_indices(*op);
-    std::ranges::stable_partition(
-        indices, [&](const Value& index) { return std::ranges::count(independent, index) > 0; });
-    Sizes extents;
-    for (const Value& index : indices) extents.push_back(frame.resolve(ir::extent_of(index)));
-    tasks.emit({extents, independent.size(), tasks.work_of(*op), true, describe(*op)},
-               [&](const Sizes& counters) {
-                 frame.with_rows(1, [&] {
-                   for (std::size_t k = 0; k < counters.size(); ++k)
-                     frame.bind_index(indices[k], counters[k]);
-                   lower_region(body);
-                 });
-               });
+    lower_nest_of_tensors(op, {});
   }
   for (const Value& result : ir::results_of(op)) {
     const Buffer& total = totals[result.position()];
     if (result.is_scalar()) frame.rows[0].scalars[result] = frame.read(total, {}, frame.rows[0]);
     if (!result.is_scalar()) frame.buffers[result] = total;
   }
+}
+
+void TensorLowering::lower_lone_reduction(const Op& op) {
+  const PlanText::Entry entry(frame.plans, [&] { return describe(*op); });
+  if (ir::is_scalar_code(*op)) return lower_reduction(frame, op);
+  lower_reduction(frame, op, [&](const ir::Region& body) { lower_region(body); });
 }
 
 void TensorLowering::lower_operation(const Op& op) {
@@ -304,9 +305,7 @@ void TensorLowering::lower_operation(const Op& op) {
       for (const Value& tensor : ir::results_of(op)) destinations.push_back(buffer_for(tensor));
       return lower_map(op, destinations);
     }
-    case Kind::reduce:
-      if (ir::is_scalar_code(*op)) break;
-      return lower_reduction(frame, op, [&](const ir::Region& body) { lower_region(body); });
+    case Kind::reduce: return lower_lone_reduction(op);
     case Kind::accumulate: return lower_accumulate(op);
     case Kind::for_loop:
     case Kind::while_loop:

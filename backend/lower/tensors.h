@@ -1,6 +1,7 @@
 #pragma once
 #include <unordered_set>
 
+#include "backend/lower/across.h"
 #include "backend/lower/storage.h"
 #include "backend/lower/tasks.h"
 
@@ -22,7 +23,9 @@ class TensorLowering {
   TensorLowering& operator=(const TensorLowering&) = delete;
   virtual ~TensorLowering() = default;
 
-  virtual std::vector<Step> plan(const ir::Region& region) { return plan_steps(region, frame.machine); }
+  virtual std::vector<Step> plan(const ir::Region& region) {
+    return frame.lanes > 1 ? plain_steps(region) : plan_steps(region, frame.machine);
+  }
 
   /// `at_end` runs after the steps, while every result is still alive.
   void lower_region(const ir::Region& region, const std::vector<Step>& steps,
@@ -63,7 +66,10 @@ class TensorLowering {
   bool is_needless_fill(const Op& op) const;
   virtual void lower_step(const Step& step);
   virtual void lower_operation(const Op& op);
+  void lower_nest_of_tensors(const Op& op, const std::vector<Buffer>& destinations);
+  void lower_in_step(const AcrossPlan& plan, const std::function<void()>& lower_trip);
   void lower_accumulate(const Op& op);
+  void lower_lone_reduction(const Op& op);
   void lower_control(const Op& op);
 
   bool times_kernels_;

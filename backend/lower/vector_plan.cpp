@@ -91,16 +91,19 @@ class Planner {
   double cost() const { return cost_; }
 
   VectorPlan finish() {
-    if (!is_reduction_ && !has_computed_extent(body_)) choose_row_index();
+    // Rows would take the lanes from an inner accumulation.
+    const bool keeps_one_row = !plan_.vector_index && ir::contains(body_, Kind::accumulate);
+    if (!is_reduction_ && !keeps_one_row && !has_computed_extent(body_)) choose_row_index();
+    plan_.cost = cost_;
     return plan_;
   }
 
  private:
-  /// With scalar loops here, the reductions inside are free to use vectors.
+  /// With scalar loops here, the reductions and accumulations inside are free to use vectors.
   double scalar_cost(const Region& region) const {
     double cost = 0;
     for (const Op& op : region.operations) {
-      if (op->kind == Kind::reduce) {
+      if (op->kind == Kind::reduce || op->kind == Kind::accumulate) {
         cost += Planner(frame_, op->body(), {}, true).cost();
         continue;
       }
@@ -144,10 +147,12 @@ class Planner {
       Size length = frame_.resolve(ir::extent_of(index));
       if (length.constant().value_or(2) < 2) continue;
       LaneCost lanes(frame_, body_, index, width);
-      if (!runs_in_step(body_, lanes.dependents())) continue;
-
+      if (!runs_in_step(body_, lanes.dependents())) {
+        if (!plan_.vector_index)
+          plan_.declined.emplace_back(index, "as a loop's length would differ between lanes");
+        continue;
+      }
       Values merged;
-
       for (std::size_t outer = position; outer-- > 0;) {
         const Size extent = frame_.resolve(ir::extent_of(indices_[outer]));
         if (extent == 1) continue;
@@ -167,7 +172,12 @@ class Planner {
       const double elements = ir::estimate(length);
       const double cost =
           count * step * std::ceil(elements / width) / elements + (is_reduction_ ? horizontal_cost : 0);
-      if (cost >= cost_ * 0.95) continue;
+      if (cost >= cost_ * 0.95) {
+        if (!plan_.vector_index)
+          plan_.declined.emplace_back(index,
+                                      lanes.gather_cost > 0 ? "as it would gather" : "as it would cost more");
+        continue;
+      }
 
       cost_ = cost;
       plan_.vector_index = index;
@@ -218,7 +228,7 @@ class Planner {
       if (lanes && transposes(*index, *lanes)) {
         plan_.row_indices = {*index};
         // Whole cache lines on both sides, where there is room.
-        const int line = 64 / static_cast<int>(byte_size(element_) == 8 ? 8 : 4);
+        const int line = frame_.machine.line_bytes / static_cast<int>(byte_size(element_) == 8 ? 8 : 4);
         plan_.rows = plan_.lanes =
             std::min(extent, ir::estimate(plan_.length)) >= 8 * line ? line : plan_.width;
         plan_.transposes = true;
@@ -311,7 +321,7 @@ bool has_length_from_inner_result(const Region& body) {
 }
 
 VectorPlan plan_vectors(const Frame& frame, const Region& body, const Sizes& stores, bool is_reduction) {
-  if (frame.machine.is_gpu) return {};
+  if (frame.machine.is_gpu || frame.lanes > 1) return {};
   return Planner(frame, body, stores, is_reduction).finish();
 }
 

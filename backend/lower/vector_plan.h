@@ -16,6 +16,10 @@ struct VectorPlan {
   Values row_indices;
   int rows = 1;
   bool transposes = false;  // the tile is square, and its rows are neighbours in what it reads
+
+  double cost = 0;  // about the operations on whole registers that the nest takes
+  /// The inner indices that lanes do not run along, and why.
+  std::vector<std::pair<Value, std::string>> declined;
 };
 
 /// Plans the scalar code `body`. `stores` are the resolved positions that its results are written to.

@@ -5,6 +5,7 @@
 #include "backend/plan/operand.h"
 #include "backend/plan/register_tile.h"
 #include "ir/analysis.h"
+#include "ir/product.h"
 #include "ir/rewriter.h"
 
 namespace tdl::schedule {
@@ -60,7 +61,7 @@ class FactorStorer : public Rewriter {
       return reuse >= enough_reuse;
     };
     // A plain product was packed as it should be.
-    if (term.operations.size() == 3 && is_primitive(term.results[0], Primitive::multiply)) return;
+    if (term.operations.size() == 3 && is_product(term.results[0])) return;
 
     for (const Op& user : term.operations) {
       if (user->kind != Kind::primitive || is_shared(Operand(scope, Value(user), {}))) continue;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/analysis.h"
+#include "ir/product.h"
 #include "ir/queries.h"
 #include "ir/rewriter.h"
 
@@ -129,7 +130,7 @@ class LoopSplitter : public Rewriter {
     if (sum == nullptr) return nullptr;
     const Value& term = sum->body().results[0];
     const Dependents of_trip(body, {index_});
-    if (!is_primitive(term, Primitive::multiply) ||
+    if (!is_product(term) ||
         of_trip.include(term.op()->operands[0]) == of_trip.include(term.op()->operands[1]))
       return nullptr;
     const auto waits = [&](const Value& value) { return is_local(value); };
@@ -169,7 +170,7 @@ class LoopSplitter : public Rewriter {
       kept += is_local(value) ? estimate(value.type().shape) : 0;
     }
     const Sizes extents = extents_of({indices});
-    return is_primitive(addition.operands[1], Primitive::multiply) && loop_.uses(addition.operands[0]) &&
+    return is_product(addition.operands[1]) && loop_.uses(addition.operands[0]) &&
            is_known_outside(extents, loop_) && is_known_outside(addition.sizes, loop_, indices) &&
            estimate(extents) >= std::max(16 * kept, 1024.0);
   }

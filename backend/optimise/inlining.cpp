@@ -4,6 +4,8 @@
 
 #include "backend/plan/traffic.h"
 #include "ir/analysis.h"
+#include "ir/product.h"
+#include "ir/prover.h"
 #include "ir/queries.h"
 #include "ir/rewriter.h"
 
@@ -28,6 +30,14 @@ struct Cost {
   bool reads = false;
   const Operation* reduction = nullptr;
 };
+
+bool is_index_test(const Operation& op) {
+  return op.kind == Kind::primitive && op.types[0].element == ElementType::boolean &&
+         std::ranges::all_of(op.operands, [](const Value& operand) {
+           return operand.element() == ElementType::i64 ? is_free_of_data(Size(operand))
+                                                        : is_index_test(*operand.op());
+         });
+}
 
 class Decisions {
  public:
@@ -71,6 +81,8 @@ class Decisions {
                                         [](const Value& v) { return extent_of(v) != 1; });
     walk(body, [&](const Op& op) {
       if (!op->regions.empty() && op->kind != Kind::if_else) cost.reduction = op.get();
+      // A test of the indices is a mask, or is decided once they are known.
+      if (is_index_test(*op) || op->kind == Kind::if_else) cost.work -= op->kind == Kind::if_else ? 2 : 1;
       if (op->kind != Kind::read) return;
       const auto source = inlined_.find(op->operands[0].op().get());
       if (source == inlined_.end()) {
@@ -119,8 +131,8 @@ class Decisions {
     // A long or streamed sum stays apart, where a root can cut it.
     if (streams_rows(map)) return false;
     const Value& term = reduction.body().results[0];
-    const bool is_product = is_primitive(term, Primitive::multiply) && map.body().parameters.size() > 1;
-    return estimate(extents_of(reduction.body())) < (is_product ? 2048 : 33) &&
+    const bool is_tiled = is_product(term) && map.body().parameters.size() > 1;
+    return estimate(extents_of(reduction.body())) < (is_tiled ? 2048 : 33) &&
            has_core_.insert(&consumer).second;
   }
 

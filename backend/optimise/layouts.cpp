@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/analysis.h"
+#include "ir/queries.h"
 #include "ir/rewriter.h"
 
 namespace tdl::schedule {
@@ -26,6 +27,25 @@ void find_accesses(const Region& region, const Value& tensor, double trips, Acce
   }
 }
 
+/// Whether a short last axis is only ever indexed by constants, as a point's coordinates are, and each row is
+/// visited so often, by a loop inside the nest, that a tensor for each coordinate would pay.
+bool are_fields(const Operation& nest, const Sizes& shape, const Accesses& accesses) {
+  constexpr std::int64_t most_fields = 8;
+  constexpr double least_visits = 16;
+  const std::int64_t fields = shape.back().constant().value_or(0);
+  const auto runs_along_rows = [&](const Op& access) {
+    const Size& row = access->sizes.rbegin()[1];
+    return any_value(row, [&](const Value& index) {
+      return is_index(index) && !nest.uses(index) && index != nest.body().parameters[0] &&
+             constant_step(row, index) == 1 && estimate(extent_of(index)) >= least_visits;
+    });
+  };
+  return fields > 1 && fields <= most_fields && accesses.count >= least_visits * estimate(shape) &&
+         std::ranges::all_of(accesses.operations,
+                             [](const Op& access) { return access->sizes.back().constant().has_value(); }) &&
+         std::ranges::any_of(accesses.operations, runs_along_rows);
+}
+
 /// The axis that should come last, if another should.
 std::optional<std::size_t> vector_axis(const Operation& nest, const Value& tensor) {
   const Sizes& shape = tensor.type().shape;
@@ -35,6 +55,7 @@ std::optional<std::size_t> vector_axis(const Operation& nest, const Value& tenso
   // to.
   const double needed = is_constant(shape) ? estimate(shape) : 4 * estimate(extents_of(nest.body()));
   if (shape.size() < 2 || accesses.count < needed) return std::nullopt;
+  if (are_fields(nest, shape, accesses)) return shape.size() - 2;
   for (std::size_t axis = shape.size() - 1; axis-- > 0;) {
     const auto index = accesses.operations[0]->sizes[axis].variable();
     if (!index || std::ranges::count(nest.body().parameters, *index) == 0 || estimate(shape[axis]) < 8)
@@ -71,15 +92,14 @@ class LayoutChanger : public Rewriter {
       access.operands[0] = moved->second.tensor;
       return builder.emit(std::move(access));
     }
-    if ((op->kind != Kind::map && op->kind != Kind::accumulate) || !moved_.empty() ||
-        !holds_only_scalar_code(op->body())) {
+    if (!is_nest(*op) || !moved_.empty() || !holds_only_scalar_code(op->body())) {
       return clone(op);
     }
     for (const Value& tensor : op->free_values) {
       const auto axis = tensor.type().is_accumulator ? std::nullopt : vector_axis(*op, tensor);
       if (axis) moved_.emplace(tensor, Moved{with_axis_last((*this)(tensor), *axis), *axis});
     }
-    const Values results = op->kind == Kind::map ? clone(op) : rewrite_accumulate(*op);
+    const Values results = op->kind == Kind::accumulate ? rewrite_accumulate(*op) : clone(op);
     moved_.clear();
     return results;
   }

@@ -61,7 +61,7 @@ class Packer : public Rewriter {
       Region taken = builder.close(builder.emit({.kind = Kind::primitive,
                                                  .operands = factors,
                                                  .sizes = (*this)(packed->second.zeroed),
-                                                 .attribute = Primitive::multiply}));
+                                                 .attribute = packed->second.primitive}));
       const Values term =
           builder.if_else(is_term, std::move(taken), {.results = {constant(op->types[0].element, 0)}});
       return {builder.reduce(Reducer::sum, builder.close(term))};
@@ -154,7 +154,7 @@ class Packer : public Rewriter {
       return std::ranges::any_of(operands, [&](const Operand& operand) { return operand.has_guard(limit); });
     });
     const bool drops_limits = are_limits_in_operands && std::ranges::any_of(limits, varies_by_lane);
-    Packed packed{stored, limits, contraction.guards, summed};
+    Packed packed{stored, limits, contraction.guards, summed, contraction.product.op()->primitive()};
     (is_clipped && !drops_limits ? packed.zeroed : packed.limits).clear();
     packed_.emplace(contraction.reduction.get(), std::move(packed));
     return true;
@@ -171,6 +171,7 @@ class Packer : public Rewriter {
     Sizes limits;
     Sizes zeroed;  // the guards that have become zeros in an operand
     std::vector<Summed> summed;
+    Primitive primitive;
   };
   std::unordered_map<const Operation*, Packed> packed_;
 };

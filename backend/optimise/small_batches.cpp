@@ -5,6 +5,7 @@
 
 #include "backend/plan/traffic.h"
 #include "ir/analysis.h"
+#include "ir/product.h"
 #include "ir/prover.h"
 #include "ir/queries.h"
 #include "ir/rewriter.h"
@@ -54,7 +55,7 @@ class Provider : public Rewriter {
       return std::nullopt;
     const Op sum = *std::ranges::find(body.operations, Kind::reduce, &Operation::kind);
     const Value& term = sum->body().results[0];
-    if (sum->reducer() != Reducer::sum || !is_primitive(term, Primitive::multiply)) return std::nullopt;
+    if (sum->reducer() != Reducer::sum || !is_product(term)) return std::nullopt;
     const Dependents of_sum(sum->body(), sum->body().parameters);
     for (const std::size_t side : {0, 1}) {
       const Operation& read = *term.op()->operands[side].op();

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/analysis.h"
+#include "ir/product.h"
 #include "ir/prover.h"
 
 namespace tdl::schedule {
@@ -23,7 +24,7 @@ std::optional<Contraction> as_contraction(const Op& reduction, Contraction found
     found.product = region->results[0];
     const Operation& last = *found.product.op();
     if (std::ranges::count(region->operations, found.product.op()) == 0) return std::nullopt;
-    if (is_primitive(found.product, Primitive::multiply)) break;
+    if (is_product(found.product)) break;
     if (last.kind != Kind::if_else || last.types.size() != 1 || !is_constant(last.regions[1].results[0], 0) ||
         !collect_facts(last.operands[0], true, found.guards)) {
       return std::nullopt;

@@ -69,11 +69,15 @@ std::string describe(const Operation& operation) {
                      : kind == Kind::map                          ? "map"
                      : kind == Kind::copy || kind == Kind::update ? "copy"
                                                                   : "loop";
+  if (kind == Kind::if_else) text = "if";
   if (operation.is_layout()) text = "layout";
   if (kind == Kind::map && contains(operation.body(), Kind::reduce)) text += " of reductions";
   if (!operation.names.empty() && !operation.names[0].empty()) text += " " + operation.names[0];
   if (!operation.types.empty()) text += " " + to_string(operation.types[0]);
-  return operation.location.file ? text + ", line " + std::to_string(operation.location.line()) : text;
+  const Location& location = operation.location;
+  if (!location.file) return text;
+  return text + " at " + location.file->path.substr(location.file->path.rfind('/') + 1) + ":" +
+         std::to_string(location.line());
 }
 
 }  // namespace tdl::schedule

@@ -10,7 +10,7 @@ bool is_flat(const ir::Region& body);
 /// The indices of an `accumulate` along which no two trips add to the same element.
 ir::Values independent_indices(const ir::Operation& accumulate);
 
-/// Names an operation for `--emit loops`.
+/// Names an operation for `--emit plan`, `--emit loops` and a profile.
 std::string describe(const ir::Operation& operation);
 
 }  // namespace tdl::schedule

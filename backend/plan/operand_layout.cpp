@@ -113,11 +113,12 @@ class LayoutChooser {
             : stride > 0 && std::fmod(stride, 1024) == 0 && depth() >= 128 && reuse_of(1 - side) >= 128;
     layout.copies_row_operand = !scalars.is_plain() || thrashes;
 
-    // Two multiply-adds and two loads start each cycle, and a sum can be added to every fourth. A window's
-    // vectors often straddle cache lines.
+    // A window's vectors often straddle cache lines.
     const auto step_cycles = [&, tile_rows = static_cast<double>(rows)](double count) {
       const double loads = tile_rows + count * (is_window ? 1.5 : 1);
-      return std::max({tile_rows * count / 2, loads * 0.6, 4.4}) * (is_window ? 1.03 : 1);
+      return std::max({tile_rows * count / machine_.multiply_adds, loads * machine_.load_cycles,
+                       machine_.multiply_add_latency}) *
+             (is_window ? 1.03 : 1);
     };
     const double results = estimate(extents_of({outer_}));
     const double left = std::fmod(columns, lanes);

@@ -59,7 +59,7 @@ class Restrictor : public Rewriter {
 }  // namespace
 
 Tile make_tile(const Root& root, const Values& outputs) {
-  Tile tile{.number = make_index(root.tile_count())};
+  Tile tile{.number = make_index(root.tile_count(), "t")};
   tile.start = Size(tile.number) * root.length();
   if (root.tile > 1) tile.length = minimum(root.extent - tile.start, root.length());
 

@@ -121,7 +121,7 @@ void choose_tile(Root& root, const loops::Machine& machine) {
   const std::int64_t granule = least > 16 ? 32 : 4;
   const Size a_few = minimum(floor_divide(Size(machine.level2_bytes / 2), bytes), 4);
   const std::int64_t shortest_tile = std::bit_floor(static_cast<std::uint32_t>(shortest));
-  root.variable = make_size_variable("tile", shortest_tile, root.tile);
+  root.variable = make_size_variable("length", shortest_tile, root.tile);
   root.fitted =
       maximum(minimum(maximum(floor_divide(Size(room / granule), bytes) * granule, a_few), Size(room)),
               shortest_tile);

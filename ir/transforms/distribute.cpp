@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "ir/analysis.h"
+#include "ir/product.h"
 #include "ir/queries.h"
 #include "ir/rewriter.h"
 
@@ -23,11 +24,17 @@ bool hides_contraction(const Region& body) {
   for (const Value& index : indices_of(body)) {
     if (estimate(extent_of(index)) < 4) continue;
     const Dependents of_index(body, {index});
+    // Trips whose data picks the same matrix from a stack can share that too.
+    const auto is_shared = [&](const Value& factor) {
+      const Operation& read = *factor.op();
+      return !of_index.include(factor) || (read.kind == Kind::read && read.sizes.size() >= 3 &&
+                                           !read.uses(index) && !of_index.include(read.operands[0]));
+    };
     walk(body, [&](const Op& op) {
       if (op->kind != Kind::reduce || op->reducer() != Reducer::sum) return;
       const Value& term = op->body().results[0];
-      found = found || (is_primitive(term, Primitive::multiply) && estimate(extents_of(op->body())) >= 4 &&
-                        of_index.include(term.op()->operands[0]) != of_index.include(term.op()->operands[1]));
+      found = found || (is_product(term) && estimate(extents_of(op->body())) >= 4 &&
+                        is_shared(term.op()->operands[0]) != is_shared(term.op()->operands[1]));
     });
   }
   return found;
@@ -208,8 +215,8 @@ class Distributor : public Rewriter {
   Values rewrite(const Op& op) override {
     if (!is_nest(*op) || op->has_check) return clone(op);
     const bool was_wanted = wanted_;
-    wanted_ = wanted_ || is_in_the_way_(*op) ||
-              (op->kind == Kind::accumulate ? has_affine_addition(*op) : hides_contraction(op->body()));
+    wanted_ = wanted_ || is_in_the_way_(*op) || (op->kind == Kind::accumulate && has_affine_addition(*op)) ||
+              hides_contraction(op->body());
     const bool is_wanted = wanted_;
     Operation inner_first{.kind = op->kind, .operands = (*this)(op->operands), .attribute = op->attribute};
     builder.consume(inner_first.operands);

@@ -31,7 +31,11 @@ class Gatherer : public Rewriter {
       return false;
     });
     // Many terms of one long computation are better added where they are.
-    if (repeated_work > 64 + 3 * estimate_work(body)) return keep(op);
+    // In a loop around, scalar totals are just registers, and nothing is gained by parting them.
+    const bool adds_in_registers =
+        is_repeated_ && !op->operands.empty() && std::ranges::all_of(op->operands, &Value::is_scalar);
+    if (repeated_work > (adds_in_registers ? 16 + estimate_work(body) : 64 + 3 * estimate_work(body)))
+      return keep(op);
 
     Operation rest{.kind = Kind::accumulate, .operands = (*this)(op->operands)};
     const auto accumulators = std::span(body.parameters).last(op->operands.size());

@@ -26,7 +26,7 @@ expect 1 'p.tdl:1:.*index 7 .* 2' "${pick[@]}" 'ids=[0, 7, 9]' --target cuda
 expect 0 '\[2, 4\]' "$tdl" repl --target cuda <<<'[1, 2] * 2'
 
 bench=("$tdl" bench p.tdl spread M=40 N=40 --profile --target cuda)
-expect 0 '^device +TDL simulator \(not a GPU\).time .* median.*temporaries  0\.0[0-9]+ MB.*%.*s  tiles .*line 2' "${bench[@]}"
+expect 0 '^device +TDL simulator \(not a GPU\).time .* median.*temporaries  0\.0[0-9]+ MB.*%.*s  tiles .*p\.tdl:2' "${bench[@]}"
 expect 1 'index 7' "$tdl" bench p.tdl pick N=2 'ids=[7]' --target cuda
 
 export TDL_SIMULATOR_ARCHITECTURE=75

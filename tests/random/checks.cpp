@@ -32,8 +32,9 @@ constexpr const char* narrow_target = "llvm -mcpu=generic";
 #endif
 
 ir::Function elaborate(const std::string& source, const std::string& name, bool widen_floats = false) {
-  return frontend::Program::from_text("random.tdl", source, driver::frontend_options(widen_floats))
-      .elaborate(name);
+  frontend::Options options = driver::frontend_options(widen_floats);
+  options.warn = [](const Diagnostic&) {};  // these programs wrap on purpose
+  return frontend::Program::from_text("random.tdl", source, options).elaborate(name);
 }
 
 bool same_bits(const Tensor& left, const Tensor& right) {

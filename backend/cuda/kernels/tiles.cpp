@@ -57,7 +57,7 @@ class TiledKernel {
         for (std::size_t side = 0; side < 2; ++side)
           tile_[side] = frame_.resolve(Size(grid[grid.size() - 2 + side]));
         add_up();
-        if (contraction_.has_guarded_terms) add_up_again_if_nan();
+        if (contraction_.has_guarded_terms || contraction_.product == Primitive::chain) add_up_again_if_nan();
         device_.choose(
             tiling_.parts - 2, [&] { store_results(ending, true); }, [&] { store_results(ending, false); });
       });
@@ -231,8 +231,10 @@ class TiledKernel {
             is_term = code_.both(is_term, frame_.is_non_negative(frame_.resolve(guard), frame_.rows[0]));
           code_.branch(is_term, [&] {
             schedule::lower_scalar_code(frame_, ir::joined(left.body.operations, right.body.operations));
-            code_.set(sum, code_.multiply_add(frame_.scalar(left.body.results[0]),
-                                              frame_.scalar(right.body.results[0]), code_.get(sum)));
+            std::vector factors{frame_.scalar(left.body.results[0]), frame_.scalar(right.body.results[0])};
+            if (right.is_first) std::swap(factors[0], factors[1]);
+            code_.set(sum, code_.apply(Primitive::add,
+                                       {code_.get(sum), code_.apply(contraction_.product, factors)}));
           });
         });
     return code_.get(sum);

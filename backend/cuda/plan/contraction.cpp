@@ -136,6 +136,7 @@ std::optional<Contraction> find_contraction(const Op& nest) {
   const schedule::Contraction& product = *heaviest;
 
   Contraction found{.form = Form(nest),
+                    .product = product.product.op()->primitive(),
                     .has_guarded_terms = !product.guards.empty(),
                     .conditions = conditions_around(*nest, product.reduction)};
   found.form.reductions = {product.reduction};
@@ -147,6 +148,7 @@ std::optional<Contraction> find_contraction(const Op& nest) {
     auto factor = as_factor(product, operands[side], operands[1 - side], found);
     if (!factor) return std::nullopt;
     found.factors[side] = std::move(*factor);
+    found.factors[side].is_first = side == 0;
   }
   for (const Value& index : found.form.outer) {
     if (operands[0].uses(index) == operands[1].uses(index)) found.batch.push_back(index);

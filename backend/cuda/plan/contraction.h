@@ -9,9 +9,10 @@ namespace tdl::cuda {
 /// indices are sorted into four lists. A convolution is one too.
 struct Contraction {
   struct Factor {
-    Values indices;   // of the results, that only this factor uses
-    ir::Region body;  // which yields it
-    Sizes guards;     // it is 0 unless each is >= 0
+    Values indices;         // of the results, that only this factor uses
+    ir::Region body;        // which yields it
+    Sizes guards;           // it is 0 unless each is >= 0
+    bool is_first = false;  // in the term
     bool runs_along_depth = false;
   };
 
@@ -19,8 +20,9 @@ struct Contraction {
   Values batch;
   Values depth;                   // the summed indices
   std::array<Factor, 2> factors;  // the second has the last index of the results, unless that is in the batch
-  bool has_guarded_terms = false;  // which are zeros in a factor
-  Sizes conditions;                // a result needs its sum only if each is >= 0
+  ir::Primitive product = ir::Primitive::multiply;  // or `chain`, of the factors as the term has them
+  bool has_guarded_terms = false;                   // which are zeros in a factor
+  Sizes conditions;                                 // a result needs its sum only if each is >= 0
 };
 
 std::optional<Contraction> find_contraction(const Op& nest);

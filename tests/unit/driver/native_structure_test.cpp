@@ -250,6 +250,34 @@ TEST(NativeMemory, CausalAttentionIsLinearInAFixedLength) {
   EXPECT_LE(bytes(long_length), most_growth * bytes(short_length));
 }
 
+TEST(NativeMemory, AttentionTrainedInsideAModelIsLinearInTheLength) {
+  const auto program = [](std::int64_t length) {
+    return SizedProgram{"", {{"N", length}}, R"(
+      def f(q: f32[2, N, 16], k: f32[2, N, 16], v: f32[2, N, 16], w: f32[32, 32]) {
+          grad(|p| sum(sin(reshape(moveaxis(nn.attention(*p, causal=true), 0, 1), (N, 32)) @ w)))((q, k, v))
+      })"};
+  };
+  for (const bool is_fixed : {true, false}) {
+    const auto bytes = [&](std::int64_t length) {
+      const ir::Function function = is_fixed ? program(length).fixed() : program(length).symbolic();
+      return pool_growth(on_one_thread(function), random_arguments(function, program(length).sizes), 1)[0];
+    };
+    EXPECT_LE(bytes(long_length), most_growth * bytes(short_length));
+  }
+}
+
+TEST(NativeMemory, ALongRecurrenceKeepsItsProductsForARunOfTripsOnly) {
+  const SizedProgram recurrence{"", {{"I", 2}, {"D", 512}, {"L", 10000}, {"B", 16}}, R"(
+    def f(w: f32[I, D], x: f32[L, B, I]) {
+        var h = f32(zeros((B, D)))
+        for t in 0..L { h = 0.5 * h + x[t] @ w }
+        h
+    })"};
+  for (const ir::Function& function : {recurrence.fixed(), recurrence.symbolic()})
+    EXPECT_LT(pool_growth(on_one_thread(function), random_arguments(function, recurrence.sizes), 1)[0],
+              70 << 20);
+}
+
 TEST(NativeMemory, CausalAttentionIsLinearInASymbolicLength) {
   const ir::Function function = attention(0).symbolic();
   const Runnable runnable = on_one_thread(function);

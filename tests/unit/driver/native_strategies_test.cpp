@@ -1,0 +1,186 @@
+// Each strategy of the scheduler is chosen for the programs that need it, and gives the interpreter's values.
+#include <fmt/core.h>
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <random>
+#include <regex>
+
+#include "base/text.h"
+#include "driver/stages.h"
+#include "tests/unit/driver/accuracy.h"
+#include "tests/unit/driver/native_support.h"
+
+namespace tdl::driver {
+namespace {
+
+std::string plan_of(const ir::Function& function) {
+  return emit_stage({function}, parse_target("llvm -mtriple=x86_64-linux-gnu -mcpu=haswell"), Stage::plan);
+}
+
+struct Strategy {
+  SizedProgram program;
+  std::string sign;  // a pattern for some line of the plan
+
+  friend std::ostream& operator<<(std::ostream& stream, const Strategy& strategy) {
+    return stream << strategy.program;
+  }
+};
+
+std::string masked_attention(const std::string& seen) {
+  return R"(
+    def f(q: f32[2, N, 4], k: f32[2, N, 4], v: f32[2, N, 4], w: f32[8, 3]) {
+        def loss(q, k, v) {
+            let (i, j) = (arange(N)[:, none], arange(N)[none, :])
+            let mixed = nn.softmax(where()" +
+         seen + R"(, q @ transpose(k), -inf)) @ v
+            sum(sin(reshape(moveaxis(mixed, 0, 1), (N, 8)) @ w))
+        }
+        value_and_grad(loss, wrt=(0, 1, 2))(q, k, v)
+    })";
+}
+
+const Strategy strategies[] = {
+    {{"products_on_edges", {{"E", 301}, {"D", 24}}, R"(
+      def f(x: f32[16, D], w: f32[2 * D, D], from_node: i64[E], to_node: i64[E]) {
+          def loss(x, w) {
+              var received = zeros((16, D))
+              for e in 0..E { received[to_node[e]] += tanh(concat((x[from_node[e]], x[to_node[e]])) @ w) }
+              sum(received ** 2)
+          }
+          value_and_grad(loss, wrt=(0, 1))(x, w)
+      })"},
+     R"(d_w f32\[48, 24\].* rows along)"},
+    {{"matrices_picked_by_data", {{"N", 211}, {"G", 19}, {"D", 21}, {"H", 35}}, R"(
+      def f(x: f32[N, D], w: f32[G, D, H], pick: i64[N]) {
+          value_and_grad(|x, w| sum([sin(x[n] @ w[pick[n]]) for n in 0..N] ** 2), wrt=(0, 1))(x, w)
+      })"},
+     R"(\n +accumulate.* rows along)"},
+    {{"causal_mask", {{"N", 1031}}, masked_attention("j <= i")}, R"(128 \* tile \+ minimum)"},
+    {{"band_mask", {{"N", 1031}}, masked_attention("i - 70 < j and j < i + 9")}, R"(128 \* tile - 69)"},
+    {{"product_as_loops", {{"M", 37}, {"K", 45}, {"N", 83}}, R"(
+      def f(a: f32[M, K], b: f32[K, N]) {
+          var c = f32(zeros((M, N)))
+          for j in 0..N, i in 0..M {
+              var s = f32(0)
+              for k in 0..K { s += a[i, k] * b[k, j] }
+              c[i, j] = s
+          }
+          c
+      })"},
+     "rows along"},
+    {{"pairs_of_points", {{"N", 203}}, R"(
+      def f(x: f64[N, 3]) {
+          value_and_grad(|x| sum(1 / (1 + sum((x[i] - x[j]) ** 2)) for i in 0..N, j in 0..i))(x)
+      })"},
+     R"(layout f64\[3, 203\])"},
+    {{"problems_in_step", {{"B", 37}, {"N", 9}}, R"(
+      def f(x: f32[B, N], y: f32[B, N]) {
+          def distance(x, y) {
+              var r = f32(zeros((N + 1, N + 1)))
+              for i in 0..N, j in 0..N {
+                  r[i + 1, j + 1] = (x[i] - y[j]) ** 2 - logaddexp(-r[i, j + 1], -r[i + 1, j]) / 2
+              }
+              r[N, N]
+          }
+          value_and_grad(|x| sum(distance(x[b], y[b]) for b in 0..B))(x)
+      })"},
+     "8 trips in step"},
+    {{"short_and_long_rows", {{"R", 57}}, R"(
+      def f(lengths: i64[R], value: f32[48 * R]) {
+          let ends = cumsum(3 * lengths)
+          [sum(value[k] * value[k // 2] for k in ends[r] - 3 * lengths[r]..ends[r]) for r in 0..R]
+      })"},
+     "an inner loop has"},
+    {{"wrapped_and_clamped_neighbours", {{"H", 9}, {"W", 101}}, R"(
+      def f(x: f32[H, W], shift: i64) {
+          def mixed(x) {
+              [x[i, (j + 3) % W] * x[(i + 1) % H, (j - shift) % W] + x[i, clip(j - 2, 0, W - 1)] for i in 0..H, j in 0..W]
+          }
+          value_and_grad(|x| sum(sin(mixed(x))))(x)
+      })"},
+     "lanes along j"},
+    {{"three_time_levels", {{"H", 71}}, R"(
+      def f(start: f32[H, H], speed: f32[H, H]) {
+          def energy(speed) {
+              var (before, now) = (start, start)
+              for t in 0..7 {
+                  let p = pad(now, 1)
+                  (before, now) = (now, now - before + speed * (p[2:, 1:-1] + p[1:-1, :-2]) / 4)
+              }
+              sum(now * before)
+          }
+          value_and_grad(energy)(speed)
+      })"},
+     R"(loop[^\n]*\n  map now)"},
+    {{"rows_of_an_embedding", {{"V", 1000}, {"B", 40}}, R"(
+      def f(table: f32[V, 20], ids: i64[B], y: f32[B, 20], rate: f32) {
+          table - rate * grad(|t| sum((t[ids] - y) ** 2))(table)
+      })"},
+     R"(^# f\n(?![\s\S]*map[^\n]*f32\[1000, 20\]))"},
+};
+
+class NativeStrategy : public testing::TestWithParam<Strategy> {};
+
+TEST_P(NativeStrategy, IsChosen) {
+  const std::string plan = plan_of(GetParam().program.fixed());
+  EXPECT_TRUE(std::regex_search(plan, std::regex(GetParam().sign))) << plan;
+}
+
+TEST_P(NativeStrategy, AgreesWithTheInterpreter) {
+  const SizedProgram& program = GetParam().program;
+  const std::vector<Tensor> expected =
+      run_on("interp", program.fixed(), random_arguments(program.fixed(), {}));
+  for (const ir::Function& function : {program.fixed(), program.symbolic()})
+    expect_close(run_on("llvm -threads=2", function, random_arguments(function, program.sizes)), expected,
+                 1e-5);
+}
+
+INSTANTIATE_TEST_SUITE_P(, NativeStrategy, testing::ValuesIn(strategies), testing::PrintToStringParamName());
+
+/// The factors in some order, bracketed in some way.
+std::string spelled(std::vector<std::string> factors, std::mt19937& bits) {
+  while (factors.size() > 1) {
+    std::swap(factors.back(), factors[bits() % factors.size()]);
+    const std::string last = factors.back();
+    factors.pop_back();
+    std::string& other = factors[bits() % factors.size()];
+    other = bits() % 2 == 0 ? fmt::format("({} * {})", other, last) : fmt::format("({} * {})", last, other);
+  }
+  return factors[0];
+}
+
+/// The register tile and packing of each product in a plan.
+std::vector<std::string> tiles_in(const std::string& plan) {
+  std::vector<std::string> tiles;
+  const std::regex tile(R"(\d+ lanes along [^,;]*, \d+ rows along [^,;]*(?=, \d packed|;|, strips))");
+  for (const std::string& line : split(plan, "\n")) {
+    std::smatch found;
+    if (line.find("reductions") != std::string::npos && std::regex_search(line, found, tile))
+      tiles.push_back(found.str());
+  }
+  return tiles;
+}
+
+TEST(NativeSpelling, EveryOrderOfFactorsGetsTheSameTiles) {
+  const auto tiles_for = [](const std::string& term, const std::string& summed) {
+    return tiles_in(
+        plan_of(function_of(fmt::format("def f(a: f32[96, 64], b: f32[64, 80], c: f32[80, 112], d: f32[64], "
+                                        "e: f32[80], s: f32) {{ [sum({} for {}) for i in "
+                                        "0..96, j in 0..80] }}",
+                                        term, summed))));
+  };
+  const std::vector<std::string> plain = tiles_for("a[i, k] * b[k, j]", "k in 0..64");
+  ASSERT_EQ(plain.size(), 1);
+  for (unsigned seed = 0; seed < 20; ++seed) {
+    std::mt19937 bits(seed);
+    const std::string term =
+        spelled({"a[i, k]", "b[k, j]", "d[k]", "e[j]", "s"}, bits) + (seed % 2 == 0 ? " / 7" : "");
+    EXPECT_EQ(tiles_for(term, "k in 0..64"), plain) << term;
+    const std::string chain = spelled({"a[i, k]", "b[k, l]", "c[l, j]", "s"}, bits);
+    EXPECT_EQ(tiles_for(chain, "k in 0..64, l in 0..80").size(), 2) << chain;
+  }
+}
+
+}  // namespace
+}  // namespace tdl::driver

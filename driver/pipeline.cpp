@@ -7,6 +7,7 @@
 #include "backend/optimise/factors.h"
 #include "backend/optimise/fission.h"
 #include "backend/optimise/grouping.h"
+#include "backend/optimise/hidden_sums.h"
 #include "backend/optimise/independent_loops.h"
 #include "backend/optimise/inlining.h"
 #include "backend/optimise/layouts.h"
@@ -80,7 +81,10 @@ void flatten_sums(Passes& passes) {
 
 void differentiate_into_nests(Passes& passes, const Passes::Pass& scalarise) {
   passes.run("simplify", ir::simplify);
-  if (holds(passes, ir::Kind::for_loop)) passes.run_and_simplify("parallelise", schedule::parallelise_loops);
+  if (holds(passes, ir::Kind::for_loop)) {
+    passes.run("sums", schedule::find_hidden_sums);
+    passes.run_and_simplify("parallelise", schedule::parallelise_loops);
+  }
   passes.run_and_simplify("scalarise", scalarise);
   passes.run_and_sweep("products", schedule::normalise_products);
   passes.run_and_sweep("distribute", ir::distribute);

@@ -137,7 +137,11 @@ void Frame::prefetch_next_rows(const Buffer& buffer, const Sizes& resolved, cons
 
 Id Frame::read(const Buffer& buffer, const Sizes& resolved, const Row& row) {
   if (lanes > 1 && rows.size() == 1 && !machine.is_gpu) prefetch_next_rows(buffer, resolved, row);
-  const Id mask = row.mask == no_id || is_surely_inside(resolved, buffer.shape) ? no_id : row.mask;
+  // In step, the part of a tensor that an idle lane would have may not exist.
+  const bool exists =
+      !interleaves_tensors || !varies(buffer.spacing > 1 ? buffer.offset - Size(lane) : buffer.offset, row);
+  const Id mask =
+      row.mask == no_id || (exists && is_surely_inside(resolved, buffer.shape)) ? no_id : row.mask;
   if (!is_run_but_for_edges(buffer, resolved, row)) return load(locate(buffer, resolved, row), mask);
   const Id loaded =
       code.variable(code.constant(Scalar::from_integer(code.type(buffer.pointer).element, 0), lanes));

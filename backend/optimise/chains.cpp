@@ -63,6 +63,14 @@ Value whole_index(const Operation& nest, const Size& position, const Size& exten
   return index && is_index(*index) && !nest.uses(*index) && extent_of(*index) == extent ? *index : Value();
 }
 
+/// Whether it does only a few operations for each element that it touches, unlike a matrix product.
+bool is_light(const Operation& map) {
+  constexpr double most_operations = 32;
+  double elements = estimate(map.types[0].shape);
+  for (const Op& read : reads_in(map)) elements = std::max(elements, trips_of(*read, map, {}));
+  return estimate_work(map) <= most_operations * elements;
+}
+
 bool has_index(const Operation& nest, const Value& index) {
   return std::ranges::count(nest.body().parameters, index) > 0;
 }
@@ -161,7 +169,7 @@ class Orderer {
       stages_.emplace_back(op);
     } else if (const Value row = follows && !waits ? row_in_phase(*op) : Value();
                row && op->kind == Kind::map && has_index(*op, row) && feeds_link_.contains(op.get()) &&
-               estimate_work(*op) <= estimate(shape_)) {
+               is_light(*op)) {
       in_phase_.emplace(op.get(), Link{op, Link::Role::by_rows, row});
     } else if (waits || follows) {
       waiting_.insert(op.get());

@@ -30,6 +30,7 @@ struct Factor {
   Values indices;  // that it depends on, sorted
   bool divides = false;
   bool is_chained = false;  // a partial derivative, which a zero in the rest of the product overrides
+  bool is_operand = false;  // one of a contraction's two
   bool is_pinned = false;   // it may be read only where there is a term
 };
 
@@ -123,10 +124,12 @@ class Ordering {
  private:
   Factor paired(Factors factors) {
     if (std::ranges::any_of(factors, &Factor::is_chained)) return product_of(std::move(factors));
-    const Factors pair = in_two_groups(std::move(factors));
-    found_contraction = found_contraction ||
-                        (pair.size() == 2 && trips_only_in(pair[0].indices, pair[1].indices) >= least_reuse &&
-                         trips_only_in(pair[1].indices, pair[0].indices) >= least_reuse);
+    Factors pair = in_two_groups(std::move(factors));
+    const bool is_contraction = pair.size() == 2 &&
+                                trips_only_in(pair[0].indices, pair[1].indices) >= least_reuse &&
+                                trips_only_in(pair[1].indices, pair[0].indices) >= least_reuse;
+    found_contraction = found_contraction || is_contraction;
+    for (Factor& operand : pair) operand.is_operand = is_contraction;
     return product_of(pair);
   }
 
@@ -165,6 +168,12 @@ class Normaliser : public Rewriter {
   using Rewriter::Rewriter;
 
   Values rewrite(const Op& op) override {
+    if (op->kind == Kind::vjp) {
+      const bool was_in_vjp = std::exchange(in_vjp_, true);
+      Values results = clone(op);
+      in_vjp_ = was_in_vjp;
+      return results;
+    }
     if (op->kind != Kind::reduce || op->reducer() != Reducer::sum || !is_float(op->types[0].element) ||
         !op->is_pure() || !holds_only_scalar_code(op->body()))
       return clone(op);
@@ -219,6 +228,8 @@ class Normaliser : public Rewriter {
 
     Value emit(const Factor& factor) const {
       if (factor.kind == Factor::Kind::sum) return emit_sum(factor);
+      if (factor.kind == Factor::Kind::product && factor.is_operand && pass.in_vjp_ && !guard)
+        return emit_stored(factor);
       Value product;
       if (factor.kind == Factor::Kind::value) {
         for (const Op& op : slice_for(guard ? without_guard(body) : body, {factor.value})) pass.visit(op);
@@ -236,6 +247,22 @@ class Normaliser : public Rewriter {
         product = pass.builder.apply(primitive, {product ? product : constant(value.element(), 1), value});
       }
       return product;
+    }
+
+    /// As a tensor, an operand has one cotangent for all its factors, and not a product for each.
+    Value emit_stored(Factor operand) const {
+      Values indices = body.parameters;
+      std::erase_if(indices, [&](const Value& index) { return !uses(operand, index); });
+      const Values position = pass(indices);
+      Sizes shape;
+      for (const Value& index : position) shape.push_back(maximum(extent_of(index), 0));
+      operand.is_operand = false;
+      const Value stored = pass.builder.tabulate(shape, [&](const Sizes& index) {
+        for (std::size_t k = 0; k < index.size(); ++k) pass.bind(indices[k], index[k].value());
+        return emit(operand);
+      });
+      pass.bind(indices, position);
+      return pass.builder.read(stored, as_sizes(position));
     }
 
     Value emit_sum(const Factor& sum) const {
@@ -298,6 +325,7 @@ class Normaliser : public Rewriter {
   }
 
   IndexSets index_sets_;
+  bool in_vjp_ = false;
 };
 
 }  // namespace

@@ -91,9 +91,11 @@ class Splitter : public Rewriter {
     return builder.emit(std::move(flat));
   }
 
-  bool can_split() {
+  /// A sum that is fused with what follows it is lost to a backward pass, which would have to repeat it.
+  bool can_split(bool is_differentiated) {
     const bool is_flat_already =
-        nest_.kind == Kind::map && lifted_.size() == 1 && lifted_.begin()->first->kind == Kind::reduce;
+        nest_.kind == Kind::map && lifted_.size() == 1 && lifted_.begin()->first->kind == Kind::reduce &&
+        (!is_differentiated || body_.operations.back().get() == lifted_.begin()->first);
     if (lifted_.empty() || is_flat_already || lifted_.size() * body_.operations.size() > 4000) return false;
     lift_shared_transcendentals();
     double own_bytes = 1 << 16;
@@ -213,6 +215,12 @@ class Distributor : public Rewriter {
   Distributor(Builder& target, NestTest is_in_the_way) : Rewriter(target), is_in_the_way_(is_in_the_way) {}
 
   Values rewrite(const Op& op) override {
+    if (op->kind == Kind::vjp) {
+      const bool was_in_vjp = std::exchange(in_vjp_, true);
+      Values results = clone(op);
+      in_vjp_ = was_in_vjp;
+      return results;
+    }
     if (!is_nest(*op) || op->has_check) return clone(op);
     const bool was_wanted = wanted_;
     wanted_ = wanted_ || is_in_the_way_(*op) || (op->kind == Kind::accumulate && has_affine_addition(*op)) ||
@@ -227,7 +235,8 @@ class Distributor : public Rewriter {
     const Op nest = finish(inner_first);
     Splitter splitter(builder, *nest);
     if (splitter.is_perfect()) return splitter.flatten();
-    if (is_wanted && splitter.can_split()) return splitter.split(nest);
+    if (is_wanted && splitter.can_split(in_vjp_ && hides_contraction(nest->body())))
+      return splitter.split(nest);
     return builder.emit(std::move(inner_first));
   }
 
@@ -245,6 +254,7 @@ class Distributor : public Rewriter {
   }
 
   NestTest is_in_the_way_;
+  bool in_vjp_ = false;
   bool wanted_ = false;  // by a nest around this one
 };
 

@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <unordered_set>
+#include <utility>
 
 #include "ir/analysis.h"
 #include "ir/division.h"
 #include "ir/prover.h"
 #include "ir/queries.h"
 #include "ir/rewriter.h"
+#include "ir/wrapping.h"
 
 namespace tdl::ir {
 namespace {
@@ -93,6 +95,35 @@ class Simplifier : public Rewriter {
            (op->kind != Kind::read || std::ranges::equal(op->sizes, op->operands[0].type().shape, is_safe));
   }
 
+  /// Whether it is a check of sizes, such as that an axis is not empty, on which no read that could leave the
+  /// loop relies.
+  bool is_only_about_sizes(const Operation& check, const Region& body) const {
+    if (check.kind != Kind::check || !is_primitive(check.operands[0], Primitive::less) ||
+        !std::ranges::all_of(check.operands[0].op()->free_values, is_size_variable))
+      return false;
+    bool is_needless = true;
+    walk(body, [&](const Op& op) {
+      for (std::size_t axis = 0; op->kind == Kind::read && axis < op->sizes.size(); ++axis) {
+        const Size& index = op->sizes[axis];
+        is_needless = is_needless && builder.proves_inside(index, op->operands[0].type().shape[axis]) &&
+                      !may_divide_by_zero(index);
+      }
+    });
+    return is_needless;
+  }
+
+  /// A check in a nest would keep it from being split.
+  void check_if_entered(const Operation& check, const Region& body) {
+    Value passes = check.operands[0];
+    for (const Size& extent : extents_of(body))
+      passes = builder.apply(Primitive::bit_or, {passes, builder.all_non_negative({-wrapped(extent)})});
+    const Location outer = std::exchange(builder.location, check.location);
+    builder.check(passes, std::get<Message>(check.attribute),
+                  {check.operands.begin() + 1, check.operands.end()});
+    builder.location = outer;
+    hoisted_ = true;
+  }
+
   void hoist_from(Region& body, Kind kind) {
     const bool is_entered = std::ranges::all_of(
         extents_of(body), [&](const Size& extent) { return builder.proves_non_negative(extent - 1); });
@@ -116,6 +147,10 @@ class Simplifier : public Rewriter {
       const bool pinned = op->has_effect || op->adds_outside || op->kind == Kind::barrier ||
                           op->kind == Kind::copy || overwritten.contains(op.get()) ||
                           (after_check && (op->kind != Kind::primitive || may_divide_by_zero(*op)));
+      if (!varies && !pinned && !is_entered && is_only_about_sizes(*op, body)) {
+        check_if_entered(*op, body);
+        return true;
+      }
       if (varies || pinned || (!is_entered && !may_run_early(op))) {
         inside.insert(op.get());
         after_check = after_check || op->kind == Kind::check || op->has_effect;

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "ir/analysis.h"
+#include "ir/prover.h"
 #include "ir/queries.h"
 #include "ir/rewriter.h"
 
@@ -31,6 +32,18 @@ struct Counts {
   Value depth = number(0);  // the most that may meet at one element
   bool is_depth_guessed = false;
 };
+
+/// Whether no two values of `index` give the same `position`: it is alone there, or all are digits of one
+/// number, as in `length * run + t`.
+bool tells_apart(const Size& position, const Value& index, Values indices, const Operation& nest) {
+  std::erase_if(indices, [&](const Value& other) { return !position.depends_on(other); });
+  if (!is_known_outside(position, nest, indices) || std::ranges::count(indices, index) == 0) return false;
+  if (indices.size() == 1) return constant_step(position, index) != 0;
+  const std::int64_t sign = constant_step(position, indices.back());
+  const auto step = position.coefficient_of(indices[0]);
+  return indices.size() == 2 && std::abs(sign) == 1 && step &&
+         proves_non_negative(*step * sign - extent_of(indices[1]));
+}
 
 class Widener : public Rewriter {
  public:
@@ -96,7 +109,7 @@ class Widener : public Rewriter {
         const Value extent = count_of(extent_of(index), nest);
         additions = builder.apply(Primitive::multiply, {additions, extent});
         const auto tells_trips_apart = [&](const Size& position) {
-          return is_known_outside(position, nest, {index}) && constant_step(position, index) != 0;
+          return tells_apart(position, index, indices, nest);
         };
         if (std::ranges::any_of(op->sizes, tells_trips_apart)) continue;
         depth = builder.apply(Primitive::multiply, {depth, extent});

@@ -69,6 +69,13 @@ const Strategy strategies[] = {
           c
       })"},
      "rows along"},
+    {{"product_as_assignments", {{"M", 37}, {"K", 45}, {"N", 83}}, R"(
+      def f(a: f32[M, K], b: f32[K, N]) {
+          var c = f32(ones((M, N)))
+          for i in 0..M, k in 0..K, j in 0..N { c[i, j] = c[i, j] - a[i, k] * b[k, j] }
+          c
+      })"},
+     "rows along"},
     {{"pairs_of_points", {{"N", 203}}, R"(
       def f(x: f64[N, 3]) {
           value_and_grad(|x| sum(1 / (1 + sum((x[i] - x[j]) ** 2)) for i in 0..N, j in 0..i))(x)

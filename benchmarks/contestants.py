@@ -1,7 +1,10 @@
 """How each contestant gets ready. Each imports its own framework, in a process of its own."""
 
 import ctypes
+import hashlib
+import json
 import os
+import platform
 import subprocess
 import sys
 import tempfile
@@ -12,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from fields import Workload, module_in
 from inputs import WORKLOADS, Arrays
 
 PEERS = ["torch", "torch.compile", "jax", "tvm"]
@@ -22,17 +26,14 @@ FIXED, SYMBOLIC = "tdl", "tdl symbolic"
 @dataclass(frozen=True)
 class Settings:
     tdl: Path
-    tvm_packages: Path
-    tvm_schedules: Path
+    cache: Path
     tvm_seconds: float  # for one workload
 
 
 @dataclass(frozen=True)
-class Heat:
-    """A workload at given sizes."""
+class Heat(Workload):
+    """A workload with the arguments that every contestant gets."""
 
-    name: str
-    sizes: dict[str, int]  # in the order of the C signature
     arguments: Arrays
 
 
@@ -44,10 +45,10 @@ class Runner:
 
 
 def prepare_torch(heat: Heat, compiled: bool) -> Runner | None:
-    import in_torch
     import torch
     from torch._inductor.cpu_vec_isa import valid_vec_isa_list
 
+    in_torch = module_in(heat.folder, "in_torch")
     if compiled and heat.name in in_torch.NOT_COMPILED:
         return None
     if compiled and not valid_vec_isa_list():
@@ -58,9 +59,9 @@ def prepare_torch(heat: Heat, compiled: bool) -> Runner | None:
 
 
 def prepare_jax(heat: Heat) -> Runner | None:
-    import in_jax
     import jax
 
+    in_jax = module_in(heat.folder, "in_jax")
     if not hasattr(in_jax, heat.name):
         return None
     jax.config.update("jax_enable_x64", any(a.dtype == "float64" for a in heat.arguments))
@@ -68,10 +69,22 @@ def prepare_jax(heat: Heat) -> Runner | None:
     return Runner(lambda: jax.tree.leaves(jax.block_until_ready(run(*arrays))))
 
 
+def installed_tvm(cache: Path) -> Path:
+    """TVM goes in a folder of its own, which leaves the peers' Python as it was."""
+    requirements = Path(__file__).with_name("tvm-requirements.txt")
+    key = f"Python {platform.python_version()}\n".encode() + requirements.read_bytes()
+    folder = cache / f"packages-{hashlib.sha256(key).hexdigest()[:12]}"
+    if not (folder / "complete").exists():
+        install = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--upgrade"]
+        subprocess.run([*install, f"--target={folder}", f"--requirement={requirements}"], check=True)
+        (folder / "complete").touch()
+    return folder
+
+
 def prepare_tvm(heat: Heat, settings: Settings) -> Runner | None:
     if heat.name not in TVM_WORKLOADS:
         return None
-    sys.path.insert(0, str(settings.tvm_packages))
+    sys.path.insert(0, str(installed_tvm(settings.cache)))
     # On x86-64, TVM would take half the processors for hyperthreads and leave them idle.
     os.environ["TVM_NUM_THREADS"] = str(len(os.sched_getaffinity(0)))
     import in_tvm
@@ -79,7 +92,7 @@ def prepare_tvm(heat: Heat, settings: Settings) -> Runner | None:
     import tvm_tuning
 
     start = time.perf_counter()
-    folder = settings.tvm_schedules / "-".join([heat.name, *map(str, heat.sizes.values())])
+    folder = settings.cache / "schedules" / "-".join([heat.name, *map(str, heat.sizes.values())])
     module = in_tvm.lowered(getattr(in_tvm, heat.name), heat.arguments)
     main = tvm_tuning.build(module, folder, settings.tvm_seconds)
     tensors = [tvm.runtime.tensor(a) for a in heat.arguments]
@@ -87,15 +100,17 @@ def prepare_tvm(heat: Heat, settings: Settings) -> Runner | None:
 
 
 def prepare_tdl(heat: Heat, expected: Arrays, tdl: Path, symbolic: bool) -> Runner:
-    source = Path(__file__).parent / "workloads" / f"{heat.name}.tdl"
-    fixed = [] if symbolic else [f"--size={size}={value}" for size, value in heat.sizes.items()]
+    fixed = [] if symbolic else heat.size_options()
     with tempfile.TemporaryDirectory() as folder:
         library, start = Path(folder) / f"lib{heat.name}.so", time.perf_counter()
-        subprocess.run([tdl, "compile", source, "-o", library, *fixed], check=True)
+        subprocess.run([tdl, "compile", heat.source, "-o", library, *fixed], check=True)
         compile_seconds = time.perf_counter() - start
-        entry = getattr(ctypes.CDLL(str(library)), f"{heat.name}_run")
+        loaded = ctypes.CDLL(str(library))
+    entry, describe = loaded[f"{heat.name}_run"], loaded[f"{heat.name}_tdl_describe"]
+    describe.restype = ctypes.c_char_p
+    (function,) = json.loads(describe())["functions"]
     results = [np.full_like(e, np.nan, order="C") for e in expected]
-    sizes = [ctypes.c_int64(value) for value in heat.sizes.values() if symbolic]
+    sizes = [ctypes.c_int64(heat.sizes[size]) for size in function["sizes"]]
     arguments = [*sizes, *(ctypes.c_void_p(a.ctypes.data) for a in heat.arguments + results)]
 
     def run() -> Arrays:

@@ -1,4 +1,4 @@
-"""Each workload's sizes and arguments, in the order that its `run` takes them."""
+"""Each core workload's sizes and arguments, in the order that its `run` takes them."""
 
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
 Arrays = list[Array]
+Workloads = dict[str, tuple[dict[str, int], Callable[..., Arrays]]]
 
 rng = np.random.default_rng(0)
 
@@ -24,13 +25,19 @@ def weight(rows: int, columns: int) -> Array:
     return f32(rows, columns, scale=rows**-0.5)
 
 
+def cube_cells(count: int) -> Array:
+    """The first cells of the least cube that has so many."""
+    side = int(np.ceil(count ** (1 / 3)))
+    return np.indices((side,) * 3).reshape(3, -1).T[:count]
+
+
 def boxes(count: int, images: int, pixels: int) -> Array:
     corner = rng.uniform(0, 0.6 * pixels, (count, 2))
     extent = rng.uniform(0.05 * pixels, 0.4 * pixels, (count, 2))
     return np.column_stack((rng.integers(0, images, count), corner, corner + extent)).astype("float32")
 
 
-WORKLOADS: dict[str, tuple[dict[str, int], Callable[..., Arrays]]] = {
+WORKLOADS: Workloads = {
     "softmax": (dict(B=1, H=12, M=128, N=128), lambda B, H, M, N: [f32(B, H, M, N)]),
     "cross_entropy": (dict(B=128, C=32000), lambda B, C: [f32(B, C), np.abs(f32(B, C)) / C]),
     "layer_norm": (dict(N=2048, D=768), lambda N, D: [f32(N, D), f32(D), f32(D), f32(N, D)]),

@@ -28,22 +28,26 @@ def three_digits(number: float) -> str:
     return f"{number:.{max(0, 2 - math.floor(math.log10(number)))}f}"
 
 
-def titles(field: list[str]) -> list[str]:
-    return [*(TITLES[who] for who in field), "ratio", *["any / fixed"] * (SYMBOLIC in field)]
+def titles(entrants: list[str]) -> list[str]:
+    return [*(TITLES[who] for who in entrants), "ratio", *["any / fixed"] * (SYMBOLIC in entrants)]
 
 
-def cells(row: Row, field: list[str]) -> list[str]:
-    timings = (row.timings.get(who) for who in field)
+def cells(row: Row, entrants: list[str]) -> list[str]:
+    timings = (row.timings.get(who) for who in entrants)
     times = [f"{three_digits(t.seconds * 1e3)} ({t.compile_seconds:.1f})" if t else "-" for t in timings]
-    return [*times, f"{row.ratio():.2f}", *(f"{row.over_tdl(who):.2f}" for who in field if who == SYMBOLIC)]
+    return [
+        *times,
+        f"{row.ratio():.2f}",
+        *(f"{row.over_tdl(who):.2f}" for who in entrants if who == SYMBOLIC),
+    ]
 
 
-def heading(field: list[str]) -> str:
-    return f"{'ms (compile s)':28}" + "".join(f"{title:>15}" for title in titles(field))
+def heading(entrants: list[str]) -> str:
+    return f"{'ms (compile s)':28}" + "".join(f"{title:>15}" for title in titles(entrants))
 
 
-def line(row: Row, field: list[str]) -> str:
-    return f"{row.name:28}" + "".join(f"{cell:>15}" for cell in cells(row, field))
+def line(row: Row, entrants: list[str]) -> str:
+    return f"{row.name:28}" + "".join(f"{cell:>15}" for cell in cells(row, entrants))
 
 
 def summary(rows: list[Row]) -> str:
@@ -51,9 +55,9 @@ def summary(rows: list[Row]) -> str:
     return f"The ratios' geometric mean is {statistics.geometric_mean(ratios):.2f}, and the lowest is {min(ratios):.2f}."
 
 
-def table(rows: list[Row], field: list[str]) -> str:
-    lines = [["ms (compile s)", *titles(field)], ["---", *["---:"] * len(titles(field))]]
-    lines += [[row.name, *cells(row, field)] for row in rows]
+def table(rows: list[Row], entrants: list[str]) -> str:
+    lines = [["ms (compile s)", *titles(entrants)], ["---", *["---:"] * len(titles(entrants))]]
+    lines += [[row.name, *cells(row, entrants)] for row in rows]
     return "".join(f"| {' | '.join(words)} |\n" for words in lines) + f"\n{summary(rows)}\n"
 
 

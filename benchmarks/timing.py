@@ -54,12 +54,12 @@ def give_up(reason: str) -> NoReturn:
     sys.exit(reason)
 
 
-def run_heat(heat: Heat, field: list[str], settings: Settings) -> dict[str, Timing]:
-    """The first of the field, PyTorch, gives the results that the others must match."""
+def run_heat(heat: Heat, entrants: list[str], settings: Settings) -> dict[str, Timing]:
+    """The first of the entrants, PyTorch, gives the results that the others must match."""
     expected: Arrays = []
     pipes, compile_seconds = {}, {}
     context = multiprocessing.get_context("spawn")
-    for who in field:
+    for who in entrants:
         ours, theirs = context.Pipe()
         context.Process(target=contestant, args=(theirs, who, heat, expected, settings), daemon=True).start()
         theirs.close()

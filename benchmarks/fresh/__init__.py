@@ -1,0 +1,1 @@
+"""The fresh field: 40 programs that a language model wrote from the manual alone, by subject."""

@@ -1,0 +1,1 @@
+"""Other layers and losses."""

@@ -1,0 +1,1 @@
+"""Physics, finance and sampling."""

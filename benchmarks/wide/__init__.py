@@ -1,0 +1,1 @@
+"""The wide field: programs from across machine learning and science."""

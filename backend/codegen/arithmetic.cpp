@@ -3,6 +3,7 @@
 #include <llvm/IR/Module.h>
 #include <llvm/IR/PatternMatch.h>
 
+#include "backend/codegen/composed_math.h"
 #include "base/diagnostic.h"
 
 namespace tdl::codegen {
@@ -221,6 +222,17 @@ Value* Arithmetic::integer_power(Value* base, Value* exponent, bool is_signed) {
 }
 
 Value* Arithmetic::call_libm(llvm::StringRef name, llvm::ArrayRef<Value*> operands) {
+  // A GPU shares one copy of each, since it has no lanes to lose by a call.
+  if (has_fma_ && is_composed(name) &&
+      !llvm::StringRef(ir_.GetInsertBlock()->getModule()->getTargetTriple()).starts_with("nvptx")) {
+    llvm::Type* own = operands[0]->getType();
+    const auto wide = [&](Value* x) {
+      return Real{&ir_, ir_.CreateFPExt(x, own->getWithNewType(ir_.getDoubleTy()))};
+    };
+    const Real first = wide(operands.front());
+    return ir_.CreateFPTrunc(
+        composed(name, first, wide(operands.back()), own->getScalarType()->isFloatTy()).value, own);
+  }
   llvm::Type* type = operands[0]->getType();
   if (auto* vector = llvm::dyn_cast<llvm::FixedVectorType>(type)) {
     Value* result = llvm::PoisonValue::get(type);

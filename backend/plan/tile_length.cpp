@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <unordered_map>
 
 #include "backend/plan/traffic.h"
@@ -16,6 +17,8 @@ using Member = Root::Member;
 
 /// The rows or terms that a register tile, and the columns that a vector loop, need to run well.
 constexpr double enough_reuse = 64;
+constexpr double enough_tiles = 16;    // for threads to share evenly
+constexpr double enough_work = 200e3;  // additions in a tile, to dwarf the cost of starting it
 
 bool has_several_axes(const Sizes& shape) {
   return std::ranges::count_if(shape, [](const Size& size) { return size != 1; }) > 1;
@@ -111,11 +114,19 @@ void choose_tile(Root& root, const loops::Machine& machine) {
     root.tile = round_tile(root.extent, std::max(streamed_rows / terms, 1.0), 1);
     return;
   }
+  double unit_work = 0;
+  for (const Member& member : root.members) unit_work += estimate_work(*member.op) / estimate(root.extent);
   // A lone reduction keeps nothing in cache but its terms, and should seldom touch its results.
-  const double shortest = root.members.size() == 1 ? std::max(least, 512 / terms) : least;
+  const double shortest =
+      root.members.size() == 1 ? std::max(least, 512 / std::max(terms, unit_work / 32)) : least;
   const std::int64_t room = machine.level1_bytes * 11 / 10;
   const Size bytes = unit_bytes(root);
-  root.tile = round_tile(root.extent, std::max(static_cast<double>(room) / estimate(bytes), shortest), least);
+  // Positions that compute much from few bytes would all fit in one tile, and leave the threads nothing to
+  // share.
+  const double shared = std::max(estimate(root.extent) / enough_tiles, enough_work / unit_work);
+  const double longest = std::min(static_cast<double>(room) / estimate(bytes),
+                                  root.extent.constant() ? std::max(shared, 16.0) : INFINITY);
+  root.tile = round_tile(root.extent, std::max(longest, shortest), least);
   if (bytes.constant() || root.tile == 1) return;
   // Register tiles want rows in fours, which the second level of cache can usually spare.
   const std::int64_t granule = least > 16 ? 32 : 4;

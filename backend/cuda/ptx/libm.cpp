@@ -9,12 +9,14 @@
 #include <limits>
 #include <numbers>
 
-#include "backend/codegen/arithmetic.h"
+#include "backend/codegen/composed_math.h"
 #include "base/diagnostic.h"
 
 namespace tdl::cuda {
 namespace {
 
+using codegen::alternating;
+using codegen::Real;
 using ir::Primitive;
 using llvm::Value;
 using std::numbers::pi;
@@ -44,84 +46,9 @@ constexpr std::uint64_t two_over_pi[] = {0,
                                          0x6BFB5FB11F8D5D08,
                                          0x56033046FC7B6BAB};
 
-/// An f64 of the function that is being written, or a bool from comparing two.
-struct Real {
-  llvm::IRBuilder<>* ir;
-  Value* value;
-
-  Real of(Value* other) const { return {ir, other}; }
-  Real of(double number) const { return of(llvm::ConstantFP::get(ir->getDoubleTy(), number)); }
-  Real of(Real other) const { return other; }
-  Real apply(Primitive primitive) const { return apply(primitive, *this); }
-  Real apply(Primitive primitive, Real other) const {
-    return of(codegen::Arithmetic(*ir, true).apply(primitive, {value, other.value}, ElementType::f64));
-  }
-  Value* bits() const { return ir->CreateBitCast(value, ir->getInt64Ty()); }
-  Value* exponent_field() const { return ir->CreateAnd(ir->CreateLShr(bits(), 52), 0x7FF); }
-
-  Real operator+(auto other) const { return apply(Primitive::add, of(other)); }
-  Real operator-(auto other) const { return apply(Primitive::subtract, of(other)); }
-  Real operator*(auto other) const { return apply(Primitive::multiply, of(other)); }
-  Real operator/(auto other) const { return apply(Primitive::divide, of(other)); }
-  Real operator-() const { return apply(Primitive::negate); }
-  Real operator<(auto other) const { return apply(Primitive::less, of(other)); }
-  Real operator>(auto other) const { return of(other) < *this; }
-  Real equals(auto other) const { return apply(Primitive::equal, of(other)); }
-  Real operator&(Real other) const { return of(ir->CreateAnd(value, other.value)); }
-  Real operator|(Real other) const { return of(ir->CreateOr(value, other.value)); }
-  Real operator!() const { return of(ir->CreateNot(value)); }
-};
-
-Real where(Real condition, auto if_true, auto if_false) {
-  return condition.of(
-      condition.ir->CreateSelect(condition.value, condition.of(if_true).value, condition.of(if_false).value));
-}
-Real fma(Real a, Real b, Real c) {
-  return a.of(codegen::Arithmetic(*a.ir, true).multiply_add(a.value, b.value, c.value));
-}
-Real abs(Real x) { return x.apply(Primitive::abs); }
-Real sqrt(Real x) { return x.apply(Primitive::sqrt); }
-Real exp(Real x) { return x.apply(Primitive::exp); }
-Real log(Real x) { return x.apply(Primitive::log); }
-Real log1p(Real x) { return x.apply(Primitive::log1p); }
-Real is_whole(Real x) { return x.apply(Primitive::floor).equals(x); }
-Real is_negative(Real x) { return x.of(x.ir->CreateIsNeg(x.bits())); }
-Real with_sign(Real x, Real sign) { return x.of(x.ir->CreateCopySign(x.value, sign.value)); }
-
-/// The first `count` terms of a power series in `z`.
-Real series(Real z, int count, double (*coefficient)(int)) {
-  Real sum = z.of(coefficient(count - 1));
-  for (int k = count - 1; k-- > 0;) sum = fma(sum, z, z.of(coefficient(k)));
-  return sum;
-}
-
-double alternating(int k) { return k % 2 == 0 ? 1 : -1; }
-
-/// `x` is 2 ** first * second, and `second` is between the roots of a half and of 2.
-std::pair<Real, Real> split(Real x) {
-  llvm::IRBuilder<>& ir = *x.ir;
-  const Real is_subnormal = x < 0x1p-1022;
-  Value* bits = where(is_subnormal, x * 0x1p64, x).bits();
-  Value* exponent = ir.CreateAShr(ir.CreateSub(bits, x.of(std::numbers::sqrt2 / 2).bits()), 52);
-  return {x.of(ir.CreateSIToFP(exponent, ir.getDoubleTy())) - where(is_subnormal, 64.0, 0.0),
-          x.of(ir.CreateBitCast(ir.CreateSub(bits, ir.CreateShl(exponent, 52)), ir.getDoubleTy()))};
-}
-
 Real log2(Real x) {
   const auto [exponent, mantissa] = split(x);
   return where((x > 0.0) & (x < infinity), fma(log(mantissa), x.of(std::numbers::log2e), exponent), log(x));
-}
-
-Real atan2(Real y, Real x) {
-  const Real is_steep = abs(y) > abs(x);
-  Real ratio = where(is_steep, abs(x) / abs(y), abs(y) / abs(x));
-  ratio = where(abs(x).equals(abs(y)), where(x.equals(0.0), 0.0, 1.0), ratio);
-  const Real is_far = ratio > std::numbers::sqrt2 - 1;
-  const Real t = where(is_far, (ratio - 1.0) / (ratio + 1.0), ratio);
-  Real angle = fma(t, series(t * t, 22, [](int k) { return alternating(k) / (2 * k + 1); }),
-                   where(is_far, pi / 4, 0.0));
-  angle = where(is_steep, -angle + pi / 2, angle);
-  return with_sign(where(is_negative(x), -angle + pi, angle), y);
 }
 
 Real sinh_or_cosh(Real x, bool is_cosh) {
@@ -147,7 +74,7 @@ Real acosh(Real x) {
 
 /// For `x` of at least 2 ** 14: multiplies it by just those bits of 2 / pi that matter modulo 4.
 Real huge_sin_or_cos(Real x, bool is_cos) {
-  llvm::IRBuilder<>& ir = *x.ir;
+  llvm::IRBuilder<>& ir = *x.builder;
   llvm::Module& module = *ir.GetInsertBlock()->getModule();
   llvm::Constant* words = llvm::ConstantDataArray::get(ir.getContext(), two_over_pi);
   Value* table = module.getOrInsertGlobal("two_over_pi", words->getType(), [&] {
@@ -195,60 +122,9 @@ Real huge_sin_or_cos(Real x, bool is_cos) {
   return where(abs(x) < infinity, is_cos ? result : where(is_negative(x), -result, result), not_a_number);
 }
 
-/// exp(y * log(x)), with the logarithm and the product in two parts each.
-Real precise_power(Real x, Real y) {
-  const auto [exponent, mantissa] = split(x);
-  const Real f = mantissa - 1.0;
-  const Real divisor = f + 2.0;
-  const Real s = f / divisor;
-  const Real s_low = (fma(-s, divisor, f) - s * (f - (divisor - 2.0))) / divisor;
-  const Real z = s * s;
-  const Real cube = z * s;
-  const Real cube_low = fma(z, s, -cube) + fma(s, s, -z) * s + z * s_low * 3.0;
-  const Real tail = fma(cube, series(z, 12, [](int k) { return 2.0 / (2 * k + 3); }), cube_low * (2.0 / 3));
-  const Real octaves = exponent * 0x1.62e42feep-1;
-  const Real head = octaves + s * 2.0;
-  const Real rest = octaves - head + s * 2.0 + (s_low * 2.0 + exponent * 0x1.a39ef35793c76p-33);
-  const Real high = head + (tail + rest);
-  const Real product = y * high;
-  const Real result = exp(product);
-  return where(result < infinity,
-               fma(result, fma(y, high, -product) + y * (tail - (high - head) + rest), result), result);
-}
-
-/// A small whole power by squaring, or NaN unless that is exact.
-Real exact_power(Real x, Real y) {
-  const auto multiply = [](Real a, Real b) {
-    return where(fma(a, b, -(a * b)).equals(0.0), a * b, not_a_number);
-  };
-  Real product = x.of(1.0);
-  Real left = abs(y);
-  for (int bit = 0; bit < 6; ++bit) {
-    product = where(is_whole(left * 0.5), product, multiply(product, x));
-    left = (left * 0.5).apply(Primitive::floor);
-    x = multiply(x, x);
-  }
-  return where(is_whole(y) & left.equals(0.0) & (product > 0x1p-900),
-               where(y < 0.0, x.of(1.0) / product, product), not_a_number);
-}
-
-Real power(Real x, Real y, bool is_single) {
-  const Real logarithm = y * log(abs(x));
-  Real magnitude = exp(logarithm);
-  if (!is_single) {
-    const Real exact = exact_power(abs(x), y);
-    magnitude =
-        where(exact.equals(exact), exact, where(abs(logarithm) < 800.0, precise_power(abs(x), y), magnitude));
-  }
-  magnitude = where(y.equals(0.0) | x.equals(1.0) | (x.equals(-1.0) & y.equals(y)), 1.0, magnitude);
-  const Real is_odd = is_whole(y) & !is_whole(y * 0.5);
-  return where((x < 0.0) & (x > -infinity) & !is_whole(y), not_a_number,
-               where(is_odd, with_sign(magnitude, x), magnitude));
-}
-
 /// Each trip takes away a multiple of the divisor, exactly, and about 50 bits of the quotient with it.
 Real remainder(Real x, Real y) {
-  llvm::IRBuilder<>& ir = *x.ir;
+  llvm::IRBuilder<>& ir = *x.builder;
   const Real divisor = abs(y);
   const Real start = where((abs(x) < infinity) & (divisor > 0.0), abs(x), not_a_number);
   llvm::BasicBlock* before = ir.GetInsertBlock();
@@ -278,19 +154,14 @@ Real remainder(Real x, Real y) {
 }
 
 Real compute(llvm::StringRef name, Real x, Real y, bool is_single) {
-  const auto other_side = [&] { return sqrt((-x + 1.0) * (x + 1.0)); };
+  if (codegen::is_composed(name)) return codegen::composed(name, x, y, is_single);
   if (name == "log2") return log2(x);
   if (name == "sin" || name == "cos") return huge_sin_or_cos(x, name == "cos");
   if (name == "tan") return x.apply(Primitive::sin) / x.apply(Primitive::cos);
-  if (name == "asin") return atan2(x, other_side());
-  if (name == "acos") return atan2(other_side(), x);
-  if (name == "atan") return atan2(x, x.of(1.0));
-  if (name == "atan2") return atan2(x, y);
   if (name == "sinh" || name == "cosh") return sinh_or_cosh(x, name == "cosh");
   if (name == "asinh") return asinh(x);
   if (name == "acosh") return acosh(x);
   if (name == "atanh") return with_sign(log1p(abs(x) * 2.0 / (-abs(x) + 1.0)) * 0.5, x);
-  if (name == "pow") return power(x, y, is_single);
   ensure(name == "fmod", "device code calls a function that it lacks");
   return remainder(x, y);
 }

@@ -69,11 +69,37 @@ TEST_P(NativeMaths, IsAccurateInF32) { check_accuracy<float, std::uint32_t>(GetP
 
 TEST_P(NativeMaths, IsAccurateInF64) { check_accuracy<double, std::uint64_t>(GetParam(), ElementType::f64); }
 
-const MathsFunction functions[] = {{ir::Primitive::exp, expl},   {ir::Primitive::expm1, expm1l},
-                                   {ir::Primitive::log, logl},   {ir::Primitive::log1p, log1pl},
-                                   {ir::Primitive::tanh, tanhl}, {ir::Primitive::erf, erfl},
-                                   {ir::Primitive::sin, sinl},   {ir::Primitive::cos, cosl}};
+const MathsFunction functions[] = {
+    {ir::Primitive::exp, expl},     {ir::Primitive::expm1, expm1l}, {ir::Primitive::log, logl},
+    {ir::Primitive::log1p, log1pl}, {ir::Primitive::tanh, tanhl},   {ir::Primitive::erf, erfl},
+    {ir::Primitive::sin, sinl},     {ir::Primitive::cos, cosl},     {ir::Primitive::asin, asinl},
+    {ir::Primitive::acos, acosl},   {ir::Primitive::atan, atanl}};
 INSTANTIATE_TEST_SUITE_P(, NativeMaths, testing::ValuesIn(functions), testing::PrintToStringParamName());
+
+template <typename Float, typename Bits>
+void check_power(ElementType element) {
+  const std::vector<Float> samples = make_samples<Float, Bits>();
+  const auto count = static_cast<std::int64_t>(samples.size());
+  const std::vector arguments{Tensor::allocate(element, {count}), Tensor::allocate(element, {count})};
+  const std::array<Float, 7> exponents{0.5, -1.7, 3, -2, 0, 11.25, INFINITY};
+  for (std::int64_t k = 0; k < count; ++k) {
+    arguments[0].as<Float>()[k] = samples[k];
+    arguments[1].as<Float>()[k] = exponents[k % exponents.size()];
+  }
+  const std::string type = std::string(name_of(element)) + "[" + std::to_string(count) + "]";
+  const Tensor powers =
+      run_on("llvm", function_of("def f(x: " + type + ", y: " + type + ") { x ** y }"), arguments)[0];
+  for (std::int64_t k = 0; k < count; ++k) {
+    const Float exponent = exponents[k % exponents.size()];
+    ASSERT_LE(ulps_between(powers.as<Float>()[k], powl(samples[k], exponent)), most_ulps)
+        << samples[k] << " ** " << exponent << " gave " << powers.as<Float>()[k];
+  }
+}
+
+TEST(NativePower, IsAccurate) {
+  check_power<float, std::uint32_t>(ElementType::f32);
+  check_power<double, std::uint64_t>(ElementType::f64);
+}
 
 }  // namespace
 }  // namespace tdl::driver

@@ -46,6 +46,7 @@ file(GLOB releases CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} frozen
 foreach(release IN LISTS releases)
   add_test(NAME ${release} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
            COMMAND bash -c "frozen/replay '$<TARGET_FILE:tdl>' ${release} | diff ${release}/commands.txt -")
+  set_tests_properties(${release} PROPERTIES ENVIRONMENT PYTHON=${TDL_TEST_PYTHON})
 endforeach()
 
 # The controller is built here too, so that it meets the project's warnings and lint.

@@ -1,0 +1,6 @@
+cmake_minimum_required(VERSION 3.21)
+project(frozen C)
+find_package(tdl REQUIRED)
+tdl_add_library(model STATIC model.tdl TARGET "llvm -threads=1" SIZES B=3)
+add_executable(helpers helpers.c)
+target_link_libraries(helpers PRIVATE model)

@@ -177,6 +177,8 @@ Value Builder::all_non_negative(const Sizes& sizes) {
     for (const Size::Term& term : size.terms()) {
       if (term.coefficient < 0) negative = negative - Size(term);
     }
+    // The two sides of a remainder can wrap although their difference is small.
+    if (!fits(negative) || !fits(size + negative)) negative = 0;
     all = apply(Primitive::bit_and,
                 {all, apply(Primitive::less_equal, {negative.value(), (size + negative).value()})});
   }

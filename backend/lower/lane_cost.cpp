@@ -18,9 +18,9 @@ bool is_access(const ir::Operation& operation) {
   return operation.kind == Kind::read || operation.kind == Kind::add_to;
 }
 
-Size position_of(const Frame& frame, const ir::Operation& access) {
+Size position_of(const Frame& frame, const ir::Operation& access, std::size_t row) {
   Sizes index;
-  for (const Size& size : access.sizes) index.push_back(frame.resolve(without_bounds(size)));
+  for (const Size& size : access.sizes) index.push_back(frame.resolve(without_bounds(size), frame.rows[row]));
   const auto buffer = frame.buffers.find(access.operands[0]);
   return buffer == frame.buffers.end() ? Size(0) : buffer->second.at(index).offset;
 }

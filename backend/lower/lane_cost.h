@@ -8,8 +8,8 @@ constexpr double horizontal_cost = 10;  // of combining a vector's lanes
 
 /// A `read` or an `add_to`.
 bool is_access(const ir::Operation& operation);
-/// Where in its buffer an access falls, resolved.
-Size position_of(const Frame& frame, const ir::Operation& access);
+/// Where in its buffer an access falls, resolved; 0 if it has no buffer yet, which serves only for estimates.
+Size position_of(const Frame& frame, const ir::Operation& access, std::size_t row = 0);
 
 /// Estimates the cycles of scalar code whose lanes run along one index.
 class LaneCost {

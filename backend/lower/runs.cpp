@@ -24,7 +24,7 @@ std::optional<std::int64_t> greatest_step(const Size& size, const Value& index) 
       return Size(Size::Term{1, {atom}}).depends_on(index);
     });
     if (moving == term.factors.end()) continue;
-    const Size::Factor atom = *moving;
+    const Size::Factor atom = std::move(*moving);
     term.factors.erase(moving);
     const Size scale(term);
     if (scale.depends_on(index)) return std::nullopt;

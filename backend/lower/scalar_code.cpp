@@ -227,6 +227,8 @@ void lower_divergent_if(Frame& frame, const Op& op, const std::vector<Id>& condi
 void lower_inner_accumulate(Frame& frame, const Op& op) {
   loops::Builder& code = frame.code;
   const ir::Region& body = op->body();
+  Carried totals(frame, op, op->operands);
+  totals.bind(body.parameters, true);
   const bool is_alone = frame.lanes == 1 && frame.rows.size() == 1;
   const VectorPlan plan = is_alone ? plan_vectors(frame, body, {}, true) : VectorPlan{};
   remark_on_inner_lanes(frame, *op, plan);
@@ -236,8 +238,6 @@ void lower_inner_accumulate(Frame& frame, const Op& op) {
     return index == plan.vector_index || std::ranges::count(plan.merged_indices, index) > 0;
   });
 
-  Carried totals(frame, op, op->operands);
-  totals.bind(body.parameters, true);
   std::vector<std::pair<Id, Id>> spread;  // each total, and its lanes' parts
   for (const Value& accumulator : is_alone ? accumulators : Values{}) {
     Id& total = frame.rows[0].scalars.at(accumulator);
@@ -258,6 +258,10 @@ void lower_inner_accumulate(Frame& frame, const Op& op) {
     });
   };
   emit_from(0);
+  // The loop may be lowered again, and its plan must see its own indices.
+  for (Row& row : frame.rows) {
+    for (const Value& index : ir::indices_of(body)) row.indices.erase(index);
+  }
   for (const auto& [total, parts] : spread)
     code.set(total, code.apply(Primitive::add,
                                {code.get(total), code.fold_lanes(code.get(parts), ir::Reducer::sum)}));

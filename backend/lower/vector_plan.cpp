@@ -134,8 +134,19 @@ class Planner {
       const auto step = position.coefficient_of(inner);
       return step && position.coefficient_of(outer) == *step * length;
     };
+    const auto access_lines_up = [&](const Op& op) {
+      // An inner loop's accumulator has no buffer yet, so its strides are not known.
+      if (!frame_.buffers.contains(op->operands[0]))
+        return std::ranges::none_of(
+            op->sizes, [&](const Size& size) { return size.depends_on(outer) || size.depends_on(inner); });
+      // A quotient may be constant in one row of a tile and move in the next.
+      for (std::size_t row = 0; row < frame_.rows.size(); ++row) {
+        if (!lines_up(position_of(frame_, *op, row))) return false;
+      }
+      return true;
+    };
     return only_in_positions && std::ranges::all_of(stores_, lines_up) &&
-           std::ranges::all_of(accesses_, [&](const Op& op) { return lines_up(position_of(frame_, *op)); });
+           std::ranges::all_of(accesses_, access_lines_up);
   }
 
   void choose_vector_index() {

@@ -152,16 +152,22 @@ class Checks {
   /// without.
   void confirm_folding(const ir::Function& function) {
     const Target interpreter = parse_target("interp");
-    const driver::Runnable literal = [&] {
+    std::optional<driver::Runnable> literal;
+    try {
       const ir::LiteralBuilding without_folding;
-      return driver::make_runnable(elaborate(source_, "f"), interpreter, verify_after);
-    }();
+      literal = driver::make_runnable(elaborate(source_, "f"), interpreter, verify_after);
+    } catch (const Error&) {
+      // Some shapes are equal only once folded. Such a program has no reference, and does not count as
+      // agreeing.
+      kind_ = Verdict::Kind::unstable;
+      return;
+    }
     const driver::Runnable folded = driver::make_runnable(ir::simplify(function), interpreter, verify_after);
     for (const SizeValues& sizes : {small_sizes_, sizes_}) {
       const Tensors arguments = arguments_for(function, sizes, seed_);
       std::string message;
       const Outcome outcome = outcome_of(folded, arguments, &message);
-      if (!Trial(literal, arguments).confirm("the folded value", outcome, message))
+      if (!Trial(*literal, arguments).confirm("the folded value", outcome, message))
         kind_ = Verdict::Kind::unstable;
     }
   }

@@ -189,5 +189,18 @@ TEST(NativeSpelling, EveryOrderOfFactorsGetsTheSameTiles) {
   }
 }
 
+TEST(NativeAccumulation, KeepsItsStridesInTheLastTrip) {
+  const ir::Function function = function_of(R"(def f() {
+    let t = [f64(k % 7 + p * q) for k in 0..129, p in 0..3, q in 0..3]
+    var sums = f64(zeros((3, 7, 7)))
+    for k in 0..129, p in 0..3, q in 0..3 {
+      let term = tanh(t[k, p, q])
+      for c in 0..3, r in 0..2, i in 0..3 { sums[c, 2 * p + 2 * r, 2 * q + i] += term }
+    }
+    sums
+  })");
+  expect_close(run_on("llvm", function, {}), run_on("interp", function, {}), 0);
+}
+
 }  // namespace
 }  // namespace tdl::driver

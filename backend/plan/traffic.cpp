@@ -45,7 +45,9 @@ bool streams_rows(const Operation& map) {
   constexpr double largest_result = 1 << 18;
   constexpr double most_reuse = 24;
   const Operation* sum = map.kind == Kind::map ? final_reduction(map) : nullptr;
-  if (sum == nullptr || sum->reducer() != Reducer::sum || !is_primitive(sum->body().results[0], Primitive::multiply)) return false;
+  if (sum == nullptr || sum->reducer() != Reducer::sum ||
+      !is_primitive(sum->body().results[0], Primitive::multiply))
+    return false;
   const Sizes summed = extents_of(sum->body());
   const double products = estimate(map.types[0].shape) * estimate(summed);
   if (estimate(summed) < 8 * streamed_rows || estimate_bytes(map.types[0]) > largest_result) return false;

@@ -1,6 +1,7 @@
 import ctypes
 import json
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,13 +10,13 @@ import tdl
 import tdl.torch
 
 
-def holds(new, old):
+def holds(new: Any, old: Any) -> bool:
     """Whether a description has all that an older one had. It may have more keys."""
     if isinstance(old, dict):
         return all(key in new and holds(new[key], value) for key, value in old.items())
     if isinstance(old, list):
         return len(new) == len(old) and all(map(holds, new, old))
-    return new == old
+    return bool(new == old)
 
 
 describe = ctypes.CDLL("./libmodel.so").model_tdl_describe

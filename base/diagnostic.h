@@ -17,6 +17,8 @@ struct Location {
   std::shared_ptr<const SourceFile> file;
   std::uint32_t begin = 0;
   std::uint32_t end = 0;
+  /// For an operation in a function of one line, the call that a plan or a profile should name instead.
+  std::shared_ptr<const Location> helper_call;
 
   /// Both count from 1; columns count characters.
   int line() const;

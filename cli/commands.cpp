@@ -74,8 +74,8 @@ int run(const Invocation& call) {
   const std::string output = call.one("output");
   if (!output.empty()) runtime::check_can_save(output);
   const frontend::Program program = driver::open_program(call.operands[0]);
-  const auto [function, leaves] = program.call(call.operands.size() > 1 ? call.operands[1] : "main",
-                                               driver::read_arguments(call.assignments));
+  const auto [function, leaves, sizes] = program.call(call.operands.size() > 1 ? call.operands[1] : "main",
+                                                      driver::read_arguments(call.assignments));
   const driver::Runnable runnable = driver::make_runnable(function, target);
   // Stopping in good order lets a `save` finish, and a progress bar be erased.
   const std::atomic<bool>& interrupted = catch_interrupts(Interrupts::first);
@@ -143,9 +143,9 @@ int compile(const Invocation& call) {
 
 int bench(const Invocation& call) {
   const Target target = parse_option(call.one("target", "llvm"), driver::runnable_target);
-  runtime::standard_output().write(driver::benchmark(driver::open_program(call.operands[0]), call.operands[1],
-                                                     driver::read_arguments(call.assignments), target,
-                                                     call.options.contains("profile")));
+  runtime::standard_output().write(driver::benchmark(
+      driver::open_program(call.operands[0]), call.operands[1], driver::read_arguments(call.assignments),
+      target, {call.options.contains("profile"), call.options.contains("any-size")}));
   return exit_status::success;
 }
 
@@ -233,7 +233,9 @@ const std::vector<Command>& commands() {
       {"bench",
        {"FILE", "FUNC"},
        true,
-       {{"profile", nullptr, "also time each kernel"}, {"target", "T", any_target}},
+       {{"profile", nullptr, "also time each kernel"},
+        {"any-size", nullptr, "time the code that a library has when no size is fixed"},
+        {"target", "T", any_target}},
        "Time a function",
        "NAME may be a size variable. Floats that are not given are random; integers must be\n"
        "given. Nothing is printed, plotted or saved.",

@@ -15,6 +15,7 @@
 #include "driver/runnable.h"
 #include "ir/analysis.h"
 #include "ir/queries.h"
+#include "ir/transforms/specialise.h"
 #include "runtime/dist/handler.h"
 #include "runtime/kernel/kernel.h"
 
@@ -84,6 +85,20 @@ void fill_missing(frontend::Call& call) {
         tensor.set(k, Scalar::from_float(ElementType::f64, uniform(generator)));
     }
   }
+}
+
+/// The same arguments, for `general` compiled as a library with no size fixed has it.
+frontend::Call for_any_size(const ir::Function& general, const frontend::Call& fixed) {
+  frontend::Call call{ir::specialise(general, {})};
+  for (const ir::Value& parameter : call.function.body.parameters) {
+    if (!ir::is_size_variable(parameter)) continue;
+    Tensor& size = call.leaves.emplace_back(Tensor::allocate(ElementType::i64, {}));
+    size.set(0, Scalar::from_integer(ElementType::i64, fixed.sizes.at(parameter.name())));
+  }
+  call.leaves.insert(call.leaves.end(), fixed.leaves.begin(), fixed.leaves.end());
+  if (call.leaves.size() != call.function.body.parameters.size())
+    throw Error("--any-size needs a full type for each parameter that is given", general.location);
+  return call;
 }
 
 /// Each float primitive counts once, and both branches of an `if` count. Nothing if a loop's length is not
@@ -185,9 +200,12 @@ std::string duration_text(double seconds) {
 }
 
 std::string benchmark(const frontend::Program& program, const std::string& name,
-                      const std::vector<frontend::Argument>& arguments, const Target& target, bool profile) {
+                      const std::vector<frontend::Argument>& arguments, const Target& target,
+                      BenchOptions options) {
+  const bool profile = options.profile;
   frontend::Call call = program.call(name, arguments, frontend::Missing::keep);
   fill_missing(call);
+  if (options.any_size) call = for_any_size(program.elaborate(name), call);
   const Host host{runtime::with_dist({})};
   const Target chosen = choose_device(target);
   if (chosen.kind == Target::Kind::cuda) return benchmark_on_gpu(call, host, chosen, profile);

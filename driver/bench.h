@@ -9,9 +9,15 @@ namespace tdl::driver {
 /// Three digits, and the unit that suits them.
 std::string duration_text(double seconds);
 
+struct BenchOptions {
+  bool profile = false;   // also times each kernel
+  bool any_size = false;  // compiles the function for all sizes, not for its arguments'
+};
+
 /// Times the function `name` and returns the report. Float parameters that `arguments` leaves out get random
-/// values. Effects are not performed. With `profile`, it also times each kernel.
+/// values. Effects are not performed.
 std::string benchmark(const frontend::Program& program, const std::string& name,
-                      const std::vector<frontend::Argument>& arguments, const Target& target, bool profile);
+                      const std::vector<frontend::Argument>& arguments, const Target& target,
+                      BenchOptions options);
 
 }  // namespace tdl::driver

@@ -1,6 +1,7 @@
 // The front end's interface for whole files. Every fault in the user's input is thrown as a tdl::Error.
 #pragma once
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -46,6 +47,7 @@ struct Argument {
 struct Call {
   ir::Function function;
   std::vector<Tensor> leaves;
+  std::map<std::string, std::int64_t> sizes;  // that the arguments fixed
 };
 
 /// What to do about a parameter that has neither an argument nor a default.

@@ -74,7 +74,8 @@ std::string describe(const Operation& operation) {
   if (kind == Kind::map && contains(operation.body(), Kind::reduce)) text += " of reductions";
   if (!operation.names.empty() && !operation.names[0].empty()) text += " " + operation.names[0];
   if (!operation.types.empty()) text += " " + to_string(operation.types[0]);
-  const Location& location = operation.location;
+  const Location& location =
+      operation.location.helper_call ? *operation.location.helper_call : operation.location;
   if (!location.file) return text;
   return text + " at " + location.file->path.substr(location.file->path.rfind('/') + 1) + ":" +
          std::to_string(location.line());

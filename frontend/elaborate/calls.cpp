@@ -211,6 +211,16 @@ Value with_general_type(Context& context, const Definition& callee, const Value&
                                                           : result;
 }
 
+/// A function of one line, such as `def linear(p, x) { x @ p.weight }`, serves many calls, and its own line
+/// would not tell them apart.
+std::shared_ptr<const Location> helper_call(const Context& context, const Definition& callee) {
+  const Location& site = context.builder.location;
+  if (callee.module->is_library || callee.function()->name.empty() || context.activation == nullptr ||
+      context.in_library() || syntax::text_of(callee.node->location).find('\n') != std::string_view::npos)
+    return callee.function()->name.empty() ? site.helper_call : nullptr;
+  return site.helper_call ? site.helper_call : std::make_shared<const Location>(site);
+}
+
 Value call_function(Context& context, const Definition& callee, Arguments arguments) {
   const syntax::Function& function = *callee.function();
   Slots slots = distribute(context, function.name, "parameter", function.parameters, std::move(arguments));
@@ -222,7 +232,8 @@ Value call_function(Context& context, const Definition& callee, Arguments argume
                               context.in_library(),
                               context.guards,
                               caller,
-                              caller != nullptr ? caller->depth + 1 : 1};
+                              caller != nullptr ? caller->depth + 1 : 1,
+                              helper_call(context, callee)};
   const Override active(context.activation, &activation);
   Frame frame = frame_of(callee);
   const Override in_frame(context.frame, &frame);

@@ -45,6 +45,7 @@ struct Activation {
   std::size_t guards = 0;
   const Activation* caller = nullptr;
   std::size_t depth = 1;
+  std::shared_ptr<const Location> helper_call;  // see `Location`
 };
 
 /// Part of a failed check's text.
@@ -104,7 +105,8 @@ struct Context {
   }
 
   /// Makes `location` current for as long as the result lives, unless it is in the library.
-  [[nodiscard]] Override<Location> at(const Location& location) {
+  [[nodiscard]] Override<Location> at(Location location) {
+    if (activation != nullptr) location.helper_call = activation->helper_call;
     return {builder.location, in_library() ? builder.location : location};
   }
   /// Throws an Error at the current location, with the chain of calls.

@@ -273,7 +273,7 @@ Call elaborate(Context& context, const Definition& definition, const std::vector
   function.location = definition.function()->signature;
   function.body = context.finish(joined(inputs.variables, inputs.leaves), results);
   return {inputs.sizes.empty() ? std::move(function) : ir::specialise(function, inputs.sizes),
-          std::move(inputs.tensors)};
+          std::move(inputs.tensors), std::move(inputs.sizes)};
 }
 
 }  // namespace

@@ -7,11 +7,12 @@ from types import ModuleType
 
 from inputs import Arrays
 
+SUBJECTS = ["sequences", "vision", "simulation", "learning", "layers", "science", "models", "analysis"]
 # Each of a field's folders has workloads/, inputs.py, in_torch.py and in_jax.py.
 FOLDERS = {
     "core": ["."],
     "wide": ["wide"],
-    "fresh": ["fresh/sequences", "fresh/vision", "fresh/simulation", "fresh/learning"],
+    "fresh": [f"fresh/{subject}" for subject in SUBJECTS],
 }
 
 

@@ -88,8 +88,10 @@ void differentiate_into_nests(Passes& passes, const Passes::Pass& scalarise) {
   passes.run_and_simplify("scalarise", scalarise);
   passes.run_and_sweep("products", schedule::normalise_products);
   passes.run_and_sweep("distribute", ir::distribute);
+  const bool has_derivative = holds(passes, ir::Kind::vjp) || holds(passes, ir::Kind::jvp);
   passes.run_and_simplify("differentiate", autodiff::differentiate);
   flatten_sums(passes);
+  if (has_derivative && holds(passes, ir::Kind::stack)) passes.run_and_simplify("scalarise", scalarise);
 }
 
 void fuse_nests(Passes& passes) {

@@ -14,13 +14,13 @@ bool may_be_reused(Opcode opcode) {
          reads_memory(opcode);
 }
 
+}  // namespace
+
 std::vector<int> consecutive(int first, int count) {
   std::vector<int> lanes(count);
   std::iota(lanes.begin(), lanes.end(), first);
   return lanes;
 }
-
-}  // namespace
 
 Id Builder::emit(Instruction instruction, Type type) {
   std::erase(instruction.operands, no_id);

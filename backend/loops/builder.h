@@ -7,6 +7,9 @@
 
 namespace tdl::loops {
 
+/// Lanes for a `shuffle`.
+std::vector<int> consecutive(int first, int count);
+
 /// Appends instructions to a kernel, reusing an equal earlier one. Scalar operands are widened to match
 /// vector ones.
 class Builder {

@@ -105,6 +105,7 @@ class Frame {
   PlanText* plans = nullptr;  // where to describe each plan, if anywhere
   Value lane;                 // the lane's counter, inside a vector loop
   int lanes = 1;
+  std::span<const Op> agreed;        // comparisons that are known to come out the same in every lane
   bool interleaves_tensors = false;  // each lane has tensors of its own; see backend/lower/across.h
 
  private:
@@ -121,6 +122,7 @@ class Frame {
                          const std::function<void(const Access&)>& use);
   Id load(const Access& access, Id mask);
   void store(const Buffer& buffer, const Access& access, Id value, const Row& row);
+  Id load_unmasked_if_whole(Id pointer, int count, Id mask);
   Id load_every_other(Id pointer, Id mask);
   Id load_reversed(Id pointer, Id mask);
   void prefetch_next_rows(const Buffer& buffer, const Sizes& resolved, const Row& row);

@@ -77,6 +77,25 @@ Frame::Access Frame::locate(const Buffer& buffer, const Sizes& resolved, const R
   return {pointer, std::nullopt, evaluate(varying, row)};
 }
 
+Id Frame::load_unmasked_if_whole(Id pointer, int count, Id mask) {
+  const ElementType element = code.type(pointer).element;
+  if (count >= 2 * machine.lanes(element) && count % 2 == 0) {
+    const int half = count / 2;
+    const auto part = [&](int first) {
+      return load_unmasked_if_whole(code.offset(pointer, code.integer(first)), half,
+                                    code.shuffle(mask, mask, loops::consecutive(first, half)));
+    };
+    const Id low = part(0);
+    return code.shuffle(low, part(half), loops::consecutive(0, count));
+  }
+  const Id loaded = code.variable(code.constant(Scalar::from_integer(element, 0), count));
+  code.branch(
+      code.any_lane(code.apply(Primitive::bit_not, {mask})),
+      [&] { code.set(loaded, code.load(pointer, count, mask)); },
+      [&] { code.set(loaded, code.load(pointer, count)); });
+  return code.get(loaded);
+}
+
 /// Two loads that overlap by one element, so that neither passes the last lane's.
 Id Frame::load_every_other(Id pointer, Id mask) {
   const Id first = code.load(pointer, lanes, mask);
@@ -108,6 +127,8 @@ Id Frame::load(const Access& access, Id mask) {
   if (access.stride == Size(2) && !machine.is_gpu) return load_every_other(access.pointer, mask);
   if (access.stride == Size(-1)) return load_reversed(access.pointer, mask);
   if (access.offsets != no_id) return code.gather(access.pointer, access.offsets, lanes, mask);
+  if (access.stride == Size(1) && code.lanes(mask) > 1 && machine.has_slow_masked_loads)
+    return load_unmasked_if_whole(access.pointer, lanes, mask);
   return code.load(access.pointer, access.stride == Size(1) ? lanes : 1, mask);
 }
 

@@ -35,6 +35,7 @@ std::string describe(const ir::Operation& nest, const NestPlan& plan) {
   if (vectors.rows > 1)
     text += fmt::format(", {} rows along {}", vectors.rows, name_of(nest, vectors.row_indices));
   if (vectors.transposes) text += ", transposed";
+  if (!vectors.borders.empty()) text += ", borders peeled";
   if (plan.strip_length > 0) text += fmt::format(", strips of {}", plan.strip_length);
   const auto packed =
       std::ranges::count_if(nest.free_values, [](const Value& value) { return value.op()->is_layout(); });

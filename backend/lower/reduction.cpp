@@ -138,6 +138,7 @@ class Reduction {
     if (is_tile && all.end == any.end) edges_.pop_back();
     if (is_tile && all.begin == any.begin) edges_.erase(edges_.begin());
     body_ = ir::without_guard(body_);
+    plan_.borders.clear();
     plan_.first = levels_[0].first = all.begin;
     plan_.length = levels_[0].extent = all.end - all.begin;
   }

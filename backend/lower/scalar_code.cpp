@@ -5,6 +5,7 @@
 #include "backend/lower/plan_text.h"
 #include "backend/lower/reduction.h"
 #include "backend/lower/vector_loop.h"
+#include "backend/plan/borders.h"
 #include "ir/analysis.h"
 #include "ir/prover.h"
 #include "ir/wrapping.h"
@@ -21,11 +22,22 @@ Id lower_primitive(Frame& frame, const ir::Operation& operation, const Row& row)
   const bool orders = primitive == Primitive::less || primitive == Primitive::less_equal;
   if (orders && operation.operands[0].element() == ElementType::i64) {
     const Sizes sides = frame.resolve(ir::as_sizes(operation.operands), row);
-    const auto is_small = [](const Size& side) {
-      return ir::is_free_of_data(side) && ir::range_of(side).is_within(0x1p61L);
-    };
-    if (std::ranges::all_of(sides, is_small))
-      return frame.is_non_negative(sides[1] - sides[0] - (primitive == Primitive::less ? 1 : 0), row);
+    if (std::ranges::count(frame.agreed, &operation, &Op::get) > 0) {
+      return frame.code.apply(primitive, {frame.evaluate(sides[0].substitute(frame.lane, 0), row),
+                                          frame.evaluate(sides[1].substitute(frame.lane, 0), row)});
+    }
+    // Data that all lanes share compares the same once it is clamped, and the lanes can then be narrow.
+    for (const std::size_t k : {0, 1}) {
+      constexpr std::int64_t beyond = (std::int64_t{1} << 61) + 1;
+      const Size& other = sides[1 - k];
+      if (!is_far_from_wrapping(other)) continue;
+      Sizes clamped = sides;
+      if (!is_far_from_wrapping(sides[k])) {
+        if (!frame.varies(other, row) || frame.varies(sides[k], row)) continue;
+        clamped[k] = ir::minimum(ir::maximum(ir::wrapped(sides[k]), -beyond), beyond);
+      }
+      return frame.is_non_negative(clamped[1] - clamped[0] - (primitive == Primitive::less ? 1 : 0), row);
+    }
   }
   std::vector<Id> operands;
   for (const Value& operand : operation.operands) operands.push_back(frame.scalar(operand, row));

@@ -4,6 +4,24 @@
 #include <utility>
 
 namespace tdl::schedule {
+namespace {
+
+/// Whether no border falls inside the vector that starts at `first`.
+Id lanes_agree(Frame& frame, const VectorPlan& plan, const Size& first) {
+  Id agree = no_id;
+  for (const Op& border : plan.borders) {
+    std::vector<Id> ends;
+    for (const Size& position : {first, first + plan.lanes - 1}) {
+      frame.bind_index(plan.vector_index, position);
+      ends.push_back(frame.code.apply(
+          border->primitive(), {frame.scalar(border->operands[0]), frame.scalar(border->operands[1])}));
+    }
+    agree = frame.code.both(agree, frame.code.apply(ir::Primitive::equal, ends));
+  }
+  return agree;
+}
+
+}  // namespace
 
 void emit_vector_loop(Frame& frame, const VectorPlan& plan, const std::optional<Strip>& strip,
                       const std::function<void(Id in_range)>& body) {
@@ -29,7 +47,19 @@ void emit_vector_loop(Frame& frame, const VectorPlan& plan, const std::optional<
   const Size skipped = strip ? strip->number * (strip->length / plan.lanes) : 0;
   frame.loop(
       strip ? ir::minimum(wide - skipped, strip->length / plan.lanes) : wide,
-      [&](const Size& vector) { emit_vector((skipped + vector) * plan.lanes, plan.lanes, false); }, note);
+      [&](const Size& vector) {
+        const Size start = (skipped + vector) * plan.lanes;
+        if (plan.borders.empty()) return emit_vector(start, plan.lanes, false);
+        frame.code.branch(
+            lanes_agree(frame, plan, plan.first + start),
+            [&] {
+              frame.agreed = plan.borders;
+              emit_vector(start, plan.lanes, false);
+              frame.agreed = {};
+            },
+            [&] { emit_vector(start, plan.lanes, false); });
+      },
+      note);
 
   const Size done = wide * plan.lanes;
   const Size left = length - done;

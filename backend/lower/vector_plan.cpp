@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "backend/lower/lane_cost.h"
+#include "backend/plan/borders.h"
 #include "backend/plan/register_tile.h"
 #include "ir/analysis.h"
 #include "ir/prover.h"
@@ -16,6 +17,8 @@ namespace {
 using ir::Dependents;
 using ir::Kind;
 using ir::Region;
+
+constexpr int least_peeled_vectors = 3;  // so that one lies between the two borders
 
 ElementType main_element(const Region& body) {
   ElementType widest = ElementType::f32;
@@ -94,6 +97,9 @@ class Planner {
     // Rows would take the lanes from an inner accumulation.
     const bool keeps_one_row = !plan_.vector_index && ir::contains(body_, Kind::accumulate);
     if (!is_reduction_ && !keeps_one_row && !has_computed_extent(body_)) choose_row_index();
+    if (plan_.vector_index && plan_.rows == 1 && frame_.rows.size() == 1 &&
+        ir::estimate(plan_.length) >= least_peeled_vectors * plan_.lanes)
+      plan_.borders = borders_along(body_, plan_.vector_index);
     plan_.cost = cost_;
     return plan_;
   }

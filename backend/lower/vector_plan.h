@@ -16,6 +16,9 @@ struct VectorPlan {
   Values row_indices;
   int rows = 1;
   bool transposes = false;  // the tile is square, and its rows are neighbours in what it reads
+  /// Comparisons that change at most once along the vector loop, as at a stencil's border. Vectors away from
+  /// those places get a copy of the body with no masks.
+  std::vector<Op> borders;
 
   double cost = 0;  // about the operations on whole registers that the nest takes
   /// The inner indices that lanes do not run along, and why.

@@ -36,6 +36,7 @@ class Gatherer : public Rewriter {
         is_repeated_ && !op->operands.empty() && std::ranges::all_of(op->operands, &Value::is_scalar);
     if (repeated_work > (adds_in_registers ? 16 + estimate_work(body) : 64 + 3 * estimate_work(body)))
       return keep(op);
+    if (repeats_slow_work(sites)) return keep(op);
 
     Operation rest{.kind = Kind::accumulate, .operands = (*this)(op->operands)};
     const auto accumulators = std::span(body.parameters).last(op->operands.size());
@@ -43,7 +44,7 @@ class Gatherer : public Rewriter {
     for (const Site& site : sites) {
       const auto own = std::ranges::find(accumulators, site.addition().operands[0]);
       Value* total = own == accumulators.end() ? nullptr : &rest.operands[own - accumulators.begin()];
-      if (total != nullptr && covers_enough(site, *total)) {
+      if (total != nullptr && !site.is_checked && covers_enough(site, *total)) {
         *total = with_site_added(site, *total);
       } else if (!site.solution.summed.empty() && is_affine(site, *op) &&
                  !(is_repeated_ && has_loose_box(site)) &&
@@ -78,7 +79,7 @@ class Gatherer : public Rewriter {
   }
 
   static bool is_affine(const Site& site, const Operation& nest) {
-    return is_known_outside(site.addition().sizes, nest, site.indices);
+    return is_known_outside(site.position, nest, site.indices);
   }
 
   /// A map costs the whole tensor, which is free only if the site, or filling the tensor, costs as much.
@@ -212,10 +213,20 @@ class Gatherer : public Rewriter {
                             ? Size(determined_position(site, k))
                             : Size(box[axis.first]) * axis.step + (*this)(axis.offset) +
                                   (axis.kind == Axis::Kind::split ? Size(box[axis.first + 1]) : 0));
-      conditions.insert(conditions.end(), {element[k], accumulator.type().shape[k] - 1 - element[k]});
+      if (site.position[k] == site.addition().sizes[k])
+        conditions.insert(conditions.end(), {element[k], accumulator.type().shape[k] - 1 - element[k]});
     }
+    for (const Value& index : site.is_checked ? solution.summed : Values{})
+      conditions.push_back((*this)(extent_of(index))-1);
     const Value is_inside = builder.all_non_negative(conditions);
     builder.open_branch(is_inside, true);
+    for (std::size_t k = 0; k < element.size(); ++k) {
+      const Size& old = site.addition().sizes[k];
+      if (site.position[k] == old) continue;
+      const Location outer = std::exchange(builder.location, old.variable()->op()->location);
+      element[k] = builder.bound(element[k], accumulator.type().shape[k]);
+      builder.location = outer;
+    }
     builder.add_to(accumulator, element, sum);
     builder.if_else(is_inside, builder.close(), {});
     builder.accumulate({}, builder.close());

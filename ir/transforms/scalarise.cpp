@@ -62,7 +62,7 @@ class Scalariser : public Rewriter {
     switch (op->kind) {
       case Kind::map: return is_unrollable(*op) ? unroll_map(*op) : clone(op);
       case Kind::reduce:
-        return is_unrollable(*op) && pays_to_unroll(*op) ? Values{unroll_reduce(*op)} : clone(op);
+        return is_unrollable(*op) && reads_stack(*op) ? Values{unroll_reduce(*op)} : clone(op);
       case Kind::update:
         return is_small(Value(op)) && is_constant((*this)(op->sizes)) ? fold_update(op) : clone(op);
       case Kind::reshape:
@@ -94,10 +94,7 @@ class Scalariser : public Rewriter {
            });
   }
 
-  bool pays_to_unroll(const Operation& reduction) const {
-    // A chain of binary maxima would share a tie unequally.
-    const bool may_tie = reduction.reducer() == Reducer::maximum || reduction.reducer() == Reducer::minimum;
-    if (may_tie && derivative_depth_ > 0) return false;
+  bool reads_stack(const Operation& reduction) const {
     return std::ranges::any_of(reduction.free_values,
                                [&](const Value& value) { return (*this)(value).op()->kind == Kind::stack; });
   }
@@ -121,11 +118,21 @@ class Scalariser : public Rewriter {
   }
 
   Value unroll_reduce(const Operation& reduction) {
-    Value total;
-    for (const Sizes& position : positions_in(extents_of(reduction.body()))) {
-      const Value term = trip(reduction.body(), position)[0];
-      total = total ? builder.apply(combiner(reduction.reducer()), {total, term}) : term;
+    Values terms;
+    for (const Sizes& position : positions_in(extents_of(reduction.body())))
+      terms.push_back(trip(reduction.body(), position)[0]);
+    const Reducer reducer = reduction.reducer();
+    const bool may_tie =
+        (reducer == Reducer::maximum || reducer == Reducer::minimum) && is_float(terms[0].element());
+    if (may_tie && derivative_depth_ > 0) {
+      // A chain of binary maxima would share a tie unequally, so that waits until derivatives are gone.
+      const Value all = builder.stack(terms);
+      return builder.reduce(reducer, all.type().shape,
+                            [&](const Sizes& index) { return builder.read(all, index); });
     }
+    Value total = terms[0];
+    for (const Value& term : std::span(terms).subspan(1))
+      total = builder.apply(combiner(reducer), {total, term});
     return total;
   }
 

@@ -1,6 +1,7 @@
 #include "ir/transforms/sites.h"
 
 #include <algorithm>
+#include <unordered_map>
 
 #include "ir/analysis.h"
 #include "ir/division.h"
@@ -67,24 +68,62 @@ std::optional<double> term_work(const Site& site) {
   return work;
 }
 
+bool repeats_slow_work(const std::vector<Site>& sites) {
+  constexpr int most_repeats = 2;
+  std::unordered_map<const Operation*, int> repeats;
+  for (const Site& site : sites) {
+    for (const std::vector<Op>& slice : site.slices(site.addition().operands[1])) {
+      for (const Op& op : slice) {
+        // One that some index leaves alone is hoisted or stored later.
+        const auto moves_it = [&](const Value& index) {
+          return Dependents(*site.path[0].region, {index}).include(*op);
+        };
+        if (op->kind == Kind::primitive && is_transcendental(op->primitive()) &&
+            std::ranges::all_of(site.indices, moves_it) && ++repeats[op.get()] > most_repeats)
+          return true;
+      }
+    }
+  }
+  return false;
+}
+
 bool solve(const Operation& nest, Site& site) {
   const Operation& addition = site.addition();
   const Sizes& shape = addition.operands[0].type().shape;
   if (std::ranges::any_of(addition.sizes, [](const Size& size) { return may_divide_by_zero(size); }))
     return false;
   const auto is_data = [&](const Size& size) { return !is_known_outside(size, nest, site.indices); };
+  const bool is_guarded = std::ranges::any_of(
+      site.path, [](const Site::Level& level) { return level.next->kind == Kind::if_else; });
+  site.position = addition.sizes;
+  for (std::size_t axis = 0; axis < shape.size() && !is_guarded; ++axis) {
+    const auto check = addition.sizes[axis].variable();
+    if (!check || check->op()->kind != Kind::bound || check->op()->sizes[1] != shape[axis]) continue;
+    const Size& index = check->op()->sizes[0];
+    const auto is_stepped = [&](const Value& own) { return constant_step(index, own) == 1; };
+    const auto is_used = [&](const Value& own) { return index.depends_on(own); };
+    if (!is_data(index) && std::ranges::any_of(site.indices, is_stepped) &&
+        std::ranges::count_if(site.indices, is_used) == 1)
+      site.position[axis] = index;
+  }
+  if (std::ranges::any_of(site.position, is_data)) site.position = addition.sizes;
+  site.is_checked = site.position != addition.sizes;
   const auto depends = [&](const Size& size, const Value& index) {
     return is_data(size) ? Dependents(nest.body(), {index}).include(size) : size.depends_on(index);
   };
-  auto solution = solve_indices(site.indices, addition.sizes, shape, depends, is_data);
+  auto solution = solve_indices(site.indices, site.position, shape, depends, is_data);
   if (!solution) return false;
   // A position from data is computed once for each element, so only the box may decide whether it exists.
-  const bool is_guarded = std::ranges::any_of(
-      site.path, [](const Site::Level& level) { return level.next->kind == Kind::if_else; });
   if (std::ranges::any_of(addition.sizes, is_data) &&
       (!solution->conditions.empty() || (is_guarded && !solution->summed.empty())))
     return false;
-  if (std::ranges::any_of(addition.sizes, is_data) && !is_constant(extents_of({solution->summed})))
+  if (std::ranges::any_of(site.position, is_data) && !is_constant(extents_of({solution->summed})))
+    return false;
+  if (site.is_checked && std::ranges::any_of(solution->axes, [&](const Axis& axis) {
+        const auto k = static_cast<std::size_t>(&axis - solution->axes.data());
+        return axis.kind != Axis::Kind::scaled &&
+               (site.position[k] != addition.sizes[k] || axis.kind == Axis::Kind::split);
+      }))
     return false;
   site.solution = std::move(*solution);
   const double trips =

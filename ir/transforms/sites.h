@@ -14,6 +14,9 @@ struct Site {
   std::vector<Level> path;
   Values indices;
   IndexSolution solution;
+  /// Where it adds. An index that is only checked, as in a loop whose length is data, stands here unchecked.
+  Sizes position;
+  bool is_checked = false;  // it has such an index
 
   const Operation& addition() const { return *path.back().next; }
   bool is_true_branch(std::size_t level) const {
@@ -38,5 +41,8 @@ bool spans(const Site& site, std::size_t axis);
 
 /// Whether the box may be far larger than what the site reaches: a solved window's box is its whole axis.
 bool has_loose_box(const Site& site);
+
+/// Whether a sum for each site would evaluate the same `exp`, `sin` or the like several times over.
+bool repeats_slow_work(const std::vector<Site>& sites);
 
 }  // namespace tdl::ir

@@ -150,18 +150,20 @@ std::string benchmark_on_cpu(const frontend::Call& call, const Host& host, const
                              bool profile) {
   const loops::Machine machine = cpu::describe(target);
   ir::Function prepared;
+  schedule::LowerOptions options{.in_process = true};
   std::optional<cpu::Executable> executable;
   const double compile_seconds = seconds_of([&] {
     prepared = prepare_native(call.function, machine);
-    executable.emplace(prepared, schedule::lower(prepared, machine, {.in_process = true}), target);
+    options.small_form = prepare_small_form(call.function, machine);
+    executable.emplace(prepared, schedule::lower(prepared, machine, options), target);
   });
   std::vector<Tensor> results = executable->run(call.leaves, host);
   const Samples samples = time_calls([&] { executable->run_into(results, call.leaves, host); });
   std::string report = summary(samples.times, prepared, tdl_pool_bytes(), compile_seconds);
   if (!profile) return report;
 
-  const loops::Kernel kernel =
-      schedule::lower(prepared, machine, {.in_process = true, .times_kernels = true});
+  options.times_kernels = true;
+  const loops::Kernel kernel = schedule::lower(prepared, machine, options);
   const cpu::Executable timed(prepared, kernel, target);
   std::vector<double> seconds(kernel.effects.size());
   const double calls = time_calls([&] { timed.run_into(results, call.leaves, host, &seconds); }).calls;

@@ -26,7 +26,9 @@ class Assembler {
     for (const ir::Function& function : functions) {
       const ir::Function prepared = prepare_native(function, machine);
       if (exports.functions.size() < functions.size()) exports.functions.push_back(prepared);
-      code.kernels.push_back(schedule::lower(prepared, machine, options_for(function, number)));
+      schedule::LowerOptions options = options_for(function, number);
+      options.small_form = prepare_small_form(function, machine);
+      code.kernels.push_back(schedule::lower(prepared, machine, options));
     }
     add_object(code.kernels, variant);
     exports.cpus.push_back(std::move(code));

@@ -16,6 +16,7 @@
 #include "backend/optimise/products.h"
 #include "backend/optimise/recomputation.h"
 #include "backend/optimise/small_batches.h"
+#include "backend/optimise/small_sizes.h"
 #include "backend/optimise/sparse_updates.h"
 #include "ir/analysis.h"
 #include "ir/transforms/distribute.h"
@@ -156,6 +157,13 @@ ir::Function prepare_native(const ir::Function& function, const loops::Machine& 
   passes.run("limit trips", ir::limit_trips);
   passes.run("ownership", ir::insert_copies);
   return passes.result();
+}
+
+std::optional<ir::Function> prepare_small_form(const ir::Function& function, const loops::Machine& machine,
+                                               const Observer& observe) {
+  const ir::Values variables = schedule::sizes_of_long_trips(function);
+  if (variables.empty()) return std::nullopt;
+  return prepare_native(schedule::with_small_sizes(function, variables), machine, observe);
 }
 
 ir::Function prepare_cuda(const ir::Function& function, const Observer& observe) {

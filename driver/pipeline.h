@@ -20,6 +20,10 @@ ir::Function prepare_for_printing(const ir::Function& function, const Observer& 
 ir::Function prepare_native(const ir::Function& function, const loops::Machine& machine,
                             const Observer& observe = {});
 
+/// The same for `LowerOptions::small_form`, if the function would gain from one.
+std::optional<ir::Function> prepare_small_form(const ir::Function& function, const loops::Machine& machine,
+                                               const Observer& observe = {});
+
 /// For `cuda::lower`. Its last pass is "ownership" too.
 ir::Function prepare_cuda(const ir::Function& function, const Observer& observe = {});
 

@@ -16,7 +16,10 @@ cpu::Executable make_executable(const ir::Function& function, const Target& targ
   }
   const loops::Machine machine = cpu::describe(target);
   const ir::Function prepared = prepare_native(function, machine, observe);
-  return {prepared, schedule::lower(prepared, machine, {.in_process = true}), target};
+  return {prepared,
+          schedule::lower(prepared, machine,
+                          {.in_process = true, .small_form = prepare_small_form(function, machine, observe)}),
+          target};
 }
 
 }  // namespace

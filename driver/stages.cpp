@@ -39,12 +39,13 @@ std::string emit_stage(const std::vector<ir::Function>& exports, const Target& t
     };
     const ir::Function prepared =
         is_gpu ? prepare_cuda(function, keep) : prepare_native(function, machine, keep);
-    const schedule::LowerOptions options{.symbol = library::kernel_symbol("lib", "", function.name)};
+    schedule::LowerOptions options{.symbol = library::kernel_symbol("lib", "", function.name)};
+    if (!is_gpu && stage != Stage::ir) options.small_form = prepare_small_form(function, machine);
     if (stage == Stage::ir) {
       texts.push_back(ir::print(optimised));
     } else if (stage == Stage::plan) {
       schedule::PlanText plans;
-      schedule::lower(prepared, machine, {.plans = &plans});
+      schedule::lower(prepared, machine, {.small_form = options.small_form, .plans = &plans});
       texts.push_back("# " + function.name + "\n" + plans.str());
     } else if (is_gpu) {
       const cuda::Program program = cuda::lower(prepared, target, options);

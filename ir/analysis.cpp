@@ -4,6 +4,7 @@
 
 #include "ir/prover.h"
 #include "ir/queries.h"
+#include "ir/size_variable.h"
 
 namespace tdl::ir {
 namespace {
@@ -20,7 +21,7 @@ double estimate(const Size& size) {
   bool from_data = false;
   const std::int64_t guess = size.evaluate([&](const Value& value) {
     if (is_index(value)) return static_cast<std::int64_t>(estimate(extent_of(value))) / 2;
-    if (value.op()->kind == Kind::size_variable) return value.op()->sizes[1].offset();
+    if (value.op()->kind == Kind::size_variable) return SizeVariable(value).typical();
     from_data = true;
     return typical_size;
   });

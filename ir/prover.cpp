@@ -4,6 +4,7 @@
 
 #include "ir/innermost.h"
 #include "ir/operation.h"
+#include "ir/size_variable.h"
 #include "ir/wrapping.h"
 
 namespace tdl::ir {
@@ -37,7 +38,8 @@ class Prover {
  private:
   static std::optional<Size> end_of_range(const Value& value, bool lower) {
     const Operation& op = *value.op();
-    if (op.kind == Kind::size_variable && lower) return op.sizes[0];
+    if (op.kind == Kind::size_variable)
+      return lower ? SizeVariable(value).least() : SizeVariable(value).most();
     if (op.kind == Kind::index || op.kind == Kind::bound) return lower ? Size(0) : op.sizes.back() - 1;
     const ElementType source =
         (is_primitive(value, Primitive::cast) && value.element() == ElementType::i64 ? op.operands[0] : value)

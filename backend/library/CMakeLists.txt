@@ -41,7 +41,7 @@ foreach(name output_effects all_effects)
   list(APPEND embedded_objects ${CMAKE_CURRENT_BINARY_DIR}/${name}.o)
 endforeach()
 
-# The C that most libraries hold, compiled as Workshop::compile would.
+# The C that most libraries hold, compiled as Linker::compile would.
 file(GLOB kernel_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/runtime/kernel/*)
 foreach(name calls_unit threads_unit)
   set(unit ${PROJECT_SOURCE_DIR}/runtime/bridge/${name}.h)

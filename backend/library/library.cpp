@@ -11,9 +11,9 @@
 #include "backend/library/embedded.h"
 #include "backend/library/entry.h"
 #include "backend/library/header.h"
+#include "backend/library/linker.h"
 #include "backend/library/needs.h"
 #include "backend/library/stack.h"
-#include "backend/library/workshop.h"
 #include "base/text.h"
 
 namespace tdl::library {
@@ -25,14 +25,14 @@ std::string file_name(const std::string& path) { return std::filesystem::path(pa
 
 /// Compiling a unit of runtime/bridge takes as long as a small program does, so `built` spares that unless
 /// the library is for another machine or the user has chosen the compiler.
-void add_unit(const std::string& name, std::string_view built, const Exports& exports, Workshop& workshop) {
-  if (exports.architecture.empty() && std::getenv("CC") == nullptr) return workshop.add_object(built);
-  workshop.add_file(name + ".c", fmt::format("#include \"runtime/bridge/{}.h\"\n", name));
-  workshop.compile(name + ".c");
+void add_unit(const std::string& name, std::string_view built, const Exports& exports, Linker& linker) {
+  if (exports.architecture.empty() && std::getenv("CC") == nullptr) return linker.add_object(built);
+  linker.add_file(name + ".c", fmt::format("#include \"runtime/bridge/{}.h\"\n", name));
+  linker.compile(name + ".c");
 }
 
 /// Adds the parts of the runtime that the kernels call, and returns the linker's flags for what those need.
-Words add_runtime(const Exports& exports, Workshop& workshop) {
+Words add_runtime(const Exports& exports, Linker& linker) {
   const Needs needs = needs_of(exports);
   if (needs.output && !exports.architecture.empty()) {
     throw Error(
@@ -42,15 +42,15 @@ Words add_runtime(const Exports& exports, Workshop& workshop) {
         *needs.output, {{Note::Kind::help, "return the value instead, or compile on such a machine"}});
   }
   Words libraries{"-lm", "-pthread"};
-  add_unit("calls_unit", embedded::calls_unit(), exports, workshop);
-  if (needs.threads) add_unit("threads_unit", embedded::threads_unit(), exports, workshop);
-  if (needs.dist) workshop.compile("runtime/dist/dist.c");
+  add_unit("calls_unit", embedded::calls_unit(), exports, linker);
+  if (needs.threads) add_unit("threads_unit", embedded::threads_unit(), exports, linker);
+  if (needs.dist) linker.compile("runtime/dist/dist.c");
   if (!exports.cuda.empty()) {
     for (const char* name : {"driver", "programs", "session"})
-      workshop.compile(fmt::format("runtime/cuda/{}.c", name));
+      linker.compile(fmt::format("runtime/cuda/{}.c", name));
   }
   if (needs.dist || !exports.cuda.empty()) libraries.emplace_back("-ldl");
-  if (needs.output) workshop.add_object(needs.saving ? embedded::all_effects() : embedded::output_effects());
+  if (needs.output) linker.add_object(needs.saving ? embedded::all_effects() : embedded::output_effects());
   if (needs.saving)
     std::ranges::copy(split(embedded::format_libraries(), " "), std::back_inserter(libraries));
   return libraries;
@@ -94,20 +94,19 @@ void check_header_is_ours(const Destination& destination) {
 }
 
 Files build(const Interface& interface, const Exports& exports, const Destination& destination) {
-  Workshop workshop(exports.architecture, exports.objects);
-  const Words libraries = add_runtime(exports, workshop);
+  Linker linker(exports.architecture, exports.objects);
+  const Words libraries = add_runtime(exports, linker);
   const std::string name = file_name(destination.path);
   const std::string header = write_header(
       interface, exports.functions,
       fmt::format("A call on a CPU needs less than {} kB of stack.\n\nLink with {}{}.",
                   promised_stack_kilobytes, name, destination.is_static ? " " + join(libraries, " ") : ""));
-  workshop.add_file("interface.h", header);
-  workshop.add_file("entries.c", write_entries(interface, exports));
-  workshop.compile("entries.c");
+  linker.add_file("interface.h", header);
+  linker.add_file("entries.c", write_entries(interface, exports));
+  linker.compile("entries.c");
 
-  return {
-      destination.is_static ? workshop.archive() : workshop.link(name, public_names(interface), libraries),
-      header};
+  return {destination.is_static ? linker.archive() : linker.link(name, public_names(interface), libraries),
+          header};
 }
 
 }  // namespace tdl::library

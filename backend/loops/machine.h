@@ -12,11 +12,15 @@ struct Machine {
   std::int64_t level1_bytes = 32 << 10;  // data caches of one core
   std::int64_t level2_bytes = 512 << 10;
   int line_bytes = 64;
-  double multiply_adds = 2;            // of whole vectors, that start in each cycle
-  double load_cycles = 0.6;            // between one load and the next
-  double multiply_add_latency = 4.4;   // cycles
-  bool has_slow_masked_loads = false;  // they are microcode, and take ten times as long as plain ones
-  int threads = 0;                     // 0 for as many as there are when the code runs
+  double multiply_adds = 2;                  // of whole vectors, that start in each cycle
+  double load_cycles = 0.6;                  // between one load and the next
+  double multiply_add_latency = 4.4;         // cycles
+  bool has_slow_masked_loads = false;        // they are microcode, and take ten times as long as plain ones
+  std::int64_t thread_start_work = 200'000;  // additions in vectors that take as long as waking the threads
+  /// A result this large is worth sharing out even if it is only a copy, or the other cores would have to
+  /// fetch it from one's cache.
+  double shared_result_bytes = 128 << 10;
+  int threads = 0;      // 0 for as many as there are when the code runs
   bool is_gpu = false;  // then a nest that is lowered like a CPU's is the work of one thread, with no vectors
 
   int lanes(ElementType element) const { return vector_bytes / (byte_size(element) == 8 ? 8 : 4); }

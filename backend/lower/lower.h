@@ -15,6 +15,8 @@ struct LowerOptions {
   bool in_process = false;
   /// Puts an effect site before and after each nest, for a profile.
   bool times_kernels = false;
+  /// The same function, for when its size variables keep within the limits that they have there.
+  std::optional<ir::Function> small_form;
   PlanText* plans = nullptr;  // where to describe what was decided
 };
 
@@ -25,6 +27,7 @@ loops::Kernel lower(const ir::Function& function, const loops::Machine& machine,
 class TensorLowering;
 
 /// Fills in the body and the conflicts of the kernel that `lowering` writes.
-void lower_function(const ir::Function& function, TensorLowering& lowering);
+void lower_function(const ir::Function& function, TensorLowering& lowering,
+                    const std::optional<ir::Function>& small_form = {});
 
 }  // namespace tdl::schedule

@@ -4,6 +4,7 @@
 
 #include "backend/lower/plan_text.h"
 #include "backend/lower/vector_loop.h"
+#include "backend/plan/short_sizes.h"
 #include "ir/analysis.h"
 #include "ir/product.h"
 #include "ir/prover.h"
@@ -164,7 +165,7 @@ class Reduction {
     for (std::size_t level = levels_.size(); level-- > 0;) {
       const std::int64_t stride = is_vector_level(level) ? plan_.lanes : 1;
       const std::int64_t room = (is_register_tile() ? tile_block_steps : block_steps) / inner_steps;
-      const auto extent = levels_[level].extent.constant();
+      const auto extent = known_limit(levels_[level].extent);
       if (!extent || *extent > room * stride) {
         blocked_level_ = level;
         block_length_ = room * stride;
@@ -210,7 +211,8 @@ class Reduction {
     const ir::Reducer reducer = op_->reducer();
     const auto length = plan_.length.constant();
     const bool uses_wide = !plan_.vector_index || !length || *length >= plan_.lanes;
-    const bool uses_narrow = plan_.vector_index && (!length || *length % plan_.lanes != 0 || !uses_wide);
+    const bool uses_narrow = plan_.vector_index && (length || plan_.lanes > plan_.width) &&
+                             (!length || *length % plan_.lanes != 0 || !uses_wide);
     wide_ = uses_wide ? start(element, plan_.vector_index ? plan_.lanes : 0) : Ids{};
     narrow_ = uses_narrow ? start(element, plan_.width) : Ids{};
     emit_levels(level, strip);
@@ -271,8 +273,8 @@ class Reduction {
   }
 
   void emit_step(Id in_range) {
-    const bool is_narrow =
-        plan_.vector_index && (frame_.lanes != plan_.lanes || wide_.empty() || in_range != no_id);
+    const bool is_narrow = plan_.vector_index && !narrow_.empty() &&
+                           (frame_.lanes != plan_.lanes || wide_.empty() || in_range != no_id);
     const Ids& variables = is_narrow ? narrow_ : wide_;
     const bool is_straight = !lower_region_ && std::ranges::all_of(body_.operations, [](const Op& op) {
       return op->regions.empty();

@@ -122,6 +122,7 @@ class RootLowering {
   /// Writes `element` at each index of `buffer`.
   void fill(const Buffer& buffer, const std::function<Value(ir::Builder&, const Sizes&)>& element) {
     ir::Builder builder;
+    builder.location = root_.members.back().op->location;
     builder.open();
     const Value filled =
         builder.tabulate(buffer.shape, [&](const Sizes& index) { return element(builder, index); });

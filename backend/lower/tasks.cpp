@@ -2,35 +2,39 @@
 
 #include <algorithm>
 
+#include "backend/plan/short_sizes.h"
 #include "ir/analysis.h"
+#include "ir/prover.h"
 
 namespace tdl::schedule {
 namespace {
 
-/// Waking the threads takes as long as about this many additions in vectors.
-constexpr std::int64_t parallel_work = 200'000;
 /// With fewer tasks than this, the threads are better used inside each.
 constexpr std::int64_t few_tasks = 4;
 /// But work shorter than this is better not interrupted to deal it out again.
 constexpr std::int64_t long_work = 16'000'000;
 constexpr std::int64_t many_tasks = 512;
-/// A result this large that one thread wrote would be fetched from its cache by the others, at a cost for
-/// each element that makes even a copy worth sharing out.
-constexpr double large_result_bytes = 128 << 10;
-constexpr std::int64_t large_store_work = 6;
+constexpr std::int64_t large_store_work =
+    6;  // of an element that another core will fetch from this one's cache
 constexpr double largest_work = 1e12;
 
+/// Whether calling a function for it would cost as much as doing it.
+bool is_brief(const Size& work) {
+  constexpr std::int64_t call_work = 64;
+  return ir::estimate(work) < call_work && known_limit(work);
+}
+
 /// Keeps the extents that are known before `outermost` runs, and estimates the others.
-Size work_in(const ir::Operation& operation, const ir::Operation& outermost) {
+Size work_in(const ir::Operation& operation, const ir::Operation& outermost, const loops::Machine& machine) {
   const double estimate = ir::estimate_work(operation);
   if (operation.regions.empty() || estimate > largest_work)
     return static_cast<std::int64_t>(std::min(estimate, largest_work));
   const bool is_large_map = operation.kind == ir::Kind::map && !operation.types.empty() &&
-                            ir::estimate_bytes(operation.types[0]) >= large_result_bytes;
+                            ir::estimate_bytes(operation.types[0]) >= machine.shared_result_bytes;
   Size work;
   for (const ir::Region& region : operation.regions) {
     Size trip = is_large_map ? large_store_work : 1;
-    for (const Op& op : region.operations) trip = trip + work_in(*op, outermost);
+    for (const Op& op : region.operations) trip = trip + work_in(*op, outermost, machine);
     for (const Size& extent : ir::extents_of(region)) {
       trip = trip * (ir::is_known_outside(extent, outermost)
                          ? extent
@@ -38,20 +42,23 @@ Size work_in(const ir::Operation& operation, const ir::Operation& outermost) {
     }
     work = work + trip;
   }
-  return work.weight() > 60 ? Size(static_cast<std::int64_t>(std::max<double>(estimate, parallel_work)))
+  return work.weight() > 60 ? Size(static_cast<std::int64_t>(
+                                  std::max(estimate, static_cast<double>(machine.thread_start_work))))
                             : work;
 }
 
 }  // namespace
 
 Size TaskLoops::work_of(const ir::Operation& operation) const {
-  return frame_.resolve(work_in(operation, operation));
+  return frame_.resolve(work_in(operation, operation, frame_.machine));
 }
 
 bool TaskLoops::wants_threads(const Size& work) const {
   if (frame_.lanes > 1) return false;
-  if (in_parallel_) return has_spare_threads_ != no_id && ir::estimate(work) >= parallel_work;
-  return work.constant().value_or(parallel_work) >= parallel_work;
+  if (in_parallel_)
+    return has_spare_threads_ != no_id &&
+           ir::estimate(work) >= static_cast<double>(frame_.machine.thread_start_work);
+  return !ir::is_free_of_data(work) || !ir::proves_non_negative(frame_.machine.thread_start_work - 1 - work);
 }
 
 Size TaskLoops::defer(const Size& extent) { return Size(deferred_.emplace_back(ir::make_index(extent))); }
@@ -72,10 +79,10 @@ void TaskLoops::emit_parallel(const Request& request, const Size& tasks, const S
   const auto reaches = [&](const Size& size, std::int64_t least) {
     return frame_.is_non_negative(size - least, frame_.rows[0]);
   };
-  Id worthwhile = code.both(has_spare_threads_, reaches(work, parallel_work));
+  Id worthwhile = code.both(has_spare_threads_, reaches(work, frame_.machine.thread_start_work));
   Id spare = no_id;
   if (!in_parallel_ && request.has_inner_tasks && !tasks.constant() &&
-      ir::estimate(work) >= 2 * parallel_work * ir::estimate(tasks)) {
+      ir::estimate(work) >= 2 * static_cast<double>(frame_.machine.thread_start_work) * ir::estimate(tasks)) {
     const Id needed = code.apply(ir::Primitive::select,
                                  {reaches(work, long_work), code.integer(few_tasks), code.integer(2)});
     spare = code.apply(ir::Primitive::less, {frame_.evaluate(tasks), needed});
@@ -116,7 +123,7 @@ void TaskLoops::emit(const Request& request, const Body& body) {
       const Sizes leading(extents.begin(), extents.begin() + static_cast<std::ptrdiff_t>(flattened));
       emit_sequential(extents, frame_.split_counter(task, leading), inner);
     });
-  } else if (in_parallel_ || in_outline_ || frame_.lanes > 1 || work.constant().value_or(64) < 64) {
+  } else if (in_parallel_ || in_outline_ || frame_.lanes > 1 || is_brief(work)) {
     emit_sequential(extents, {}, inner);
   } else {
     in_outline_ = true;

@@ -6,6 +6,7 @@
 #include "backend/lower/nest.h"
 #include "backend/lower/reduction.h"
 #include "backend/plan/nests.h"
+#include "backend/plan/short_sizes.h"
 #include "ir/analysis.h"
 #include "ir/queries.h"
 
@@ -15,9 +16,10 @@ namespace {
 using ir::Kind;
 using loops::Opcode;
 
-constexpr double least_shared_copy = 128 << 10;
 constexpr double largest_on_stack = 1024;
 constexpr std::int64_t stack_budget = 64 << 10;
+/// With small sizes a tensor takes room for its limits, which is several times what it will use.
+constexpr std::int64_t room_for_limits = 4;
 
 }  // namespace
 
@@ -58,11 +60,15 @@ void TensorLowering::lower_step(const Step& step) {
   }
   const bool is_kernel =
       std::ranges::all_of(op->regions, is_flat) && op->kind != Kind::if_else && ir::estimate_work(*op) > 64;
-  if (!times_kernels_ || !is_kernel || frame.lanes > 1) return lower_operation(op);
+  is_kernel ? timed(*op, [&] { lower_operation(op); }) : lower_operation(op);
+}
+
+void TensorLowering::timed(const ir::Operation& op, const std::function<void()>& lower) {
+  if (!times_kernels_ || frame.lanes > 1) return lower();
   times_kernels_ = false;
   perform({.starts_timer = true}, {});
-  lower_operation(op);
-  perform({.timed_kernel = describe(*op)}, {});
+  lower();
+  perform({.timed_kernel = describe(op)}, {});
   times_kernels_ = true;
 }
 
@@ -123,6 +129,8 @@ Buffer TensorLowering::allocate(const ir::Type& type, const Location& location, 
     return Buffer::dense(frame.code.emit({.opcode = Opcode::stack_buffer, .number = count}, pointer),
                          type.shape);
   }
+  if (const auto slot = has_small_sizes ? take_slot(type, last_step) : std::nullopt)
+    return Buffer::dense(*slot, type.shape);
   const std::string what = ir::is_constant(type.shape) ? ir::to_string(type) : "a tensor";
   loops::Instruction allocation{
       .opcode = Opcode::allocate,
@@ -131,6 +139,27 @@ Buffer TensorLowering::allocate(const ir::Type& type, const Location& location, 
   const Id memory = frame.code.emit(std::move(allocation), pointer);
   scope_->releases[last_step].push_back(memory);
   return Buffer::dense(memory, type.shape);
+}
+
+std::optional<Id> TensorLowering::take_slot(const ir::Type& type, std::size_t last_step) {
+  if (!have_known_limits(type.shape)) return std::nullopt;
+  ir::Type room{type.element};
+  for (const Size& size : type.shape) room.shape.emplace_back(known_limit(size).value_or(0));
+  const double bytes = ir::estimate_bytes(room);
+  if (bytes > room_for_limits * largest_on_stack) return std::nullopt;
+  for (Slot& slot : scope_->slots) {
+    if (slot.last_step >= scope_->step || slot.room != room) continue;
+    slot.last_step = last_step;
+    return slot.pointer;
+  }
+  if (stack_bytes_ >= room_for_limits * stack_budget) return std::nullopt;
+  stack_bytes_ += static_cast<std::int64_t>(bytes);
+  // Slots whose lengths are all powers of two would start in the same few sets of the cache.
+  const auto count = static_cast<std::int64_t>(ir::estimate(room.shape)) + frame.machine.lanes(type.element);
+  const Id pointer =
+      frame.code.emit({.opcode = Opcode::stack_buffer, .number = count}, {type.element, 1, true});
+  scope_->slots.push_back({room, pointer, last_step});
+  return pointer;
 }
 
 Buffer TensorLowering::scratch(const ir::Type& type, const Location& location) {
@@ -163,7 +192,7 @@ void TensorLowering::copy(const Buffer& source, const Buffer& destination) {
   const ElementType element = frame.code.type(source.pointer).element;
   // A large part of a tensor, such as a row of a tape, is copied by the threads that made it.
   const bool is_shared_out = !frame.machine.is_gpu && !tasks.is_in_parallel() && destination.offset != 0 &&
-                             ir::estimate_bytes({element, source.shape}) >= least_shared_copy;
+                             ir::estimate_bytes({element, source.shape}) >= frame.machine.shared_result_bytes;
   if (source.is_dense() && destination.is_dense() && !destination.combine && !is_shared_out &&
       frame.lanes == 1)
     return copy_dense(source, destination);

@@ -45,12 +45,20 @@ class TensorLowering {
   TaskLoops tasks;
   Origins origins;
   int open_roots = 0;
+  bool has_small_sizes = false;  // see backend/optimise/small_sizes.h
 
  protected:
+  /// Room on the stack that tensors take in turn.
+  struct Slot {
+    ir::Type room;
+    Id pointer;
+    std::size_t last_step;  // of its present tensor
+  };
   struct Scope {
     Lifetimes lifetimes;
     std::unordered_map<Value, Buffer> placed;  // origins that are computed straight into a destination
     std::vector<std::vector<Id>> releases;     // after each step, and at the end
+    std::vector<Slot> slots;
     std::size_t step = 0;
   };
 
@@ -61,6 +69,9 @@ class TensorLowering {
   void copy(const Buffer& source, const Buffer& destination);
   virtual void copy_dense(const Buffer& source, const Buffer& destination);
   virtual Buffer allocate(const ir::Type& type, const Location& location, std::size_t last_step);
+  std::optional<Id> take_slot(const ir::Type& type, std::size_t last_step);
+  /// Times `lower` as one kernel of a profile.
+  void timed(const ir::Operation& op, const std::function<void()>& lower);
   virtual void release(Id memory) { frame.code.emit({loops::Opcode::release, {memory}}); }
   /// Whether it makes elements that are all overwritten before any is read.
   bool is_needless_fill(const Op& op) const;

@@ -33,13 +33,17 @@ void TensorLowering::lower_nest_of_tensors(const Op& op, const std::vector<Buffe
       elements.push_back({destination.at(frame.resolve(ir::as_sizes(own)))});
     lower_region(body, elements);
   };
-  tasks.emit({extents, independent.size(), tasks.work_of(*op), !across, describe(*op)},
-             [&](const Sizes& counters) {
-               frame.with_rows(1, [&] {
-                 for (std::size_t k = 0; k < counters.size(); ++k) frame.bind_index(indices[k], counters[k]);
-                 across ? lower_in_step(*across, lower_trip) : lower_trip();
+  const auto lower_trips = [&] {
+    tasks.emit({extents, independent.size(), tasks.work_of(*op), !across, describe(*op)},
+               [&](const Sizes& counters) {
+                 frame.with_rows(1, [&] {
+                   for (std::size_t k = 0; k < counters.size(); ++k)
+                     frame.bind_index(indices[k], counters[k]);
+                   across ? lower_in_step(*across, lower_trip) : lower_trip();
+                 });
                });
-             });
+  };
+  across ? timed(*op, lower_trips) : lower_trips();
 }
 
 /// The plan's index is bound to the number of a run of trips.

@@ -7,6 +7,7 @@
 #include "backend/lower/lane_cost.h"
 #include "backend/plan/borders.h"
 #include "backend/plan/register_tile.h"
+#include "backend/plan/short_sizes.h"
 #include "ir/analysis.h"
 #include "ir/prover.h"
 #include "ir/queries.h"
@@ -19,6 +20,14 @@ using ir::Kind;
 using ir::Region;
 
 constexpr int least_peeled_vectors = 3;  // so that one lies between the two borders
+
+// The operations on lanes in a body, beyond which that many copies of it no longer fit in the registers.
+constexpr double work_that_spills_two = 150;
+constexpr double work_that_spills_four = 45;
+constexpr double work_that_spills_eight = 24;
+// Eight copies pay only if they share this many scalar operations, in an inner loop of this many in all.
+constexpr double uniform_work_to_share = 32;
+constexpr double long_inner_loop = 200;
 
 ElementType main_element(const Region& body) {
   ElementType widest = ElementType::f32;
@@ -200,18 +209,31 @@ class Planner {
       plan_.vector_index = index;
       plan_.merged_indices = merged;
       plan_.length = length;
-      // Gathers are emitted lane by lane, so more lanes gain nothing unless other work dwarfs them.
-      const bool mostly_gathers = lanes.gather_cost * 4 > step || lanes.gather_cost > 8 * width;
-      int registers = mostly_gathers || lanes.varying_work > 150          ? 1
-                      : lanes.varying_work > 45 || frame_.rows.size() > 1 ? 2
-                                                                          : 4;
-      if (registers == 4 && step > 200 && lanes.varying_work < 24 && uniform_work(lanes.dependents()) > 32)
-        registers = 8;
-      while (registers > 1 && length.constant().value_or(width * registers) < width * registers)
-        registers /= 2;
-      plan_.lanes = width * registers;
-      if (const int panel = panel_width(body_, index); panel >= width) plan_.lanes = panel;
+      const int panel = panel_width(body_, index);
+      plan_.lanes = panel >= width ? panel : width * registers_in_flight(lanes, step, length);
     }
+  }
+
+  /// How many registers one pass of the vector loop fills, so that each hides the others' latency. `step` is
+  /// the cost of a pass over one.
+  int registers_in_flight(const LaneCost& lanes, double step, const Size& length) const {
+    // Gathers are emitted lane by lane, so more lanes gain nothing unless other work dwarfs them.
+    const bool mostly_gathers = lanes.gather_cost * 4 > step || lanes.gather_cost > 8 * plan_.width;
+    int registers = 4;
+    if (mostly_gathers || lanes.varying_work > work_that_spills_two) {
+      registers = 1;
+    } else if (lanes.varying_work > work_that_spills_four || frame_.rows.size() > 1) {
+      registers = 2;
+    } else if (step > long_inner_loop && lanes.varying_work < work_that_spills_eight &&
+               uniform_work(lanes.dependents()) > uniform_work_to_share) {
+      registers = 8;
+    }
+    // What a wide pass leaves over is slower, so a short loop of unknown length has none.
+    const std::int64_t longest = length.constant()     ? length.offset()
+                                 : known_limit(length) ? static_cast<std::int64_t>(ir::estimate(length)) / 2
+                                                       : std::int64_t{plan_.width} * registers;
+    while (registers > 1 && longest < std::int64_t{plan_.width} * registers) registers /= 2;
+    return registers;
   }
 
   double uniform_work(const Dependents& of_lanes) const {

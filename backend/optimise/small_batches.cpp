@@ -23,7 +23,7 @@ struct Product {
   Values rows;
 };
 
-class Provider : public Rewriter {
+class BatchVersioner : public Rewriter {
  public:
   using Rewriter::Rewriter;
 
@@ -131,7 +131,7 @@ class Provider : public Rewriter {
 
 Function provide_for_small_batches(const Function& function) {
   Builder builder;
-  return Provider(builder).run(function);
+  return BatchVersioner(builder).run(function);
 }
 
 }  // namespace tdl::schedule

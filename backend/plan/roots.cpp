@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "backend/plan/panels.h"
+#include "backend/plan/short_sizes.h"
 #include "backend/plan/tile_length.h"
 #include "backend/plan/traffic.h"
 #include "ir/analysis.h"
@@ -120,26 +121,26 @@ class Cluster {
                       static_cast<double>(byte_size(type.element)) * trips_of(*read, *member.op, except));
     };
     double spared = member.crosses || member.op->types.empty() ? 0 : estimate_bytes(member.op->types[0]);
-    const bool resists = member.crosses && is_best_whole(member);
+    const bool is_better_uncut = member.crosses && is_best_whole(member);
     for (const Op& read : reads_in(*member.op)) {
       const Op& source = read->operands[0].op();
-      const bool is_mere_packing = resists && source->is_layout() && !uses_any({{source}}, members_);
+      const bool is_mere_packing = is_better_uncut && source->is_layout() && !uses_any({{source}}, members_);
       if (read->uses(member.index) && find(source.get()) != nullptr && !is_mere_packing)
         spared = std::max(spared, bytes_read(read, {}));
     }
     if (streams_rows(*member.op)) return false;
     // A tile would take a short piece of each row of a large matrix, which memory delivers slowly.
-    const auto is_shredded = [&](const Op& read) {
+    const auto cuts_rows_short = [&](const Op& read) {
       const Value& tensor = read->operands[0];
       return tensor.type().rank() > 1 && read->sizes.back().depends_on(member.index) &&
              trips_of(*read, *member.op, member.index) >= 8 * streamed_rows &&
              is_large_matrix(tensor, trips_of(*read, *member.op, {})) && bytes_read(read, {}) > 32 * spared;
     };
-    if (member.crosses && std::ranges::any_of(reads_in(*member.op), is_shredded)) return false;
+    if (member.crosses && std::ranges::any_of(reads_in(*member.op), cuts_rows_short)) return false;
     const auto only_packs = [](const auto& entry) { return entry.first->is_layout(); };
     if (member.crosses && fills_tiles(member) && std::ranges::all_of(members_, only_packs)) return false;
     if (member.crosses)
-      return estimate_bytes(member.op->types[0]) <= std::max(resists ? 0 : cache / 4, spared / 32);
+      return estimate_bytes(member.op->types[0]) <= std::max(is_better_uncut ? 0 : cache / 4, spared / 32);
     if (!contains(member.op->body(), Kind::reduce)) return true;
     // A packed operand's panels cannot be cut.
     const Dependents of_axis(member.op->body(), {member.index});
@@ -222,7 +223,7 @@ bool is_worth_splitting(const Member& member) {
   const bool is_long = estimate(extents) >= long_reduction;
   if (streams_rows(*member.op)) return true;
   if (estimate(member.op->types[0].shape) < 8)
-    return is_long || !is_constant(extents) || estimate_work(*member.op) > 1e5;
+    return is_long || !have_known_limits(extents) || estimate_work(*member.op) > 1e5;
   return is_long && !is_best_whole(member) && std::ranges::any_of(reads_in(*member.op), [&](const Op& read) {
            return read->uses(member.index) && !read->sizes.back().depends_on(member.index);
          });
@@ -262,7 +263,7 @@ void form_roots(std::vector<Step>& steps, const Region& region, const loops::Mac
     const Op& nest = step.operations[0];
     if (!is_lone_nest(step)) continue;
     const double work = estimate_work(*nest);
-    if (work >= 1024 || !is_constant(extents_of(nest->body())))
+    if (work >= 1024 || !have_known_limits(extents_of(nest->body())))
       nests.emplace_back(nest->types.empty() || nest->is_layout() ? 0 : estimate_bytes(nest->types[0]), nest);
   }
   std::ranges::stable_sort(nests, std::greater(), &std::pair<double, Op>::first);

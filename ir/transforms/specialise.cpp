@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "ir/rewriter.h"
+#include "ir/size_variable.h"
 
 namespace tdl::ir {
 namespace {
@@ -34,7 +35,7 @@ class Guesses {
 
   std::int64_t of(const Value& variable) const {
     const auto found = sizes_.find(variable);
-    return found == sizes_.end() ? variable.op()->sizes[1].offset() : found->second;
+    return found == sizes_.end() ? SizeVariable(variable).typical() : found->second;
   }
 
  private:
@@ -82,7 +83,7 @@ Function specialise(const Function& function, const std::map<std::string, std::i
     } else if (sizes.contains(parameter.name())) {
       rewriter.bind(parameter, Size(guesses.of(parameter)).value());
     } else {
-      const std::int64_t least = parameter.op()->sizes[0].offset();
+      const std::int64_t least = SizeVariable(parameter).least();
       rewriter.bind(parameter, parameters.emplace_back(
                                    make_size_variable(parameter.name(), least, guesses.of(parameter))));
     }

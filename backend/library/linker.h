@@ -8,12 +8,12 @@
 namespace tdl::library {
 
 /// A scratch folder, holding the runtime's C, in which objects are gathered and then linked.
-class Workshop {
+class Linker {
  public:
   using Words = std::vector<std::string>;
 
   /// `architecture` is empty for this machine's. `objects` were made for it.
-  Workshop(const std::string& architecture, const Words& objects);
+  Linker(const std::string& architecture, const Words& objects);
 
   std::string add_file(const std::string& name, std::string_view bytes) const;
   void add_object(std::string_view bytes);

@@ -1,4 +1,4 @@
-#include "backend/library/workshop.h"
+#include "backend/library/linker.h"
 
 #include <elf.h>
 #include <fmt/core.h>
@@ -13,7 +13,7 @@
 namespace tdl::library {
 namespace {
 
-using Words = Workshop::Words;
+using Words = Linker::Words;
 
 Words operator+(Words left, const Words& right) {
   left.insert(left.end(), right.begin(), right.end());
@@ -29,12 +29,12 @@ std::string machine_of(const std::string& object) {
 
 }  // namespace
 
-Workshop::Workshop(const std::string& architecture, const Words& objects) : architecture_(architecture) {
+Linker::Linker(const std::string& architecture, const Words& objects) : architecture_(architecture) {
   for (const embedded::File& file : embedded::sources()) add_file(std::string(file.path), file.text);
   for (const std::string& object : objects) add_object(object);
 }
 
-std::string Workshop::add_file(const std::string& name, std::string_view bytes) const {
+std::string Linker::add_file(const std::string& name, std::string_view bytes) const {
   const std::string path = folder_ / name;
   std::error_code ignored;  // a failure shows when the file is written
   std::filesystem::create_directories(std::filesystem::path(path).parent_path(), ignored);
@@ -42,11 +42,11 @@ std::string Workshop::add_file(const std::string& name, std::string_view bytes) 
   return path;
 }
 
-std::string Workshop::next_object() const { return fmt::format("{}.o", objects_.size()); }
+std::string Linker::next_object() const { return fmt::format("{}.o", objects_.size()); }
 
-void Workshop::add_object(std::string_view bytes) { objects_.push_back(add_file(next_object(), bytes)); }
+void Linker::add_object(std::string_view bytes) { objects_.push_back(add_file(next_object(), bytes)); }
 
-void Workshop::compile(const std::string& name) {
+void Linker::compile(const std::string& name) {
   objects_.push_back(folder_ / next_object());
   cc(Words{"-c", "-std=c11", "-O2", "-g0", "-fPIC", "-fvisibility=hidden", "-I", folder_.path(),
            folder_ / name, "-o", objects_.back()});
@@ -59,14 +59,14 @@ void Workshop::compile(const std::string& name) {
   }
 }
 
-runtime::MappedFile Workshop::archive() const {
+runtime::MappedFile Linker::archive() const {
   run_tool("AR", "ar", Words{"rcsD", folder_ / "library"} + objects_, folder_ / "log");
   return runtime::map_file(folder_ / "library");
 }
 
 /// The library stays loaded after `dlclose`, because threads that have run it still hold its memory pools.
-runtime::MappedFile Workshop::link(const std::string& soname, const Words& exported,
-                                   const Words& libraries) const {
+runtime::MappedFile Linker::link(const std::string& soname, const Words& exported,
+                                 const Words& libraries) const {
   std::string script = "{ global:";
   for (const std::string& name : exported) script += fmt::format(" \"{}\";", name);
   cc(Words{"-shared", "-s", "-o", folder_ / "library",
@@ -77,7 +77,7 @@ runtime::MappedFile Workshop::link(const std::string& soname, const Words& expor
   return runtime::map_file(folder_ / "library");
 }
 
-void Workshop::cc(const Words& arguments) const {
+void Linker::cc(const Words& arguments) const {
   run_tool("CC", architecture_.empty() ? "cc" : architecture_ + "-linux-gnu-gcc", arguments, folder_ / "log");
 }
 

@@ -1,0 +1,80 @@
+#include "backend/optimise/small_sizes.h"
+
+#include <algorithm>
+
+#include "ir/analysis.h"
+#include "ir/queries.h"
+#include "ir/rewriter.h"
+#include "ir/size_variable.h"
+
+namespace tdl::schedule {
+namespace {
+
+using namespace ir;
+
+/// A second form adds a third to the compile time, which fewer nests in a trip would not repay.
+constexpr int least_nests = 48;
+/// A nest with this many trips, even at small sizes, dwarfs the cost of starting it.
+constexpr double long_nest = 1 << 16;
+
+void add_sizes(const Operation& loop, Values& variables) {
+  Values found;
+  int nests = 0;
+  bool has_long_nest = false;
+  walk(loop.body(), [&](const Op& op) {
+    if (!is_nest(*op)) return;
+    const Sizes extents = extents_of(op->body());
+    nests += is_constant(extents) ? 0 : 1;
+    double trips = 1;
+    for (const Size& extent : extents) {
+      trips *= estimate(extent.substitute([&](const Value& value) {
+        if (is_size_variable(value)) found.push_back(value);
+        return Size(small_size);
+      }));
+    }
+    has_long_nest = has_long_nest || trips >= long_nest;
+  });
+  if (nests < least_nests || has_long_nest) return;
+  for (const Value& variable : found) {
+    if (std::ranges::count(variables, variable) == 0) variables.push_back(variable);
+  }
+}
+
+void find_loops(const Region& region, Values& variables) {
+  for (const Op& op : region.operations) {
+    if (is_loop(*op)) {
+      add_sizes(*op, variables);
+    } else {
+      for (const Region& inner : op->regions) find_loops(inner, variables);
+    }
+  }
+}
+
+}  // namespace
+
+Values sizes_of_long_trips(const Function& function) {
+  Values variables;
+  find_loops(function.body, variables);
+  return variables;
+}
+
+Function with_small_sizes(const Function& function, const Values& variables) {
+  Builder builder;
+  Rewriter rewriter(builder);
+  Values parameters;
+  for (const Value& parameter : function.body.parameters) {
+    if (std::ranges::count(variables, parameter) == 0 || SizeVariable(parameter).least() > small_size) {
+      parameters.push_back(rewriter.renew({parameter})[0]);
+      continue;
+    }
+    const Op small = finish({.kind = Kind::size_variable,
+                             .sizes = {SizeVariable(parameter).least(), small_size / 2, small_size},
+                             .types = {parameter.type()},
+                             .names = {parameter.name()}});
+    rewriter.bind(parameter, parameters.emplace_back(small));
+  }
+  builder.open(parameters);
+  return function.with_body(builder.close(rewriter.inline_region(function.body, parameters)));
+}
+
+}  // namespace tdl::schedule

@@ -115,7 +115,10 @@ bool Builder::proves_non_negative(const Size& size) const {
 
 bool Builder::proves_inside(const Size& index, const Size& size) const {
   const auto is_inside = [&](const Size& position) {
-    return is_moderate(position) && proves_non_negative(position) && proves_non_negative(size - 1 - position);
+    // A guard knows a size that comes from data only as the machine has it.
+    return is_moderate(position) && proves_non_negative(position) &&
+           (proves_non_negative(size - 1 - position) ||
+            (!fits(size) && proves_non_negative(wrapped(size) - 1 - position)));
   };
   return is_inside(index) || (!fits(index) && is_inside(wrapped(index)));
 }

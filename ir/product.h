@@ -14,4 +14,11 @@ inline bool overrides_nan(const Operation& product) {
   return product.primitive() == Primitive::chain || !product.sizes.empty();
 }
 
+/// Whether it is a primitive that takes many times as long as a product.
+inline bool is_slow(const Operation& operation) {
+  if (operation.kind != Kind::primitive) return false;
+  const Primitive primitive = operation.primitive();
+  return primitive == Primitive::divide || primitive == Primitive::sqrt || is_transcendental(primitive);
+}
+
 }  // namespace tdl::ir

@@ -159,6 +159,12 @@ bool Lifetimes::may_fill_early(const Op& update) const {
          std::ranges::none_of(region_.operations, may_fail);
 }
 
+bool Lifetimes::is_only_copied(const Value& tensor) const {
+  return std::ranges::count(region_.results, tensor) == 0 &&
+         std::ranges::all_of(region_.operations,
+                             [&](const Op& op) { return op->kind == Kind::copy || !op->uses(tensor); });
+}
+
 bool Lifetimes::is_only_read(const Value& tensor) const {
   bool only_read = true;
   for_each_use(

@@ -35,6 +35,8 @@ class Lifetimes {
   bool may_fill_early(const ir::Op& update) const;
   /// Whether the region touches `tensor` only by `read`, so that it need not be dense.
   bool is_only_read(const ir::Value& tensor) const;
+  /// Whether the region's own `copy` operations are all that use `tensor`.
+  bool is_only_copied(const ir::Value& tensor) const;
 
  private:
   const ir::Region& region_;

@@ -46,7 +46,13 @@ void TensorLowering::lower_region(const ir::Region& region, const std::vector<St
   scope_ = outer;
 }
 
+bool TensorLowering::is_filled_again(const ir::Operation& source) const {
+  return !frame.machine.is_gpu && is_fill(source) && source.types.size() == 1 &&
+         source.body().results[0].constant();
+}
+
 bool TensorLowering::is_needless_fill(const Op& op) const {
+  if (is_filled_again(*op) && scope_->lifetimes.is_only_copied(Value(op))) return true;
   const bool only_fills = op->kind == Kind::copy || (is_fill(*op) && op->types.size() == 1);
   return only_fills && scope_->lifetimes.is_overwritten(Value(op));
 }
@@ -318,7 +324,10 @@ void TensorLowering::lower_operation(const Op& op) {
       frame.buffers[result] = frame.buffers.at(op->operands[0]).reshaped(frame.resolve(result.type().shape));
       return;
     }
-    case Kind::copy: return move(op->operands[0], buffer_for(result));
+    case Kind::copy:
+      if (is_filled_again(*op->operands[0].op()))
+        return lower_map(op->operands[0].op(), {buffer_for(result)});
+      return move(op->operands[0], buffer_for(result));
     case Kind::stack: {
       const Buffer buffer = buffer_for(result);
       for (std::int64_t k = 0; k < std::ssize(op->operands); ++k) move(op->operands[k], buffer.at({k}));

@@ -73,6 +73,8 @@ class TensorLowering {
   /// Times `lower` as one kernel of a profile.
   void timed(const ir::Operation& op, const std::function<void()>& lower);
   virtual void release(Id memory) { frame.code.emit({loops::Opcode::release, {memory}}); }
+  /// Whether a copy of what `source` makes is better made by filling, which reads nothing.
+  bool is_filled_again(const ir::Operation& source) const;
   /// Whether it makes elements that are all overwritten before any is read.
   bool is_needless_fill(const Op& op) const;
   virtual void lower_step(const Step& step);

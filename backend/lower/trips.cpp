@@ -4,9 +4,23 @@
 #include "backend/lower/across.h"
 #include "backend/lower/tensors.h"
 #include "backend/plan/nests.h"
+#include "ir/analysis.h"
 #include "ir/builder.h"
 
 namespace tdl::schedule {
+namespace {
+
+/// Whether threads could share most of one trip's work.
+bool has_inner_tasks(const ir::Region& trip) {
+  double serial = 0;
+  for (const Op& op : trip.operations) {
+    if (op->kind == ir::Kind::accumulate && is_flat(op->body()) && independent_indices(*op).empty())
+      serial += ir::estimate_work(*op);
+  }
+  return 2 * serial <= ir::estimate_work(trip);
+}
+
+}  // namespace
 
 void TensorLowering::lower_nest_of_tensors(const Op& op, const std::vector<Buffer>& destinations) {
   const ir::Region& body = op->body();
@@ -34,14 +48,14 @@ void TensorLowering::lower_nest_of_tensors(const Op& op, const std::vector<Buffe
     lower_region(body, elements);
   };
   const auto lower_trips = [&] {
-    tasks.emit({extents, independent.size(), tasks.work_of(*op), !across, describe(*op)},
-               [&](const Sizes& counters) {
-                 frame.with_rows(1, [&] {
-                   for (std::size_t k = 0; k < counters.size(); ++k)
-                     frame.bind_index(indices[k], counters[k]);
-                   across ? lower_in_step(*across, lower_trip) : lower_trip();
-                 });
-               });
+    tasks.emit(
+        {extents, independent.size(), tasks.work_of(*op), !across && has_inner_tasks(body), describe(*op)},
+        [&](const Sizes& counters) {
+          frame.with_rows(1, [&] {
+            for (std::size_t k = 0; k < counters.size(); ++k) frame.bind_index(indices[k], counters[k]);
+            across ? lower_in_step(*across, lower_trip) : lower_trip();
+          });
+        });
   };
   across ? timed(*op, lower_trips) : lower_trips();
 }

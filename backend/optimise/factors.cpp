@@ -21,12 +21,6 @@ bool is_straight(const Region& region) {
          });
 }
 
-bool is_slow(const Op& op) {
-  if (op->kind != Kind::primitive) return false;
-  return op->primitive() == Primitive::divide || op->primitive() == Primitive::sqrt ||
-         is_transcendental(op->primitive());
-}
-
 class FactorStorer : public Rewriter {
  public:
   FactorStorer(Builder& target, const loops::Machine& machine) : Rewriter(target), machine_(machine) {}
@@ -73,7 +67,8 @@ class FactorStorer : public Rewriter {
         if (!is_shared(factor)) continue;
         const bool is_gathered = factor.uses(*last) && factor.axis_of(*last).indices.size() == 1 &&
                                  factor.stride(*last).value_or(1) != 1;
-        if (is_gathered || std::ranges::any_of(slice_for(term, {value}), is_slow))
+        if (is_gathered ||
+            std::ranges::any_of(slice_for(term, {value}), [](const Op& op) { return is_slow(*op); }))
           store(factor, map, term, *last);
       }
     }

@@ -151,6 +151,18 @@ class Cluster {
     });
   }
 
+  /// Whether the members read enough of what `producer` makes to gain from finding it in cache.
+  bool is_mostly_read(const Operation& producer) const {
+    constexpr double least_share = 1.0 / 16;
+    return producer.types.empty() || std::ranges::any_of(members_, [&](const auto& entry) {
+             return std::ranges::any_of(reads_in(*entry.first), [&](const Op& read) {
+               const Value& tensor = read->operands[0];
+               return tensor.op().get() == &producer &&
+                      trips_of(*read, *entry.first, {}) >= least_share * estimate(tensor.type().shape);
+             });
+           });
+  }
+
   bool try_to_join(const Step& step, bool may_cross) {
     if (!is_lone_nest(step) || members_.size() >= most_members) return false;
     const Op& op = step.operations[0];
@@ -200,7 +212,9 @@ class Cluster {
       };
       bool is_member = find(step->operations[0].get()) != nullptr;
       if (!is_member && !is_in(for_members) && !is_in(needed_whole)) continue;
-      if (!is_member && !is_in(needed_whole) && try_to_join(*step, false)) is_member = grew = true;
+      if (!is_member && !is_in(needed_whole) && is_mostly_read(*step->operations[0]) &&
+          try_to_join(*step, false))
+        is_member = grew = true;
       for (const Op& op : step->operations) {
         for (const Value& value : op->free_values)
           (is_member ? for_members : needed_whole).insert(value.op().get());

@@ -1,8 +1,10 @@
 #include "ir/transforms/scalarise.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "ir/analysis.h"
+#include "ir/product.h"
 #include "ir/rewriter.h"
 
 namespace tdl::ir {
@@ -43,6 +45,28 @@ bool has_only_short_loops(const Operation& operation) {
          });
 }
 
+/// Such as `sum((x[i, d] - x[j, d]) ** 2 for d in 0..3)`, which is then the same as `sum((x[i] - x[j]) **
+/// 2)`.
+bool runs_over_coordinates(const Operation& reduction) {
+  constexpr std::int64_t most_coordinates = 4;
+  const Region& body = reduction.body();
+  const auto picks_coordinate = [&](const Op& op) {
+    if (op->kind != Kind::read) return op->kind == Kind::primitive;
+    return !op->uses(body.parameters[0]) ||
+           (op->sizes.back().variable() == body.parameters[0] &&
+            op->operands[0].type().shape.back() == extent_of(body.parameters[0]));
+  };
+  const auto is_own_read = [&](const Op& op) {
+    return op->kind == Kind::read && op->uses(body.parameters[0]);
+  };
+  const auto is_read = [](const Value& factor) { return factor.op()->kind == Kind::read; };
+  const bool is_plain_product =
+      is_product(body.results[0]) && std::ranges::all_of(body.results[0].op()->operands, is_read);
+  return body.parameters.size() == 1 && extent_of(body.parameters[0]).offset() <= most_coordinates &&
+         !is_plain_product && std::ranges::count_if(body.operations, is_own_read) > 1 &&
+         std::ranges::all_of(body.operations, picks_coordinate);
+}
+
 class Scalariser : public Rewriter {
  public:
   Scalariser(Builder& target, bool keeps_fusable) : Rewriter(target), keeps_fusable_(keeps_fusable) {}
@@ -62,7 +86,9 @@ class Scalariser : public Rewriter {
     switch (op->kind) {
       case Kind::map: return is_unrollable(*op) ? unroll_map(*op) : clone(op);
       case Kind::reduce:
-        return is_unrollable(*op) && reads_stack(*op) ? Values{unroll_reduce(*op)} : clone(op);
+        return is_unrollable(*op) && (is_in_unrolled_map_ || reads_stack(*op) || runs_over_coordinates(*op))
+                   ? Values{unroll_reduce(*op)}
+                   : clone(op);
       case Kind::update:
         return is_small(Value(op)) && is_constant((*this)(op->sizes)) ? fold_update(op) : clone(op);
       case Kind::reshape:
@@ -108,10 +134,12 @@ class Scalariser : public Rewriter {
   Values unroll_map(const Operation& map) {
     const Sizes extents = extents_of(map.body());
     std::vector<Values> elements(map.types.size());
+    const bool was_in_map = std::exchange(is_in_unrolled_map_, true);
     for (const Sizes& position : positions_in(extents)) {
       const Values yielded = trip(map.body(), position);
       for (std::size_t k = 0; k < yielded.size(); ++k) elements[k].push_back(yielded[k]);
     }
+    is_in_unrolled_map_ = was_in_map;
     Values results;
     for (const Values& each : elements) results.push_back(nest(each, extents));
     return results;
@@ -215,6 +243,7 @@ class Scalariser : public Rewriter {
   }
 
   bool keeps_fusable_;
+  bool is_in_unrolled_map_ = false;  // where each copy of a short sum would become a nest of its own
   int derivative_depth_ = 0;
 };
 

@@ -5,7 +5,9 @@
 
 #include "ir/analysis.h"
 #include "ir/division.h"
+#include "ir/product.h"
 #include "ir/queries.h"
+#include "ir/wrapping.h"
 
 namespace tdl::ir {
 namespace {
@@ -25,6 +27,29 @@ void find_sites(const Operation& nest, const Region& region, Site way, std::vect
     if (op->kind != Kind::if_else && (op->kind != Kind::accumulate || !op->operands.empty())) continue;
     for (const Region& inner : op->regions) find_sites(nest, inner, way, sites);
   }
+}
+
+/// A window such as `q + dilation * s` may wrap if the dilation is data. With a step of 1 it is solved for
+/// `q` all the same, since the subtraction wraps back.
+std::optional<IndexSolution> solve_through_wrapping(const Site& site, const auto& depends,
+                                                    const auto& is_data) {
+  Sizes position = site.position;
+  for (Size& size : position) {
+    const Atom* atom = lone_atom(size);
+    const auto is_used = [&](const Value& index) { return extent_of(index) != 1 && size.depends_on(index); };
+    if (atom != nullptr && is_wrapped(*atom) && !is_data(size) &&
+        std::ranges::count_if(site.indices, is_used) > 1)
+      size = Size(atom->left);
+  }
+  auto solution =
+      solve_indices(site.indices, position, site.addition().operands[0].type().shape, depends, is_data);
+  if (!solution || position == site.position) return solution;
+  for (std::size_t axis = 0; axis < position.size(); ++axis) {
+    if (position[axis] != site.position[axis] && solution->axes[axis].kind != Axis::Kind::scaled)
+      return std::nullopt;
+  }
+  for (Size& index : solution->old_indices) index = wrapped(index);
+  return solution;
 }
 
 }  // namespace
@@ -78,8 +103,7 @@ bool repeats_slow_work(const std::vector<Site>& sites) {
         const auto moves_it = [&](const Value& index) {
           return Dependents(*site.path[0].region, {index}).include(*op);
         };
-        if (op->kind == Kind::primitive && is_transcendental(op->primitive()) &&
-            std::ranges::all_of(site.indices, moves_it) && ++repeats[op.get()] > most_repeats)
+        if (is_slow(*op) && std::ranges::all_of(site.indices, moves_it) && ++repeats[op.get()] > most_repeats)
           return true;
       }
     }
@@ -111,7 +135,7 @@ bool solve(const Operation& nest, Site& site) {
   const auto depends = [&](const Size& size, const Value& index) {
     return is_data(size) ? Dependents(nest.body(), {index}).include(size) : size.depends_on(index);
   };
-  auto solution = solve_indices(site.indices, site.position, shape, depends, is_data);
+  auto solution = solve_through_wrapping(site, depends, is_data);
   if (!solution) return false;
   // A position from data is computed once for each element, so only the box may decide whether it exists.
   if (std::ranges::any_of(addition.sizes, is_data) &&

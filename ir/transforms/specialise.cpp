@@ -59,7 +59,7 @@ class Guesses {
       const auto so_far = [&](const Value& value) { return sizes_.contains(value) ? sizes_.at(value) : 1; };
       known *= std::max(static_cast<double>(size.evaluate(so_far)), 1.0);
     }
-    const double largest = !of_widths && open.size() == 1 && known > 1 ? 4096 : 256;
+    const double largest = !of_widths && open.size() == 1 ? 4096 : 256;
     const double each = std::pow(ordinary_elements / known, 1 / static_cast<double>(open.size()));
     const auto guess = std::bit_floor(static_cast<std::uint32_t>(std::clamp(each + 0.5, 32.0, largest)));
     for (const Value& value : open) sizes_[value] = guess;

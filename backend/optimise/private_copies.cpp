@@ -28,13 +28,7 @@ std::optional<Size> count_parts(const Operation& scatter) {
   const bool has_tasks = estimate(extents_of({independent_indices(scatter)})) >= 32;
   if (has_tasks || !is_free_of_data(trips) || !proves_non_negative(trips)) return std::nullopt;
   Size elements;
-  for (const Value& total : scatter.operands) {
-    // Even one part passes over its copy, which must cost no more than the tensor did.
-    if (!is_fill(*total.op()) &&
-        !(is_constant(total.type().shape) && (trips.constant() || estimate(total.type().shape) <= 1024)))
-      return std::nullopt;
-    elements = elements + product(total.type().shape);
-  }
+  for (const Value& total : scatter.operands) elements = elements + product(total.type().shape);
   const auto trip_work = static_cast<std::int64_t>(std::min(estimate_work(scatter) / estimate(trips), 1e6));
   const Size needed = elements * work_for_each_element + least_work;
   const Size parts =
@@ -52,12 +46,28 @@ class Cutter : public Rewriter {
     if (!is_nest(*op) || in_nest_) return clone(op);
     in_nest_ = true;
     const auto parts = op->kind == Kind::accumulate ? count_parts(*op) : std::nullopt;
-    Values results = parts ? cut(*op, (*this)(*parts)) : clone(op);
+    Values results = parts ? cut_if_several(op, (*this)(*parts)) : clone(op);
     in_nest_ = false;
     return results;
   }
 
  private:
+  /// Even one part passes over its copy, which must cost no more than the tensor did.
+  Values cut_if_several(const Op& scatter, const Size& parts) {
+    const auto is_cheap_to_pass = [](const Value& total) {
+      return is_fill(*total.op()) ||
+             (is_constant(total.type().shape) && estimate(total.type().shape) <= 1024);
+    };
+    if (parts.constant() || std::ranges::all_of(scatter->operands, is_cheap_to_pass))
+      return cut(*scatter, parts);
+    const Value are_several = builder.all_non_negative({parts - 2});
+    builder.open();
+    Region in_parts = builder.close(cut(*scatter, parts));
+    builder.open();
+    Region whole = builder.close(clone(scatter));
+    return builder.if_else(are_several, std::move(in_parts), std::move(whole));
+  }
+
   Values cut(const Operation& scatter, const Size& parts) {
     const Region& body = scatter.body();
     const Size trips = (*this)(extent_of(body.parameters[0]));

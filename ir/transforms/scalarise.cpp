@@ -11,6 +11,7 @@ namespace tdl::ir {
 namespace {
 
 constexpr std::int64_t most_elements = 16;
+constexpr double most_coordinates = 4;
 constexpr double most_unrolled_work = 20'000;
 
 /// A row that fills vectors is better left to them.
@@ -48,7 +49,6 @@ bool has_only_short_loops(const Operation& operation) {
 /// Such as `sum((x[i, d] - x[j, d]) ** 2 for d in 0..3)`, which is then the same as `sum((x[i] - x[j]) **
 /// 2)`.
 bool runs_over_coordinates(const Operation& reduction) {
-  constexpr std::int64_t most_coordinates = 4;
   const Region& body = reduction.body();
   const auto picks_coordinate = [&](const Op& op) {
     if (op->kind != Kind::read) return op->kind == Kind::primitive;
@@ -62,8 +62,8 @@ bool runs_over_coordinates(const Operation& reduction) {
   const auto is_read = [](const Value& factor) { return factor.op()->kind == Kind::read; };
   const bool is_plain_product =
       is_product(body.results[0]) && std::ranges::all_of(body.results[0].op()->operands, is_read);
-  return body.parameters.size() == 1 && extent_of(body.parameters[0]).offset() <= most_coordinates &&
-         !is_plain_product && std::ranges::count_if(body.operations, is_own_read) > 1 &&
+  return body.parameters.size() == 1 && !is_plain_product &&
+         std::ranges::count_if(body.operations, is_own_read) > 1 &&
          std::ranges::all_of(body.operations, picks_coordinate);
 }
 
@@ -86,9 +86,7 @@ class Scalariser : public Rewriter {
     switch (op->kind) {
       case Kind::map: return is_unrollable(*op) ? unroll_map(*op) : clone(op);
       case Kind::reduce:
-        return is_unrollable(*op) && (is_in_unrolled_map_ || reads_stack(*op) || runs_over_coordinates(*op))
-                   ? Values{unroll_reduce(*op)}
-                   : clone(op);
+        return is_unrollable(*op) && pays_to_unroll(*op) ? Values{unroll_reduce(*op)} : clone(op);
       case Kind::update:
         return is_small(Value(op)) && is_constant((*this)(op->sizes)) ? fold_update(op) : clone(op);
       case Kind::reshape:
@@ -120,7 +118,9 @@ class Scalariser : public Rewriter {
            });
   }
 
-  bool reads_stack(const Operation& reduction) const {
+  bool pays_to_unroll(const Operation& reduction) const {
+    const bool is_short = estimate(extents_of(reduction.body())) <= most_coordinates;
+    if (is_short && (is_in_unrolled_map_ || runs_over_coordinates(reduction))) return true;
     return std::ranges::any_of(reduction.free_values,
                                [&](const Value& value) { return (*this)(value).op()->kind == Kind::stack; });
   }

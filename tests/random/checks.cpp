@@ -8,11 +8,13 @@
 #include "backend/cpu/compile.h"
 #include "backend/cpu/executable.h"
 #include "backend/lower/lower.h"
+#include "backend/optimise/small_sizes.h"
 #include "base/text.h"
 #include "driver/gradient.h"
 #include "driver/programs.h"
 #include "ir/literal.h"
 #include "ir/printer.h"
+#include "ir/queries.h"
 #include "ir/transforms/simplify.h"
 #include "ir/transforms/specialise.h"
 #include "tests/random/derivatives.h"
@@ -132,12 +134,19 @@ class Checks {
       machine.level1_bytes = 1 << 10;
       machine.level2_bytes = 4 << 10;
     }
+    machine.has_slow_masked_loads = has_tiny_caches_;
     if (!is_narrow && has_wide_vectors_) {  // AVX-512's schedule, which LLVM splits for any machine
       machine.vector_bytes = 64;
       machine.vector_registers = 32;
     }
     const ir::Function prepared = driver::prepare_native(function, machine, verify_after);
-    return guarded({prepared, schedule::lower(prepared, machine, {.in_process = true}), target, effort_});
+    schedule::LowerOptions options{.in_process = true};
+    ir::Values sizes;
+    std::ranges::copy_if(function.body.parameters, std::back_inserter(sizes), ir::is_size_variable);
+    if (has_tiny_caches_ != has_wide_vectors_ && !sizes.empty())
+      options.small_form =
+          driver::prepare_native(schedule::with_small_sizes(function, sizes), machine, verify_after);
+    return guarded({prepared, schedule::lower(prepared, machine, options), target, effort_});
   }
 
   void confirm(const Trial& trial, const ir::Function& function, const driver::Runnable& runnable,

@@ -123,6 +123,22 @@ TEST_F(Commands, AnOutputThatCannotBeWrittenIsRefusedBeforeTheRun) {
   EXPECT_TRUE(contains(outcome.errors, "there is no folder 'absent'"));
 }
 
+TEST_F(Commands, AProfileNamesTheCallsOfAOneLineHelper) {
+  write("layers.tdl", R"(def linear(w, x) { x @ w }
+def model(w: f32[N, N], x: f32[N, N]) {
+    let h = linear(w, x)
+    linear(h, h)
+}
+)");
+  for (const std::string option : {"", " --any-size"}) {
+    const std::string profile = output_of("tdl bench layers.tdl model N=40 --profile" + option);
+    EXPECT_TRUE(contains(profile, "layers.tdl:3\n") && contains(profile, "layers.tdl:4\n")) << profile;
+    EXPECT_FALSE(contains(profile, "layers.tdl:1\n")) << profile;
+    EXPECT_EQ(contains(profile, "f32[40, 40]"), option.empty()) << profile;
+  }
+  EXPECT_TRUE(contains(errors_of("tdl bench layers.tdl linear w=[1.0] x=[1.0] --any-size", 1), "full type"));
+}
+
 TEST_F(Commands, AWrongCallExitsWith2) {
   for (const auto& [words, expected] : std::initializer_list<std::pair<std::string, const char*>>{
            {"rnu p.tdl", "did you mean `run`"},

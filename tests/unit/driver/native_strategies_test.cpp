@@ -7,6 +7,7 @@
 #include <regex>
 
 #include "base/text.h"
+#include "driver/runnable.h"
 #include "driver/stages.h"
 #include "tests/unit/driver/accuracy.h"
 #include "tests/unit/driver/native_support.h"
@@ -120,6 +121,49 @@ const Strategy strategies[] = {
           value_and_grad(energy)(speed)
       })"},
      R"(loop[^\n]*\n  map now)"},
+    {{"borders_of_a_stencil", {{"H", 5}, {"W", 203}}, R"(
+      def f(x: f32[H, W], shift: i64) {
+          def mixed(x) {
+              let p = pad(x, 1)
+              let late = [if j >= shift + 40 { x[i, j - shift - 40] } else { 1 } for i in 0..H, j in 0..W]
+              p[1:-1, :-2] * p[1:-1, 2:] + late
+          }
+          value_and_grad(|x| sum(sin(mixed(x))))(x)
+      })"},
+     "borders peeled"},
+    {{"products_of_ragged_length", {{"B", 5}, {"D", 40}}, R"(
+      def f(q: f32[B, 12, D], d: f32[B, 50, D], length: i64[B]) {
+          def total(q, d) { sum(sum(max(q[b, i] @ d[b, j] for j in 0..3 * length[b] + 1) for i in 0..12) for b in 0..B) }
+          value_and_grad(total, wrt=(0, 1))(q, d)
+      })"},
+     R"(^(?![\s\S]*accumulate[^\n]*: (no lanes|\d+ lanes along \w+;)))"},
+    {{"dilation_from_data", {{"N", 77}}, R"(
+      def f(x: f32[2, 8, N], w: f32[12, 8, 3], spread: i64) {
+          let d = spread + 1
+          value_and_grad(|x| sum(sin(nn.conv1d(x, w, dilation=d, padding=d))))(x)
+      })"},
+     R"(^(?![\s\S]*accumulate))"},
+    {{"coordinates_by_index", {{"N", 203}}, R"(
+      def f(x: f64[N, 2]) {
+          value_and_grad(|x| sum(1 / (1 + sum((x[i, d] - x[j, d]) ** 2 for d in 0..2)) for i in 0..N, j in 0..N))(x)
+      })"},
+     R"(accumulate[^\n]*f64\[2, 203\])"},
+    {{"least_of_three_with_ties", {{"N", 203}}, R"(
+      def f(x: f32[N, 3]) {
+          def nearest(p) { let sides = [p[0], p[1] * p[2], p[0]]; min(sides[(e + 1) % 3] for e in 0..3) }
+          value_and_grad(|x| sum(nearest(x[n]) ** 2 for n in 0..N))(x)
+      })"},
+     R"(^(?![\s\S]*trip by trip))"},
+    {{"zeros_for_each_row", {{"B", 3000}}, R"(
+      def f(x: f32[B, 51], bins: i64[B, 51]) {
+          let counts = [{
+              var m = zeros((51,))
+              for z in 0..51 { m[bins[b, z]] += x[b, z] }
+              m
+          } for b in 0..B]
+          sum(counts * x, axis=1)
+      })"},
+     "root of"},
     {{"rows_of_an_embedding", {{"V", 1000}, {"B", 40}}, R"(
       def f(table: f32[V, 20], ids: i64[B], y: f32[B, 20], rate: f32) {
           table - rate * grad(|t| sum((t[ids] - y) ** 2))(table)
@@ -144,6 +188,43 @@ TEST_P(NativeStrategy, AgreesWithTheInterpreter) {
 }
 
 INSTANTIATE_TEST_SUITE_P(, NativeStrategy, testing::ValuesIn(strategies), testing::PrintToStringParamName());
+
+TEST(NativeSmallSizes, HaveAFormOfTheirOwnWithNoThreadsOrPacking) {
+  const ir::Function function = function_of(R"(
+    import linalg
+    def f(a: f64[N, N], y: f64[L, N]) {
+        def cost(a) {
+            var p = f64(eye(N))
+            var total = 0
+            for t in 0..L {
+                p = a @ p @ transpose(a) / (4 * N) + eye(N)
+                total += y[t] @ linalg.solve(p, y[t]) + linalg.slogdet(p)[1]
+            }
+            total
+        }
+        value_and_grad(cost)(a)
+    })");
+  const std::string plan = plan_of(function);
+  const std::size_t small_form = plan.find("instead, if N <= 16\n");
+  ASSERT_NE(small_form, std::string::npos) << plan;
+  EXPECT_FALSE(std::regex_search(plan.substr(small_form), std::regex(R"(\[N, N\][^\n]*(threads|packed))")))
+      << plan;
+  const Runnable native = make_runnable(function, parse_target("llvm"));
+  for (const std::int64_t n : {0, 1, 3, 8, 16, 17}) {
+    const std::vector<Tensor> arguments = random_arguments(function, {{"N", n}, {"L", 3}});
+    expect_close(native(arguments, {}).leaves, run_on("interp", function, arguments), 1e-10);
+  }
+}
+
+TEST(NativeRaggedSum, StillChecksItsPositions) {
+  const ir::Function function = function_of(R"(
+    def f(x: f32[9, 24], length: i64) {
+        var total = f32(zeros((5, 24)))
+        for i in 0..9, j in 0..length + 6, k in 0..24 { total[j, k] += x[i, k] }
+        total
+    })");
+  EXPECT_THROW(run_on("llvm", function, random_arguments(function, {})), Error);
+}
 
 /// The factors in some order, bracketed in some way.
 std::string spelled(std::vector<std::string> factors, std::mt19937& bits) {

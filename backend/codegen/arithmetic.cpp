@@ -3,6 +3,8 @@
 #include <llvm/IR/Module.h>
 #include <llvm/IR/PatternMatch.h>
 
+#include <cmath>
+
 #include "backend/codegen/composed_math.h"
 #include "base/diagnostic.h"
 
@@ -108,7 +110,7 @@ Value* Arithmetic::on_floats(Primitive primitive, Value* a, Value* b) {
     case Primitive::erf: return erf(a);
     case Primitive::sin: return sin_or_cos(a, false);
     case Primitive::cos: return sin_or_cos(a, true);
-    case Primitive::power: return call_libm("pow", {a, b});
+    case Primitive::power: return float_power(a, b);
     case Primitive::atan2: return call_libm("atan2", {a, b});
     default: return call_libm(ir::name_of(primitive), {a});
   }
@@ -122,6 +124,29 @@ Value* Arithmetic::float_extremum(bool greatest, Value* a, Value* b) {
   // All bits set is a NaN, and an `or` is cheaper than a blend.
   Value* bits = to_bits(chosen);
   return ir_.CreateBitCast(ir_.CreateOr(bits, ir_.CreateSExt(a_is_nan, bits->getType())), a->getType());
+}
+
+/// An exponent such as 1.5 or -2.5, as in forces and their slopes, takes a root and a few products.
+Value* Arithmetic::float_power(Value* base, Value* exponent) {
+  constexpr double largest_exponent = 3.5;  // each step adds half a unit of error
+  const llvm::APFloat* known = nullptr;
+  const double power = llvm::PatternMatch::match(exponent, llvm::PatternMatch::m_APFloat(known))
+                           ? known->convertToDouble()
+                           : 0;
+  if (std::abs(power) > largest_exponent || power - std::floor(power) != 0.5)
+    return call_libm("pow", {base, exponent});
+  // Unlike the root, the power takes no sign from -0 and makes no NaN of minus infinity.
+  llvm::Type* type = base->getType();
+  Value* magnitude = ir_.CreateUnaryIntrinsic(Intrinsic::fabs, base);
+  Value* is_lowest = ir_.CreateFCmpOEQ(base, llvm::ConstantFP::getInfinity(type, true));
+  Value* result = ir_.CreateUnaryIntrinsic(
+      Intrinsic::fabs,
+      ir_.CreateUnaryIntrinsic(Intrinsic::sqrt, ir_.CreateSelect(is_lowest, magnitude, base)));
+  if (power < 0) result = ir_.CreateFDiv(llvm::ConstantFP::get(type, 1), result);
+  // Factor by factor, so that nothing overflows before the result does.
+  for (int k = 0; k < static_cast<int>(std::abs(power)); ++k)
+    result = power < 0 ? ir_.CreateFDiv(result, magnitude) : ir_.CreateFMul(result, magnitude);
+  return result;
 }
 
 Value* Arithmetic::float_modulo(Value* a, Value* b) {

@@ -22,6 +22,7 @@ class Arithmetic {
   llvm::Value* on_floats(ir::Primitive primitive, llvm::Value* a, llvm::Value* b);
   llvm::Value* on_integers(ir::Primitive primitive, llvm::Value* a, llvm::Value* b, bool is_signed);
   llvm::Value* float_extremum(bool greatest, llvm::Value* a, llvm::Value* b);
+  llvm::Value* float_power(llvm::Value* base, llvm::Value* exponent);
   llvm::Value* float_modulo(llvm::Value* a, llvm::Value* b);
   llvm::Value* integer_divide(llvm::Value* a, llvm::Value* b, bool is_signed);
   llvm::Value* integer_power(llvm::Value* base, llvm::Value* exponent, bool is_signed);

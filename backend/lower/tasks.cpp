@@ -5,6 +5,8 @@
 #include "backend/plan/short_sizes.h"
 #include "ir/analysis.h"
 #include "ir/prover.h"
+#include "ir/queries.h"
+#include "ir/upper_bound.h"
 
 namespace tdl::schedule {
 namespace {
@@ -24,7 +26,16 @@ bool is_brief(const Size& work) {
   return ir::estimate(work) < call_work && known_limit(work);
 }
 
-/// Keeps the extents that are known before `outermost` runs, and estimates the others.
+/// As far as they can be told before `outermost` runs. A guess at a size would decide for all sizes.
+Size trips_before(const Size& extent, const ir::Operation& outermost) {
+  if (ir::is_known_outside(extent, outermost)) return extent;
+  const bool has_sizes = ir::is_free_of_data(extent) && any_value(extent, ir::is_size_variable);
+  const auto most = has_sizes
+                        ? ir::upper_bound(extent, [&](const Value& value) { return outermost.uses(value); })
+                        : std::nullopt;
+  return most.value_or(static_cast<std::int64_t>(ir::estimate(extent)));
+}
+
 Size work_in(const ir::Operation& operation, const ir::Operation& outermost, const loops::Machine& machine) {
   const double estimate = ir::estimate_work(operation);
   if (operation.regions.empty() || estimate > largest_work)
@@ -35,11 +46,7 @@ Size work_in(const ir::Operation& operation, const ir::Operation& outermost, con
   for (const ir::Region& region : operation.regions) {
     Size trip = is_large_map ? large_store_work : 1;
     for (const Op& op : region.operations) trip = trip + work_in(*op, outermost, machine);
-    for (const Size& extent : ir::extents_of(region)) {
-      trip = trip * (ir::is_known_outside(extent, outermost)
-                         ? extent
-                         : Size(static_cast<std::int64_t>(ir::estimate(extent))));
-    }
+    for (const Size& extent : ir::extents_of(region)) trip = trip * trips_before(extent, outermost);
     work = work + trip;
   }
   return work.weight() > 60 ? Size(static_cast<std::int64_t>(

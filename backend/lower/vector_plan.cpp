@@ -19,7 +19,7 @@ using ir::Dependents;
 using ir::Kind;
 using ir::Region;
 
-constexpr int least_peeled_vectors = 3;  // so that one lies between the two borders
+constexpr int least_peeled_vectors = 4;  // so that half lie between the two borders
 
 // The operations on lanes in a body, beyond which that many copies of it no longer fit in the registers.
 constexpr double work_that_spills_two = 150;
@@ -106,9 +106,7 @@ class Planner {
     // Rows would take the lanes from an inner accumulation.
     const bool keeps_one_row = !plan_.vector_index && ir::contains(body_, Kind::accumulate);
     if (!is_reduction_ && !keeps_one_row && !has_computed_extent(body_)) choose_row_index();
-    if (plan_.vector_index && plan_.rows == 1 && frame_.rows.size() == 1 &&
-        ir::estimate(plan_.length) >= least_peeled_vectors * plan_.lanes)
-      plan_.borders = borders_along(body_, plan_.vector_index);
+    if (plan_.vector_index && plan_.rows == 1 && frame_.rows.size() == 1) peel_borders();
     plan_.cost = cost_;
     return plan_;
   }
@@ -234,6 +232,14 @@ class Planner {
                                                        : std::int64_t{plan_.width} * registers;
     while (registers > 1 && longest < std::int64_t{plan_.width} * registers) registers /= 2;
     return registers;
+  }
+
+  /// Narrower vectors leave more of a short row between its borders.
+  void peel_borders() {
+    const double length = ir::estimate(plan_.length);
+    if (length < least_peeled_vectors * plan_.width || panel_width(body_, plan_.vector_index) > 0) return;
+    plan_.borders = borders_along(body_, plan_.vector_index);
+    while (!plan_.borders.empty() && length < least_peeled_vectors * plan_.lanes) plan_.lanes /= 2;
   }
 
   double uniform_work(const Dependents& of_lanes) const {

@@ -20,11 +20,22 @@ constexpr double least_side = 4;
 
 /// What picks the matrix.
 struct Key {
-  Value row;      // the nest's index
+  Values rows;    // the nest's leading indices, whose positions are numbered as one
   Size position;  // as the access spells it
   Size groups;
   Region scope;   // the operations on the way to the access
   Sizes extents;  // of the loops on that way
+
+  Size row_count() const { return product(extents_of({rows})); }
+
+  void bind_row(Rewriter& rewriter, Size number) const {
+    for (std::size_t k = rows.size(); k-- > 1;) {
+      const Size extent = rewriter(extent_of(rows[k]));
+      rewriter.bind(rows[k], modulo(number, extent).value());
+      number = floor_divide(number, extent);
+    }
+    rewriter.bind(rows[0], number.value());
+  }
 };
 
 class KeyFinder {
@@ -77,15 +88,19 @@ class KeyFinder {
       key.position = access.sizes[axis];
       key.groups = tensor.type().shape[axis];
       const Values rows = own_indices(key.position);
-      if (!is_computed_inside(key.position, nest_) || rows.size() != 1 ||
-          rows[0] != nest_.body().parameters[0])
+      key.rows = indices_of(nest_.body());
+      key.rows.resize(std::min(key.rows.size(), rows.size()));
+      if (!is_computed_inside(key.position, nest_) || rows.empty() ||
+          !std::ranges::is_permutation(rows, key.rows))
         continue;
-      key.row = rows[0];
       Values others;
       for (std::size_t other = 0; other < access.sizes.size(); ++other)
         others = other == axis ? others : united(others, own_indices(access.sizes[other]));
-      if (std::ranges::count(others, key.row) == 0 && trips_only_in(others, {}) >= least_matrix &&
-          proves_inside({key.position}, {key.groups}) && proves_non_negative(extent_of(key.row)))
+      const auto is_plain_row = [&](const Value& row) {
+        return std::ranges::count(others, row) == 0 && proves_non_negative(extent_of(row));
+      };
+      if (std::ranges::all_of(rows, is_plain_row) && trips_only_in(others, {}) >= least_matrix &&
+          proves_inside({key.position}, {key.groups}))
         found = key;
     }
   }
@@ -131,7 +146,7 @@ class Grouper : public Rewriter {
       return clone(op);
     const std::optional<Key> key = KeyFinder(*op).found;
     if (!key) return clone(op);
-    Sizes needs{extent_of(key->row) - key->groups * least_rows};
+    Sizes needs{key->row_count() - key->groups * least_rows};
     for (const Size& extent : key->extents) needs.push_back(extent - 1);
     const Value pays = builder.all_non_negative((*this)(needs));
     if (pays.constant()) return is_constant(pays, 1) ? grouped(*op, *key) : clone(op);
@@ -162,10 +177,10 @@ class Grouper : public Rewriter {
 
   /// A counting sort, which keeps equal keys in order.
   Sorted sort_rows(const Key& key) {
-    const Size count = (*this)(extent_of(key.row));
+    const Size count = (*this)(key.row_count());
     const Size groups = (*this)(key.groups);
     const Value keys = builder.tabulate({count}, [&](const Sizes& row) {
-      bind(key.row, row[0].value());
+      key.bind_row(*this, row[0]);
       for (const Op& op : slice_for(key.scope, {key.position.value()})) visit(op);
       return (*this)(key.position).value();
     });
@@ -195,9 +210,11 @@ class Grouper : public Rewriter {
     const Size count = at(sorted.counts, group);
     const Size start = at(sorted.ends, group) - count;
     Values indices = rewriter.renew(indices_of(body));
-    indices[0] = make_index(count, key.row.name());
+    indices.erase(indices.begin() + 1, indices.begin() + std::ssize(key.rows));
+    indices[0] = make_index(count, key.rows[0].name());
+    count.value().suggest_name("rows");
     builder.open(indices);
-    rewriter.bind(key.row, builder.read(sorted.rows, {start + Size(indices[0])}));
+    key.bind_row(rewriter, at(sorted.rows, start + Size(indices[0])));
     for (const Op& op : body.operations) rewriter.visit(op);
     Region region = builder.close(rewriter(body.results));
     return nest.kind == Kind::map ? builder.map(std::move(region))
@@ -226,7 +243,12 @@ class Grouper : public Rewriter {
       return builder.accumulate(totals, builder.close());
     }
     Values results;
-    for (const Type& type : nest.types) results.push_back(builder.zeros((*this)(type)));
+    const std::ptrdiff_t row_axes = std::ssize(key.rows);
+    for (Type type : nest.types) {
+      type.shape.erase(type.shape.begin() + 1, type.shape.begin() + row_axes);
+      type.shape[0] = key.row_count();
+      results.push_back(builder.zeros((*this)(type)));
+    }
     results = repeat(groups, results, [&](const Size& group, const Values& so_far) {
       const Size count = at(sorted.counts, group);
       return unless_empty(count, so_far, [&] {
@@ -239,10 +261,12 @@ class Grouper : public Rewriter {
         return next;
       });
     });
-    for (Value& result : results) {
-      result = builder.tabulate(result.type().shape, [&](Sizes index) {
-        index[0] = at(sorted.places, index[0]);
-        return builder.read(result, std::move(index));
+    for (std::size_t k = 0; k < results.size(); ++k) {
+      results[k] = builder.tabulate((*this)(nest.types[k].shape), [&](Sizes index) {
+        const Size row = flatten({index.begin(), index.begin() + row_axes}, (*this)(extents_of({key.rows})));
+        index.erase(index.begin() + 1, index.begin() + row_axes);
+        index[0] = at(sorted.places, row);
+        return builder.read(results[k], std::move(index));
       });
     }
     return results;

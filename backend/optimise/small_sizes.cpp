@@ -13,7 +13,9 @@ namespace {
 using namespace ir;
 
 /// A second form adds a third to the compile time, which fewer nests in a trip would not repay.
-constexpr int least_nests = 48;
+constexpr int least_nests = 32;
+/// More sizes than this are seldom all small.
+constexpr std::size_t most_variables = 3;
 /// A nest with this many trips, even at small sizes, dwarfs the cost of starting it.
 constexpr double long_nest = 1 << 16;
 
@@ -55,7 +57,7 @@ void find_loops(const Region& region, Values& variables) {
 Values sizes_of_long_trips(const Function& function) {
   Values variables;
   find_loops(function.body, variables);
-  return variables;
+  return variables.size() <= most_variables ? variables : Values{};
 }
 
 Function with_small_sizes(const Function& function, const Values& variables) {

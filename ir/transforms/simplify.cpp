@@ -141,13 +141,14 @@ class Simplifier : public Rewriter {
     std::unordered_set<const Operation*> inside;
     for (const Value& parameter : body.parameters) inside.insert(parameter.op().get());
     bool after_check = false;
+    const Region whole = body;  // erasing leaves gaps in `body` until it ends
     std::erase_if(body.operations, [&](const Op& op) {
       const bool varies = std::ranges::any_of(
           op->free_values, [&](const Value& value) { return inside.contains(value.op().get()); });
       const bool pinned = op->has_effect || op->adds_outside || op->kind == Kind::barrier ||
                           op->kind == Kind::copy || overwritten.contains(op.get()) ||
                           (after_check && (op->kind != Kind::primitive || may_divide_by_zero(*op)));
-      if (!varies && !pinned && !is_entered && is_only_about_sizes(*op, body)) {
+      if (!varies && !pinned && !is_entered && is_only_about_sizes(*op, whole)) {
         check_if_entered(*op, body);
         return true;
       }

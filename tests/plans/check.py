@@ -1,9 +1,13 @@
-"""Compares the plans of the core and wide workloads, at their race sizes, with the snapshots here."""
+"""Compares the plans of the core and wide workloads, at their race sizes, with the snapshots here.
+
+It also requires that every benchmark can be planned for any size.
+"""
 
 import argparse
 import difflib
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
@@ -11,7 +15,7 @@ HERE = Path(__file__).resolve().parent
 TARGET = "llvm -mtriple=x86_64-linux-gnu -mcpu=znver4"
 sys.path.insert(0, str(HERE.parents[1] / "benchmarks"))
 
-from fields import FIELDS, Workload  # noqa: E402
+from fields import BY_NAME, FIELDS, Workload  # noqa: E402
 
 
 def plan_of(tdl: str, workload: Workload) -> str:
@@ -30,6 +34,8 @@ def main() -> int:
     parser.add_argument("--update", action="store_true", help="rewrite the snapshots that differ")
     options = parser.parse_args()
     plans = {f"{w.name}.txt": plan_of(options.tdl, w) for w in FIELDS["core"] + FIELDS["wide"]}
+    for workload in BY_NAME.values():
+        plan_of(options.tdl, replace(workload, sizes={}))
     snapshots = {path.name: path.read_text("utf-8") for path in HERE.glob("*.txt")}
     changed = sorted(name for name in plans | snapshots if plans.get(name) != snapshots.get(name))
     for name in changed:

@@ -94,6 +94,15 @@ void check_power(ElementType element) {
     ASSERT_LE(ulps_between(powers.as<Float>()[k], powl(samples[k], exponent)), most_ulps)
         << samples[k] << " ** " << exponent << " gave " << powers.as<Float>()[k];
   }
+  for (const double half : {-3.5, -1.5, -0.5, 0.5, 2.5}) {
+    const Tensor roots =
+        run_on("llvm", function_of("def f(x: " + type + ") { x ** (" + std::to_string(half) + ") }"),
+               {arguments[0]})[0];
+    for (std::int64_t k = 0; k < count; ++k) {
+      ASSERT_LE(ulps_between(roots.as<Float>()[k], powl(samples[k], half)), most_ulps)
+          << samples[k] << " ** " << half << " gave " << roots.as<Float>()[k];
+    }
+  }
 }
 
 TEST(NativePower, IsAccurate) {

@@ -57,6 +57,11 @@ const Strategy strategies[] = {
           value_and_grad(|x, w| sum([sin(x[n] @ w[pick[n]]) for n in 0..N] ** 2), wrt=(0, 1))(x, w)
       })"},
      R"(\n +accumulate.* rows along)"},
+    {{"two_matrices_for_each_row", {{"N", 107}, {"K", 2}, {"G", 17}, {"D", 21}, {"H", 35}}, R"(
+      def f(x: f32[N, D], w: f32[G, D, H], pick: i64[N, K]) {
+          value_and_grad(|x, w| sum([sin(x[n] @ w[pick[n, k]]) for n in 0..N, k in 0..K] ** 2), wrt=(0, 1))(x, w)
+      })"},
+     R"(\n +map of reductions[^\n]*\[rows, 35\])"},
     {{"causal_mask", {{"N", 1031}}, masked_attention("j <= i")}, R"(128 \* tile \+ minimum)"},
     {{"band_mask", {{"N", 1031}}, masked_attention("i - 70 < j and j < i + 9")}, R"(128 \* tile - 69)"},
     {{"product_as_loops", {{"M", 37}, {"K", 45}, {"N", 83}}, R"(

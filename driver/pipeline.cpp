@@ -152,7 +152,9 @@ ir::Function prepare_native(const ir::Function& function, const loops::Machine& 
       "pack", [&](const ir::Function& nests) { return schedule::pack_contractions(nests, machine); });
   passes.run_and_sweep(
       "factors", [&](const ir::Function& nests) { return schedule::store_shared_factors(nests, machine); });
-  if (holds(passes, ir::Kind::accumulate)) passes.run("copies", schedule::scatter_into_copies);
+  if (holds(passes, ir::Kind::accumulate))
+    passes.run("copies",
+               [&](const ir::Function& nests) { return schedule::scatter_into_copies(nests, machine); });
   passes.run_and_simplify("inline", schedule::inline_producers);
   passes.run("limit trips", ir::limit_trips);
   passes.run("ownership", ir::insert_copies);

@@ -40,7 +40,8 @@ class Prover {
     const Operation& op = *value.op();
     if (op.kind == Kind::size_variable)
       return lower ? SizeVariable(value).least() : SizeVariable(value).most();
-    if (op.kind == Kind::index || op.kind == Kind::bound) return lower ? Size(0) : op.sizes.back() - 1;
+    if (op.kind == Kind::index || op.kind == Kind::bound)
+      return lower ? Size(0) : when_entered(op.sizes.back()) - 1;
     const ElementType source =
         (is_primitive(value, Primitive::cast) && value.element() == ElementType::i64 ? op.operands[0] : value)
             .element();
@@ -110,6 +111,12 @@ bool prove_with(const Size& size, std::span<const Size> facts, int uses_left) {
 bool proves_non_negative(const Size& size, const Sizes& facts) {
   constexpr std::size_t most_recent = 256;  // keeps a long program's proofs from taking quadratic time
   return prove_with(size, std::span(facts).last(std::min(facts.size(), most_recent)), 2);
+}
+
+Size when_entered(const Size& extent) {
+  const Atom* atom = lone_atom(extent);
+  const bool is_floored = atom != nullptr && atom->kind == Atom::Kind::maximum && atom->right == 0;
+  return is_floored && is_free_of_data(atom->left) ? atom->left : extent;
 }
 
 bool is_free_of_data(const Size& size) {

@@ -20,4 +20,7 @@ bool collect_facts(const Value& condition, bool holds, Sizes& facts);
 /// The same, where `known` and not `facts` says what holds already.
 bool collect_facts(const Value& condition, bool holds, Sizes& facts, const Sizes& known);
 
+/// `n` for `maximum(n, 0)`, and otherwise `extent`. The two are equal wherever an index below them exists.
+Size when_entered(const Size& extent);
+
 }  // namespace tdl::ir

@@ -52,7 +52,7 @@ void prefetch_gathered_rows(Frame& frame, const ir::Operation& nest, const Value
       return;
     const Buffer& positions = frame.buffers.at(list->operands[0]);
     const std::int64_t line = frame.machine.line_bytes / static_cast<std::int64_t>(byte_size(element));
-    const auto length = std::min(static_cast<std::int64_t>(ir::estimate(rows.strides[0])), most_lines * line);
+    const Size lines = ir::minimum(ir::floor_divide(rows.strides[0] + line - 1, line), most_lines);
     for (const Row& row : frame.rows) {
       const Size later =
           ir::minimum(frame.resolve(list->sizes[0], row) + trips_ahead, positions.shape[0] - 1);
@@ -61,8 +61,11 @@ void prefetch_gathered_rows(Frame& frame, const ir::Operation& nest, const Value
       const Id start = code.offset(frame.address(rows),
                                    code.apply(ir::Primitive::multiply, {code.cast(position, ElementType::i64),
                                                                         frame.evaluate(rows.strides[0])}));
-      for (std::int64_t first = 0; first < length; first += line)
-        code.emit({loops::Opcode::prefetch, {code.offset(start, code.integer(first))}});
+      const auto fetch = [&](const Size& number) {
+        code.emit({loops::Opcode::prefetch, {code.offset(start, frame.evaluate(number * line))}});
+      };
+      if (!lines.constant()) frame.loop(lines, fetch);
+      for (std::int64_t number = 0; number < lines.constant().value_or(0); ++number) fetch(number);
     }
   });
 }

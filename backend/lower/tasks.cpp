@@ -3,10 +3,9 @@
 #include <algorithm>
 
 #include "backend/plan/short_sizes.h"
+#include "backend/plan/work.h"
 #include "ir/analysis.h"
 #include "ir/prover.h"
-#include "ir/queries.h"
-#include "ir/upper_bound.h"
 
 namespace tdl::schedule {
 namespace {
@@ -16,9 +15,6 @@ constexpr std::int64_t few_tasks = 4;
 /// But work shorter than this is better not interrupted to deal it out again.
 constexpr std::int64_t long_work = 16'000'000;
 constexpr std::int64_t many_tasks = 512;
-constexpr std::int64_t large_store_work =
-    6;  // of an element that another core will fetch from this one's cache
-constexpr double largest_work = 1e12;
 
 /// Whether calling a function for it would cost as much as doing it.
 bool is_brief(const Size& work) {
@@ -26,38 +22,10 @@ bool is_brief(const Size& work) {
   return ir::estimate(work) < call_work && known_limit(work);
 }
 
-/// As far as they can be told before `outermost` runs. A guess at a size would decide for all sizes.
-Size trips_before(const Size& extent, const ir::Operation& outermost) {
-  if (ir::is_known_outside(extent, outermost)) return extent;
-  const bool has_sizes = ir::is_free_of_data(extent) && any_value(extent, ir::is_size_variable);
-  const auto most = has_sizes
-                        ? ir::upper_bound(extent, [&](const Value& value) { return outermost.uses(value); })
-                        : std::nullopt;
-  return most.value_or(static_cast<std::int64_t>(ir::estimate(extent)));
-}
-
-Size work_in(const ir::Operation& operation, const ir::Operation& outermost, const loops::Machine& machine) {
-  const double estimate = ir::estimate_work(operation);
-  if (operation.regions.empty() || estimate > largest_work)
-    return static_cast<std::int64_t>(std::min(estimate, largest_work));
-  const bool is_large_map = operation.kind == ir::Kind::map && !operation.types.empty() &&
-                            ir::estimate_bytes(operation.types[0]) >= machine.shared_result_bytes;
-  Size work;
-  for (const ir::Region& region : operation.regions) {
-    Size trip = is_large_map ? large_store_work : 1;
-    for (const Op& op : region.operations) trip = trip + work_in(*op, outermost, machine);
-    for (const Size& extent : ir::extents_of(region)) trip = trip * trips_before(extent, outermost);
-    work = work + trip;
-  }
-  return work.weight() > 60 ? Size(static_cast<std::int64_t>(
-                                  std::max(estimate, static_cast<double>(machine.thread_start_work))))
-                            : work;
-}
-
 }  // namespace
 
 Size TaskLoops::work_of(const ir::Operation& operation) const {
-  return frame_.resolve(work_in(operation, operation, frame_.machine));
+  return frame_.resolve(count_work(operation, frame_.machine));
 }
 
 bool TaskLoops::wants_threads(const Size& work) const {

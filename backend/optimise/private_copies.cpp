@@ -5,10 +5,12 @@
 #include <utility>
 
 #include "backend/plan/nests.h"
+#include "backend/plan/work.h"
 #include "ir/analysis.h"
 #include "ir/prover.h"
 #include "ir/queries.h"
 #include "ir/rewriter.h"
+#include "ir/wrapping.h"
 
 namespace tdl::schedule {
 namespace {
@@ -20,7 +22,7 @@ constexpr std::int64_t least_work = 1 << 15;        // of one part
 constexpr std::int64_t work_for_each_element = 16;  // that a part must do to pay for its copy
 
 /// How many parts pay, or nothing if the scatter is better left whole.
-std::optional<Size> count_parts(const Operation& scatter) {
+std::optional<Size> count_parts(const Operation& scatter, const loops::Machine& machine) {
   const Values indices = indices_of(scatter.body());
   if (indices.empty() || scatter.operands.empty() || scatter.adds_outside || scatter.has_effect)
     return std::nullopt;
@@ -29,10 +31,9 @@ std::optional<Size> count_parts(const Operation& scatter) {
   if (has_tasks || !is_free_of_data(trips) || !proves_non_negative(trips)) return std::nullopt;
   Size elements;
   for (const Value& total : scatter.operands) elements = elements + product(total.type().shape);
-  const auto trip_work = static_cast<std::int64_t>(std::min(estimate_work(scatter) / estimate(trips), 1e6));
   const Size needed = elements * work_for_each_element + least_work;
-  const Size parts =
-      maximum(minimum(minimum(floor_divide(trips * trip_work, needed), trips), most_copies), 1);
+  const Size parts = maximum(
+      minimum(minimum(floor_divide(wrapped(count_work(scatter, machine)), needed), trips), most_copies), 1);
   if (!parts.constant()) return parts;
   if (parts == 1) return std::nullopt;
   return Size(std::bit_floor(static_cast<std::uint32_t>(parts.offset())));
@@ -40,12 +41,12 @@ std::optional<Size> count_parts(const Operation& scatter) {
 
 class Cutter : public Rewriter {
  public:
-  using Rewriter::Rewriter;
+  Cutter(Builder& target, const loops::Machine& machine) : Rewriter(target), machine_(machine) {}
 
   Values rewrite(const Op& op) override {
     if (!is_nest(*op) || in_nest_) return clone(op);
     in_nest_ = true;
-    const auto parts = op->kind == Kind::accumulate ? count_parts(*op) : std::nullopt;
+    const auto parts = op->kind == Kind::accumulate ? count_parts(*op, machine_) : std::nullopt;
     Values results = parts ? cut_if_several(op, (*this)(*parts)) : clone(op);
     in_nest_ = false;
     return results;
@@ -100,14 +101,15 @@ class Cutter : public Rewriter {
     return totals;
   }
 
+  const loops::Machine& machine_;
   bool in_nest_ = false;  // which has the threads already
 };
 
 }  // namespace
 
-Function scatter_into_copies(const Function& function) {
+Function scatter_into_copies(const Function& function, const loops::Machine& machine) {
   Builder builder;
-  return Cutter(builder).run(function);
+  return Cutter(builder, machine).run(function);
 }
 
 }  // namespace tdl::schedule

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/analysis.h"
+#include "ir/prover.h"
 #include "ir/queries.h"
 #include "ir/rewriter.h"
 
@@ -212,7 +213,7 @@ std::optional<Operand::Stored> Operand::store(Builder& builder,
                  Size(indices.emplace_back(make_index(floor_divide(extent + phases - 1, phases)))) * phases;
       stored.index.insert(stored.index.end(),
                           {modulo(axis->position, phases), floor_divide(axis->position, phases)});
-      guards.push_back(extent - 1 - position);
+      guards.push_back(when_entered(extent) - 1 - position);
     } else {
       position = Size(indices.emplace_back(make_index(is_cut ? panel : extent, axis->carrier.name())));
       stored.index.push_back(is_cut ? modulo(axis->position, panel) : axis->position);
@@ -223,7 +224,7 @@ std::optional<Operand::Stored> Operand::store(Builder& builder,
       indices.insert(indices.begin() + at, number);
       stored.index.insert(stored.index.begin() + at, floor_divide(axis->position, panel));
       position = position + Size(number) * panel;
-      guards.push_back(extent - 1 - position);
+      guards.push_back(when_entered(extent) - 1 - position);
     }
     for (const Value& index : axis->indices) copier.bind(index, Size(0).value());
     copier.bind(axis->carrier, (position - copier(axis->position)).value());

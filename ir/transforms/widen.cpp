@@ -8,6 +8,7 @@
 #include "ir/prover.h"
 #include "ir/queries.h"
 #include "ir/rewriter.h"
+#include "ir/upper_bound.h"
 
 namespace tdl::ir {
 namespace {
@@ -90,8 +91,13 @@ class Widener : public Rewriter {
   }
 
   Value count_of(const Size& size, const Operation& nest) {
-    return is_guessed(size, nest) ? number(estimate(size))
-                                  : builder.cast((*this)(size).value(), ElementType::f64);
+    if (!is_guessed(size, nest)) return builder.cast((*this)(size).value(), ElementType::f64);
+    // The side of a triangle says more than a guess at each size does.
+    const bool has_sizes =
+        nest.weight <= most_duplicated && is_free_of_data(size) && any_value(size, is_size_variable);
+    const auto most =
+        has_sizes ? upper_bound(size, [&](const Value& value) { return nest.uses(value); }) : std::nullopt;
+    return most ? builder.cast((*this)(*most).value(), ElementType::f64) : number(estimate(size));
   }
 
   /// Adds to `counts` what `region` does to `accumulator`, inside loops over `outer`.

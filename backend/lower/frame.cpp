@@ -1,6 +1,7 @@
 #include "backend/lower/frame.h"
 
 #include <algorithm>
+#include <limits>
 
 #include "ir/analysis.h"
 #include "ir/prover.h"
@@ -98,6 +99,17 @@ Id Frame::is_non_negative(const Size& resolved, const Row& row) {
       code.apply(Primitive::multiply, {code.lane_numbers(ElementType::i32, lanes),
                                        code.constant(Scalar::from_integer(ElementType::i32, -step))});
   return code.apply(Primitive::less_equal, {needed, clamped});
+}
+
+Id Frame::is_inside(const Size& index, const Size& size, const Row& row) {
+  if (varies(index, row) || ir::is_free_of_data(index))
+    return code.both(is_non_negative(index, row), is_non_negative(size - 1 - index, row));
+  // Flipping both signs makes this one unsigned comparison.
+  const Id sign = code.integer(std::numeric_limits<std::int64_t>::min());
+  const auto flipped = [&](const Size& side) {
+    return code.apply(Primitive::bit_xor, {evaluate(side, row), sign});
+  };
+  return code.apply(Primitive::less, {flipped(index), flipped(ir::maximum(size, 0))});
 }
 
 Size Frame::counter(Id position, const Size& extent) {

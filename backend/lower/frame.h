@@ -71,6 +71,8 @@ class Frame {
   bool varies(const ir::Operation& operation, const Row& row) const;
   /// Whether `resolved` is not negative, lane by lane.
   Id is_non_negative(const Size& resolved, const Row& row);
+  /// Whether `0 <= index < size`; both are resolved.
+  Id is_inside(const Size& index, const Size& size, const Row& row);
 
   /// A counter for `position`, which is in 0..extent.
   Size counter(Id position, const Size& extent);
@@ -105,7 +107,8 @@ class Frame {
   PlanText* plans = nullptr;  // where to describe each plan, if anywhere
   Value lane;                 // the lane's counter, inside a vector loop
   int lanes = 1;
-  std::span<const Op> agreed;        // comparisons that are known to come out the same in every lane
+  /// What was tested ahead of the present code: comparisons on which all lanes agree, and bounds that hold.
+  std::span<const Op> settled;
   bool interleaves_tensors = false;  // each lane has tensors of its own; see backend/lower/across.h
 
  private:

@@ -8,6 +8,7 @@
 #include "ir/analysis.h"
 #include "ir/product.h"
 #include "ir/prover.h"
+#include "ir/queries.h"
 
 namespace tdl::schedule {
 namespace {
@@ -55,21 +56,38 @@ class Reduction {
   };
 
   bool has_ragged_rows() const {
-    return plan_.vector_index && levels_.size() == 1 && frame_.rows.size() == 1 &&
-           !ir::is_free_of_data(levels_[0].extent) && ir::contains(body_, ir::Kind::bound);
+    return plan_.vector_index && levels_.size() == 1 && plan_.merged_indices.empty() &&
+           frame_.rows.size() == 1 && !ir::is_free_of_data(levels_[0].extent) &&
+           ir::contains(body_, ir::Kind::bound);
   }
 
   /// A row that would not fill its vectors is done faster term by term, as most of a sparse matrix's are.
   Ids emit_by_length() {
     const Ids sum = start(op_->types[0].element, 1);
+    const Row& row = frame_.rows[0];
+    const Level& level = levels_[0];
+    Id is_plain = frame_.is_non_negative(2 * plan_.width - 1 - level.extent, row);
+    // A position that only counts up is checked at the row's two ends.
+    std::vector<Op> bounds;
+    for (const Op& op : body_.operations) {
+      if (op->kind != ir::Kind::bound || ir::constant_step(op->sizes[0], level.index) != 1 ||
+          !ir::is_known_outside(op->sizes, *op_, {level.index}) || op->sizes[1].depends_on(level.index))
+        continue;
+      bounds.push_back(op);
+      for (const Size& end : {level.first, level.first + level.extent - 1}) {
+        const Size position = frame_.resolve(op->sizes[0].substitute(level.index, 0)) + end;
+        is_plain = code_.both(is_plain, frame_.is_inside(position, frame_.resolve(op->sizes[1]), row));
+      }
+    }
     code_.branch(
-        frame_.is_non_negative(levels_[0].extent - 2 * plan_.width, frame_.rows[0]),
-        [&] { code_.set(sum[0], emit_checked()[0]); },
+        code_.apply(Primitive::bit_not, {is_plain}), [&] { code_.set(sum[0], emit_checked()[0]); },
         [&] {
+          frame_.settled = bounds;
           plan_ = {};
           blocked_level_.reset();
           is_exact_ = sums_products(body_) && ir::overrides_nan(*body_.results[0].op());
           code_.set(sum[0], emit_all()[0]);
+          frame_.settled = {};
         });
     return {code_.get(sum[0])};
   }

@@ -22,7 +22,7 @@ Id lower_primitive(Frame& frame, const ir::Operation& operation, const Row& row)
   const bool orders = primitive == Primitive::less || primitive == Primitive::less_equal;
   if (orders && operation.operands[0].element() == ElementType::i64) {
     const Sizes sides = frame.resolve(ir::as_sizes(operation.operands), row);
-    if (std::ranges::count(frame.agreed, &operation, &Op::get) > 0) {
+    if (std::ranges::count(frame.settled, &operation, &Op::get) > 0) {
       return frame.code.apply(primitive, {frame.evaluate(sides[0].substitute(frame.lane, 0), row),
                                           frame.evaluate(sides[1].substitute(frame.lane, 0), row)});
     }
@@ -115,9 +115,9 @@ void lower_in_row(Frame& frame, const Op& op, Row& row) {
     case Kind::stop_gradient: row.scalars[Value(op)] = frame.scalar(op->operands[0], row); break;
     case Kind::bound: {
       const Size index = ir::is_free_of_data(sizes[0]) ? ir::wrapped(sizes[0]) : ir::as_position(sizes[0]);
-      const Id inside =
-          code.both(frame.is_non_negative(index, row), frame.is_non_negative(sizes[1] - 1 - index, row));
-      fail_unless(frame, inside, ir::out_of_range_message(), sizes, op->location, row);
+      if (std::ranges::count(frame.settled, op) == 0)
+        fail_unless(frame, frame.is_inside(index, sizes[1], row), ir::out_of_range_message(), sizes,
+                    op->location, row);
       row.indices.insert_or_assign(Value(op), index);
       break;
     }

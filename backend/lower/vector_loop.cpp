@@ -53,9 +53,9 @@ void emit_vector_loop(Frame& frame, const VectorPlan& plan, const std::optional<
         frame.code.branch(
             lanes_agree(frame, plan, plan.first + start),
             [&] {
-              frame.agreed = plan.borders;
+              frame.settled = plan.borders;
               emit_vector(start, plan.lanes, false);
-              frame.agreed = {};
+              frame.settled = {};
             },
             [&] { emit_vector(start, plan.lanes, false); });
       },

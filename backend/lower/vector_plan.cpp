@@ -191,12 +191,12 @@ class Planner {
       };
       if (!is_reduction_ && std::ranges::any_of(indices_, spares_gathers)) step -= 2 * width - 3;
       for (const Size& store : stores_) step += lanes.of_store(store);
-      // An operand was packed for lanes along this index.
-      if (!is_reduction_ && panel_width(body_, index) >= width && lanes.gather_cost == 0) step *= 0.6;
       const double elements = ir::estimate(length);
       const double cost =
           count * step * std::ceil(elements / width) / elements + (is_reduction_ ? horizontal_cost : 0);
-      if (cost >= cost_ * 0.95) {
+      // Packing chose this index when it cut an operand into panels, and its choice stands.
+      const bool is_packed = !is_reduction_ && panel_width(body_, index) >= width && lanes.gather_cost == 0;
+      if (!is_packed && cost >= cost_ * 0.95) {
         if (!plan_.vector_index)
           plan_.declined.emplace_back(index,
                                       lanes.gather_cost > 0 ? "as it would gather" : "as it would cost more");
@@ -209,6 +209,7 @@ class Planner {
       plan_.length = length;
       const int panel = panel_width(body_, index);
       plan_.lanes = panel >= width ? panel : width * registers_in_flight(lanes, step, length);
+      if (is_packed) return;
     }
   }
 

@@ -4,6 +4,7 @@
 
 #include "autodiff/differentiate.h"
 #include "backend/cuda/plan/staging.h"
+#include "backend/optimise/epilogues.h"
 #include "backend/optimise/factors.h"
 #include "backend/optimise/fission.h"
 #include "backend/optimise/grouping.h"
@@ -156,6 +157,7 @@ ir::Function prepare_native(const ir::Function& function, const loops::Machine& 
     passes.run("copies",
                [&](const ir::Function& nests) { return schedule::scatter_into_copies(nests, machine); });
   passes.run_and_simplify("inline", schedule::inline_producers);
+  passes.run_and_sweep("epilogues", schedule::part_epilogues);
   passes.run("limit trips", ir::limit_trips);
   passes.run("ownership", ir::insert_copies);
   return passes.result();

@@ -127,8 +127,8 @@ Id Frame::load(const Access& access, Id mask) {
   if (access.stride == Size(2) && !machine.is_gpu) return load_every_other(access.pointer, mask);
   if (access.stride == Size(-1)) return load_reversed(access.pointer, mask);
   if (access.offsets != no_id) return code.gather(access.pointer, access.offsets, lanes, mask);
-  if (access.stride == Size(1) && code.lanes(mask) > 1 && machine.has_slow_masked_loads)
-    return load_unmasked_if_whole(access.pointer, lanes, mask);
+  if (access.stride == Size(1) && lanes > 1 && mask != no_id && machine.has_slow_masked_loads)
+    return load_unmasked_if_whole(access.pointer, lanes, code.widen(mask, lanes));
   return code.load(access.pointer, access.stride == Size(1) ? lanes : 1, mask);
 }
 

@@ -27,7 +27,10 @@ std::optional<Size> count_parts(const Operation& scatter, const loops::Machine& 
   if (indices.empty() || scatter.operands.empty() || scatter.adds_outside || scatter.has_effect)
     return std::nullopt;
   const Size& trips = extent_of(indices[0]);
-  const bool has_tasks = estimate(extents_of({independent_indices(scatter)})) >= 32;
+  // Parts of an index whose trips are apart already would give the threads nothing new.
+  const Values independent = independent_indices(scatter);
+  const bool has_tasks =
+      estimate(extents_of({independent})) >= 32 || std::ranges::count(independent, indices[0]) > 0;
   if (has_tasks || !is_free_of_data(trips) || !proves_non_negative(trips)) return std::nullopt;
   Size elements;
   for (const Value& total : scatter.operands) elements = elements + product(total.type().shape);

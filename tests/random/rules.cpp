@@ -86,6 +86,7 @@ constexpr Rule nests[] = {
     {4, "", "{ var $v = $F; for $k in 0..$P { $(k<P)$v = $F + $v }; tanh($v) }"},
     {40, "", "(sum($(k<P)$L * $L for $k in 0..$P) / sqrt(1 + $P))"},
     {15, "", "(sum($(k<P)$F * $L for $k in 0..$P) / (1 + $P))"},
+    {8, "", "tanh(sum($(k<P)$L * $L for $k in 0..$P) / sqrt(1 + $P))"},
     {15, "", "(sum($(k<P)$(l<Q)$L * $L for $k in 0..$P, $l in 0..$Q) / (1 + $P * $Q))"},
     {8, "", "(sum($(k<P)if $C { $F } else { $T(0) } for $k in 0..$P) / (1 + $P))"},
     {6, "", "(sum($(k<P)if $k <= $I { $L * $L } else { $T(0) } for $k in 0..$P) / (1 + $P))"},

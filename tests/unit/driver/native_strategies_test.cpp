@@ -159,6 +159,12 @@ const Strategy strategies[] = {
           value_and_grad(|x| sum(nearest(x[n]) ** 2 for n in 0..N))(x)
       })"},
      R"(^(?![\s\S]*trip by trip))"},
+    {{"slow_steps_after_a_dot_product", {{"N", 45}, {"D", 35}}, R"(
+      def f(q: f32[N, D], k: f32[N, D]) {
+          def scores(q) { [if back <= i { tanh(q[i] @ k[i - back] / 8) } else { 1 } for i in 0..N, back in 0..19] }
+          value_and_grad(|q| sum(scores(q) ** 2))(q)
+      })"},
+     R"(map (?!of reductions)[^\n]*, 19\][^\n]*lanes along back)"},
     {{"zeros_for_each_row", {{"B", 3000}}, R"(
       def f(x: f32[B, 51], bins: i64[B, 51]) {
           let counts = [{

@@ -34,7 +34,7 @@ set_tests_properties(python PROPERTIES ENVIRONMENT
 add_test(NAME conformance WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
          COMMAND ${TDL_TEST_PYTHON} -B tests/conformance/check.py $<TARGET_FILE:tdl> --jobs 1)
 
-add_test(NAME plans COMMAND ${TDL_TEST_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/plans/check.py $<TARGET_FILE:tdl>)
+add_test(NAME plans COMMAND ${TDL_TEST_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/plans/snapshots.py $<TARGET_FILE:tdl>)
 
 add_subdirectory(simulator)
 add_subdirectory(gpu)

@@ -48,7 +48,7 @@ def main() -> int:
             (HERE / name).unlink()
     print(f"{len(changed)} of {len(plans)} plans changed")
     if changed and not options.update:
-        print(f"If that is meant, run: {sys.executable} {HERE / 'check.py'} {options.tdl} --update")
+        print(f"If that is meant, run: {sys.executable} {HERE / 'snapshots.py'} {options.tdl} --update")
         return 1
     return 0
 

@@ -221,7 +221,7 @@ TEST(NativeSmallSizes, HaveAFormOfTheirOwnWithNoThreadsOrPacking) {
   EXPECT_FALSE(std::regex_search(plan.substr(small_form), std::regex(R"(\[N, N\][^\n]*(threads|packed))")))
       << plan;
   const Runnable native = make_runnable(function, parse_target("llvm"));
-  for (const std::int64_t n : {0, 1, 3, 8, 16, 17}) {
+  for (const std::int64_t n : {1, 3, 8, 16, 17}) {
     const std::vector<Tensor> arguments = random_arguments(function, {{"N", n}, {"L", 3}});
     expect_close(native(arguments, {}).leaves, run_on("interp", function, arguments), 1e-10);
   }

@@ -76,7 +76,22 @@ class Scaler : public Rewriter {
  public:
   Scaler(const Rewriter& outer, const Update& update) : Rewriter(outer), update_(update) {}
 
+  /// Copies the elements of the base that the terms need, so that the base itself can be overwritten.
+  void set_old_elements_aside() {
+    for (const Op& read : scatter_.operations) {
+      if (read->kind != Kind::read || read->operands[0] != update_.base || indices_.empty()) continue;
+      Values own;
+      for (const Value& index : indices_)
+        bind(index, own.emplace_back(make_index(maximum((*this)(extent_of(index)), 0), index.name())));
+      builder.open(own);
+      for (const Op& needed : slice_for(scatter_, {Value(read)})) visit(needed);
+      set_aside_.emplace(read.get(), builder.layout(builder.close({(*this)(Value(read))})));
+    }
+  }
+
   Values rewrite(const Op& op) override {
+    if (const auto aside = set_aside_.find(op.get()); aside != set_aside_.end())
+      return {builder.read(aside->second, as_sizes((*this)(indices_)))};
     if (op->kind != Kind::add_to || op->operands[0] != accumulator_of(update_.total)) return clone(op);
     const Value term = builder.apply(Primitive::multiply, {(*this)(update_.scale), (*this)(op->operands[1])});
     builder.add_to((*this)(op->operands[0]), (*this)(op->sizes),
@@ -86,6 +101,9 @@ class Scaler : public Rewriter {
 
  private:
   const Update& update_;
+  const Region& scatter_ = update_.total.op()->body();
+  Values indices_ = indices_of(scatter_);
+  std::unordered_map<const Operation*, Value> set_aside_;
 };
 
 class Updater : public Rewriter {
@@ -108,8 +126,10 @@ class Updater : public Rewriter {
         update->total.op()->types.size() != 1)
       return clone(op);
     const Values base{(*this)(update->base)};
+    Scaler scaler(*this, *update);
+    scaler.set_old_elements_aside();
     builder.consume(base);
-    return builder.accumulate(base, Scaler(*this, *update).clone_region(update->total.op()->body()));
+    return builder.accumulate(base, scaler.clone_region(update->total.op()->body()));
   }
 
  private:

@@ -75,6 +75,9 @@ class Widener : public Rewriter {
     }
     if (chosen.empty()) return clone(op);
     if (any_is_long.constant()) return widened(*op, chosen);
+    const Value& first = op->operands[0];
+    if (op->operands.size() == 1 && !first.is_scalar() && first.op()->kind == Kind::parameter)
+      return widened_in_place(*op, any_is_long);
     builder.open();
     Region wide = builder.close(widened(*op, chosen));
     builder.open();
@@ -171,6 +174,39 @@ class Widener : public Rewriter {
       });
     }
     return totals;
+  }
+
+  /// Both branches add to the one tensor, which may then stay where the caller has it.
+  Values widened_in_place(const Operation& nest, const Value& is_long) {
+    const Values initial = (*this)(nest.operands);
+    const Value old = accumulators_of(nest)[0];
+    const Value total = make_accumulator(initial[0].type(), old.name());
+    const auto add_terms = [&](const Values& start, const Value& accumulator) {
+      const Values indices = renew(indices_of(nest.body()));
+      builder.consume(start);
+      builder.open(start.empty() ? indices : joined(indices, {accumulator}));
+      return builder.accumulate(start,
+                                builder.close(inline_region(nest.body(), joined(indices, {accumulator}))));
+    };
+    builder.consume(initial);
+    builder.open({total});
+
+    builder.open();
+    const Value zeros = builder.zeros({ElementType::f64, initial[0].type().shape});
+    wide_.insert(old);
+    const Value sums = add_terms({zeros}, make_accumulator(zeros.type()))[0];
+    wide_.erase(old);
+    const Values element = make_indices(sums.type().shape);
+    builder.open(element);
+    builder.add_to(total, as_sizes(element),
+                   builder.cast(builder.read(sums, as_sizes(element)), ElementType::f32));
+    builder.accumulate({}, builder.close());
+    Region wide = builder.close();
+
+    builder.open();
+    add_terms({}, total);
+    builder.if_else(is_long, std::move(wide), builder.close());
+    return builder.accumulate(initial, builder.close());
   }
 
   std::unordered_set<Value> wide_;  // the old accumulators that now hold f64

@@ -227,6 +227,16 @@ TEST(NativeSmallSizes, HaveAFormOfTheirOwnWithNoThreadsOrPacking) {
   }
 }
 
+TEST(NativeScatter, AddsToAParameterWhetherOrNotItIsCrowded) {
+  const ir::Function function = function_of(R"(
+    def f(table: f32[V, D], ids: i64[B], y: f32[B, D]) { table - 0.1 * grad(|t| mean((t[ids] - y) ** 2))(table) })");
+  const Runnable native = make_runnable(function, parse_target("llvm"));
+  for (const std::int64_t rows : {1, 40, 5000}) {
+    const std::vector<Tensor> arguments = random_arguments(function, {{"V", 17}, {"D", 9}, {"B", rows}});
+    expect_close(native(arguments, {}).leaves, run_on("interp", function, arguments), 1e-5);
+  }
+}
+
 TEST(NativeRaggedSum, StillChecksItsPositions) {
   const ir::Function function = function_of(R"(
     def f(x: f32[9, 24], length: i64) {

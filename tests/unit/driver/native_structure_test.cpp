@@ -63,6 +63,16 @@ TEST(NativeStructure, AnEmbeddingsGradientIsAScatter) {
   EXPECT_TRUE(scatters(function_of("def f(x: f32[M, N], at: i64[K]) { grad(|x| sum(sin(x[at])))(x) }")));
 }
 
+TEST(NativeStructure, AnEmbeddingsStepMayOverwriteItsTable) {
+  const SizedProgram step{"", {{"V", 100000}, {"B", 64}}, R"(
+    def f(table: f32[V, 32], ids: i64[B], y: f32[B, 32]) { table - 0.1 * grad(|t| mean((t[ids] - y) ** 2))(table) })"};
+  for (const ir::Function& function : {step.fixed(), step.symbolic()}) {
+    const std::size_t table = function.body.parameters.size() - 3;
+    EXPECT_EQ(std::ranges::count(kernel_for(haswell, function).conflicts, table, &loops::Conflict::parameter),
+              0);
+  }
+}
+
 TEST(NativeStructure, SoftmaxIsOnePassWithOneExp) {
   const SizedProgram softmax{"", {{"M", 512}, {"N", 384}}, "def f(x: f32[M, N]) { nn.softmax(x) }"};
   for (const ir::Function& function : {softmax.fixed(), softmax.symbolic()}) {

@@ -82,4 +82,9 @@ std::optional<Size> upper_bound(const Size& size, const IsKnown& is_known) {
   return proves_non_negative(*close) ? *close : maximum(*close, 0);
 }
 
+std::optional<Size> most_trips_inside(const Size& extent, const Operation& nest) {
+  if (!is_free_of_data(extent) || !any_value(extent, is_size_variable)) return std::nullopt;
+  return upper_bound(extent, [&](const Value& value) { return nest.uses(value); });
+}
+
 }  // namespace tdl::ir

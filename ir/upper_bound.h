@@ -9,4 +9,8 @@ using IsKnown = std::function<bool(const Value&)>;
 /// value. It is made of known values alone.
 std::optional<Size> upper_bound(const Size& size, const IsKnown& is_known);
 
+/// The most that an extent inside `nest` can be, in terms of what is known before that runs. Nothing unless
+/// the extent depends on size variables and on no data.
+std::optional<Size> most_trips_inside(const Size& extent, const Operation& nest);
+
 }  // namespace tdl::ir

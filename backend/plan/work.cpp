@@ -3,8 +3,6 @@
 #include <algorithm>
 
 #include "ir/analysis.h"
-#include "ir/prover.h"
-#include "ir/queries.h"
 #include "ir/upper_bound.h"
 
 namespace tdl::schedule {
@@ -12,7 +10,6 @@ namespace {
 
 using ir::Op;
 using ir::Size;
-using ir::Value;
 
 constexpr std::int64_t large_store_work =
     6;  // of an element that another core will fetch from this one's cache
@@ -21,10 +18,7 @@ constexpr double largest_work = 1e12;
 /// As far as they can be told before `outermost` runs. A guess at a size would decide for all sizes.
 Size trips_before(const Size& extent, const ir::Operation& outermost) {
   if (ir::is_known_outside(extent, outermost)) return extent;
-  const bool has_sizes = ir::is_free_of_data(extent) && any_value(extent, ir::is_size_variable);
-  const auto most = has_sizes
-                        ? ir::upper_bound(extent, [&](const Value& value) { return outermost.uses(value); })
-                        : std::nullopt;
+  const auto most = ir::most_trips_inside(extent, outermost);
   return most.value_or(static_cast<std::int64_t>(ir::estimate(extent)));
 }
 

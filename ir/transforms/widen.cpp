@@ -96,10 +96,7 @@ class Widener : public Rewriter {
   Value count_of(const Size& size, const Operation& nest) {
     if (!is_guessed(size, nest)) return builder.cast((*this)(size).value(), ElementType::f64);
     // The side of a triangle says more than a guess at each size does.
-    const bool has_sizes =
-        nest.weight <= most_duplicated && is_free_of_data(size) && any_value(size, is_size_variable);
-    const auto most =
-        has_sizes ? upper_bound(size, [&](const Value& value) { return nest.uses(value); }) : std::nullopt;
+    const auto most = nest.weight <= most_duplicated ? most_trips_inside(size, nest) : std::nullopt;
     return most ? builder.cast((*this)(*most).value(), ElementType::f64) : number(estimate(size));
   }
 

@@ -3,7 +3,7 @@
 import numpy as np
 from inputs import Array, Arrays, Workloads, f32, f64, rng
 
-from fresh.tensors import uniform
+from fresh.tensors import random_tree, uniform
 
 
 def affinities(n: int) -> Array:
@@ -27,15 +27,6 @@ def scans(height: int, width: int) -> Arrays:
     scene = np.sum([np.sin(a * x + b * y + c) for a, b, c in f64(12, 3, scale=3)], axis=0)
     scene = (scene - scene.min()) / np.ptp(scene)
     return [scene.astype("float32"), (1 - scene**2).astype("float32")]
-
-
-def random_tree(leaves: int) -> Array:
-    """The two children of each inner node, made by joining random pairs of subtrees."""
-    roots, children = list(range(leaves)), []
-    for node in range(leaves, 2 * leaves - 1):
-        children.append([roots.pop(int(rng.integers(len(roots)))) for _ in range(2)])
-        roots.append(node)
-    return np.array(children)
 
 
 WORKLOADS: Workloads = {

@@ -3,7 +3,7 @@
 import numpy as np
 from inputs import Array, Arrays, Workloads, f32, f64, rng
 
-from fresh.tensors import uniform
+from fresh.tensors import random_tree, uniform
 
 
 def modes(count: int) -> Array:
@@ -27,15 +27,6 @@ def swell(rows: int, columns: int) -> Array:
         for i, j in rng.integers(-6, 7, (4, 2))
     ]
     return np.array(np.mean(waves, 0), "float32")
-
-
-def tree(leaves: int) -> Array:
-    """The two children of each inner node, which come before it."""
-    roots, children = list(range(leaves)), []
-    for node in range(leaves, 2 * leaves - 1):
-        children.append([roots.pop(int(rng.integers(len(roots)))) for _ in range(2)])
-        roots.append(node)
-    return np.array(children)
 
 
 def sheet(vertices: int, faces: int) -> Arrays:
@@ -90,7 +81,7 @@ WORKLOADS: Workloads = {
             np.array([0.3, 0.2, 0.2, 0.3]),
             np.geomspace(0.15, 2.5, R),
             np.where(rng.random((L, S)) < 0.2, rng.integers(0, 4, (L, S)), rng.integers(0, 4, S)),
-            tree(L),
+            random_tree(L),
         ],
     ),
     "hodgkin_huxley": (

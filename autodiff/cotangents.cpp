@@ -76,15 +76,19 @@ Values Cotangents::held(const Values& values) {
   return found;
 }
 
-Variables Cotangents::variables_for(const Values& values) {
-  Variables variables;
+ir::Variables Cotangents::variables_for(const Values& values) {
+  ir::Variables variables;
   for (const Value& value : values) variables.push_back(&cotangent_of(value));
   return variables;
 }
 
-void Cotangents::accumulate(const Values& outer, const Values& indices, const std::function<void()>& body) {
+Value Cotangents::accumulate(const Values& outer, const Values& indices, const std::function<void()>& body,
+                             const Value& own) {
   const Values values = held(outer);
-  if (values.empty() && indices.empty()) return body();
+  if (values.empty() && indices.empty()) {
+    body();
+    return {};
+  }
   Values so_far;
   for (const Value& value : values) {
     so_far.push_back(std::exchange(cotangent_of(value), ir::make_accumulator(primal_(value.type()))));
@@ -107,12 +111,17 @@ void Cotangents::accumulate(const Values& outer, const Values& indices, const st
     initial.push_back(or_zeros(so_far[k], values[k]));
     builder_.consume({initial.back()});
   }
+  if (own) {
+    region.parameters.push_back(own);
+    initial.push_back(builder_.zeros(own.type()));
+  }
   const Values results = builder_.accumulate(initial, std::move(region));
   for (std::size_t k = 0; k < touched.size(); ++k)
     name_derivative(cotangent_of(touched[k]) = results[k], touched[k]);
+  return own ? results.back() : Value();
 }
 
-void Cotangents::repeat(const Values& outer, const Value& index, const Variables& variables,
+void Cotangents::repeat(const Values& outer, const Value& index, const ir::Variables& variables,
                         const std::function<void()>& body) {
   const Values values = held(outer);
   Values zeros(values.size());
@@ -126,7 +135,7 @@ void Cotangents::repeat(const Values& outer, const Value& index, const Variables
   }
 }
 
-void Cotangents::branch(const Values& outer, const Value& condition, const Variables& variables,
+void Cotangents::branch(const Values& outer, const Value& condition, const ir::Variables& variables,
                         const std::function<void(bool)>& body) {
   const Values values = held(outer);
   std::vector<bool> is_touched(values.size());

@@ -1,6 +1,6 @@
 #pragma once
-#include "autodiff/control.h"
 #include "autodiff/primal.h"
+#include "ir/control.h"
 
 namespace tdl::autodiff {
 
@@ -25,16 +25,18 @@ class Cotangents {
   /// The active ones among `values` whose cotangents are not accumulators.
   ir::Values held(const ir::Values& values);
   /// Emits an `accumulate` over `indices` of `body`, which may add to the cotangents of the `outer` values.
-  void accumulate(const ir::Values& outer, const ir::Values& indices, const std::function<void()>& body);
+  /// It may also add to the accumulator `own`, whose total is returned.
+  ir::Value accumulate(const ir::Values& outer, const ir::Values& indices, const std::function<void()>& body,
+                       const ir::Value& own = {});
   /// `build_for` and `build_if`, also carrying the cotangents of the `outer` values.
-  void repeat(const ir::Values& outer, const ir::Value& index, const Variables& variables,
+  void repeat(const ir::Values& outer, const ir::Value& index, const ir::Variables& variables,
               const std::function<void()>& body);
-  void branch(const ir::Values& outer, const ir::Value& condition, const Variables& variables,
+  void branch(const ir::Values& outer, const ir::Value& condition, const ir::Variables& variables,
               const std::function<void(bool holds)>& body);
 
  private:
   ir::Value& cotangent_of(const ir::Value& value);
-  Variables variables_for(const ir::Values& values);
+  ir::Variables variables_for(const ir::Values& values);
 
   Primal& primal_;
   ir::Builder& builder_;

@@ -4,7 +4,11 @@
 #include "autodiff/prepare.h"
 #include "autodiff/reverse.h"
 #include "autodiff/rules.h"
+#include "autodiff/small_steps.h"
+#include "autodiff/stopped_tensors.h"
+#include "ir/analysis.h"
 #include "ir/rewriter.h"
+#include "ir/transforms/short_trips.h"
 #include "ir/transforms/simplify.h"
 
 namespace tdl::autodiff {
@@ -38,9 +42,11 @@ class InnermostExpander : public ir::Rewriter {
 
   ir::Values rewrite(const ir::Op& op) override {
     if (is_inside_ && is_effect(*op, Effect::Kind::all_reduce)) return labelled(*op);
+    if (auto results = is_inside_ ? without_whole_operands(*this, op) : std::nullopt)
+      return std::move(*results);
     if (!is_derivative(*op) || holds(op->body(), is_derivative)) return clone(op);
     is_inside_ = true;
-    const ir::Region body = clone_region(op->body());
+    const ir::Region body = stop_by_element(builder, clone_region(op->body()));
     is_inside_ = false;
     const ir::Values operands = (*this)(op->operands);
     const bool is_forward = op->kind == Kind::jvp;
@@ -75,7 +81,8 @@ class MarkerRemover : public ir::Rewriter {
 
 }  // namespace
 
-ir::Function differentiate(const ir::Function& function) {
+ir::Function differentiate(const ir::Function& function,
+                           const std::function<ir::Function(const ir::Function&)>& tidy) {
   if (!holds(function.body, is_derivative) && !holds(function.body, is_marker)) return function;
   ir::Builder builder;
   ir::Function current = function;
@@ -87,10 +94,12 @@ ir::Function differentiate(const ir::Function& function) {
                       std::to_string(limit) + " operations",
                   function.location);
     }
-    current = ir::remove_dead_code(InnermostExpander(builder, labels).run(ir::simplify(current)));
+    current = ir::remove_dead_code(
+        InnermostExpander(builder, labels).run(ir::shorten_trips(ir::simplify(current))));
+    if (tidy && contains(current.body, Kind::stack)) current = tidy(ir::simplify(current));
   }
   if (holds(current.body, is_marker)) current = MarkerRemover(builder).run(current);
-  return ir::simplify(current);
+  return ir::shorten_trips(ir::simplify(current));
 }
 
 }  // namespace tdl::autodiff

@@ -5,6 +5,8 @@ namespace tdl::autodiff {
 
 /// Replaces every `vjp` and `jvp` by ordinary operations, innermost first, and then drops the custom rules,
 /// checkpoints and `stop_gradient`s. Throws an Error if a derivative needs what a custom rule leaves out.
-ir::Function differentiate(const ir::Function& function);
+/// `tidy`, if given, runs on each order's result.
+ir::Function differentiate(const ir::Function& function,
+                           const std::function<ir::Function(const ir::Function&)>& tidy = {});
 
 }  // namespace tdl::autodiff

@@ -2,8 +2,8 @@
 // nest of its own for them, so that a Jacobian's columns can share the values.
 #include "autodiff/forward.h"
 
-#include "autodiff/control.h"
 #include "autodiff/rules.h"
+#include "ir/control.h"
 
 namespace tdl::autodiff {
 namespace {
@@ -166,7 +166,7 @@ class Pushforward {
     for (std::size_t k = 0; k < chosen.size(); ++k) {
       if (activity_.is_active(chosen[k])) carried.push_back(loops ? tangent(op->operands[k]) : Value());
     }
-    Variables variables;
+    ir::Variables variables;
     for (Value& value : carried) variables.push_back(&value);
     primal_.define(
         op, rebuild_carrying(primal_, *op, variables, [&](const Region& region, const Values& arguments) {

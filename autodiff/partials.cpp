@@ -120,7 +120,9 @@ Value apply_partial(ir::Builder& builder, const Application& application, std::s
     case Primitive::cast: return seed.value;
     case Primitive::subtract: return (is_first ? seed : -seed).value;
     case Primitive::negate: return (-seed).value;
-    case Primitive::multiply: return (application.is_summed ? seed * other : chain(seed, other)).value;
+    case Primitive::multiply:
+      if (is_constant(other.value, 0)) return zero.value;
+      return (application.is_summed ? seed * other : chain(seed, other)).value;
     case Primitive::chain: {
       if (is_first) return chain(seed, b).value;
       // Zero if either factor is, yet still a product for higher derivatives, which a test for zero is not.

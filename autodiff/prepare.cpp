@@ -3,7 +3,8 @@
 #include <algorithm>
 
 #include "autodiff/activity.h"
-#include "autodiff/control.h"
+#include "autodiff/winners.h"
+#include "ir/control.h"
 
 namespace tdl::autodiff {
 namespace {
@@ -95,7 +96,7 @@ class Preparer : public ir::Rewriter {
   bool repeats_reshapes() const { return !carried_.repeated_reshapes.empty(); }
 
   Values rewrite(const Op& op) override {
-    const Variables totals = totals_of(*op);
+    const ir::Variables totals = totals_of(*op);
     switch (op->kind) {
       case Kind::while_loop: return counted(*op, totals);
       case Kind::for_loop:
@@ -112,6 +113,7 @@ class Preparer : public ir::Rewriter {
       case Kind::reduce:
         if (!activity_.touches(op) || op->reducer() == ir::Reducer::sum) break;
         if (op->reducer() == ir::Reducer::product) return {product_loop(*op)};
+        if (const Value best = through_winners(*this, activity_, *op)) return {best};
         if (has_float_sum(op->body())) return {reduce_stored(*op)};
         break;
       case Kind::read:
@@ -124,17 +126,17 @@ class Preparer : public ir::Rewriter {
 
  private:
   /// The variables that stand for the accumulators that `op` adds to.
-  Variables totals_of(const ir::Operation& op) {
-    Variables variables;
+  ir::Variables totals_of(const ir::Operation& op) {
+    ir::Variables variables;
     for (const Value& value : op.free_values) {
       if (const auto found = totals_.find(value); found != totals_.end()) variables.push_back(&found->second);
     }
     return variables;
   }
 
-  Values counted(const ir::Operation& loop, const Variables& totals) {
+  Values counted(const ir::Operation& loop, const ir::Variables& totals) {
     Value trips = Size(0).value();
-    Values results = rebuild_carrying(*this, loop, totals + Variables{&trips},
+    Values results = rebuild_carrying(*this, loop, totals + ir::Variables{&trips},
                                       [&](const ir::Region& body, const Values& arguments) {
                                         trips = (Size(trips) + 1).value();
                                         return inline_region(body, arguments);
@@ -156,10 +158,10 @@ class Preparer : public ir::Rewriter {
     return false;
   }
 
-  Values as_updates(const ir::Operation& accumulate, const Variables& outer_totals) {
+  Values as_updates(const ir::Operation& accumulate, const ir::Variables& outer_totals) {
     const ir::Region& body = accumulate.body();
     const Values indices = indices_of(body);
-    Variables own;
+    ir::Variables own;
     for (const Value& initial : accumulate.operands) {
       own.push_back(&(totals_[body.parameters[indices.size() + own.size()]] = (*this)(initial)));
     }
@@ -190,14 +192,8 @@ class Preparer : public ir::Rewriter {
   }
 
   Value reduce_stored(const ir::Operation& reduce) {
-    Sizes shape = (*this)(extents_of(reduce.body()));
-    for (Size& size : shape) size = builder.proves_non_negative(size) ? size : maximum(size, 0);
-    const Value stored = builder.tabulate(shape, [&](const Sizes& index) {
-      Values arguments;
-      for (const Size& position : index) arguments.push_back(position.value());
-      return inline_region(reduce.body(), arguments)[0];
-    });
-    return builder.reduce(reduce.reducer(), shape,
+    const Value stored = stored_terms(*this, reduce);
+    return builder.reduce(reduce.reducer(), stored.type().shape,
                           [&](const Sizes& index) { return builder.read(stored, index); });
   }
 

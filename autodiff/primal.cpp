@@ -1,6 +1,7 @@
 #include "autodiff/primal.h"
 
 #include "ir/prover.h"
+#include "ir/transforms/few_elements.h"
 
 namespace tdl::autodiff {
 
@@ -50,23 +51,9 @@ Application Primal::application(const ir::Op& primitive, const Activity& activit
   return {primitive->primitive(), (*this)(primitive->operands), (*this)(result), activity.is_summed(result)};
 }
 
-std::vector<ir::Slice> Primal::slices_of(const ir::Operation& update) const {
-  std::vector<ir::Slice> where = slices(update);
-  for (ir::Slice& slice : where) {
-    slice.start = (*this)(slice.start);
-    if (slice.step) slice.step = (*this)(*slice.step);
-  }
-  return where;
-}
-
 Value Primal::elements_under(const ir::Operation& update, const Value& tensor) {
   return builder.tabulate((*this)(update.operands[1].type().shape), [&](const ir::Sizes& offsets) {
-    auto offset = offsets.begin();
-    ir::Sizes index;
-    for (const ir::Slice& slice : slices_of(update)) {
-      index.push_back(slice.step ? slice.start + *slice.step * *offset++ : slice.start);
-    }
-    return builder.read(tensor, index);
+    return builder.read(tensor, position_in(slices_of(update), offsets));
   });
 }
 

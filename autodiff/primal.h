@@ -36,8 +36,6 @@ class Primal : public ir::Rewriter {
   void define(const ir::Op& op, const ir::Values& results);
 
   Application application(const ir::Op& primitive, const Activity& activity) const;
-  /// Where an update writes.
-  std::vector<ir::Slice> slices_of(const ir::Operation& update) const;
   /// The elements of `tensor` that are where an update writes.
   ir::Value elements_under(const ir::Operation& update, const ir::Value& tensor);
   /// How many elements equal the result of a maximum or minimum, as a float.

@@ -5,8 +5,12 @@
 
 #include <algorithm>
 
+#include "autodiff/deferral.h"
 #include "autodiff/rules.h"
 #include "autodiff/tapes.h"
+#include "ir/analysis.h"
+
+#include "autodiff/counted_loop.h"
 
 namespace tdl::autodiff {
 namespace {
@@ -49,11 +53,13 @@ class Sweep {
 
   Values run(const Region& region, const Values& arguments, const Values& seeds) {
     primal_.bind(region.parameters, arguments);
+    deferred_ = deferrable_nests(region, activity_);
     Record record = run_forward(region);
     Values results = primal_(region.results);
     const Primal::Repeat repeat(primal_, true);
     cotangents_.add(region.results, seeds);
     run_backward(region, record);
+    if (!deferred_.empty()) finish_values(region, results);
     for (const Value& parameter : region.parameters) {
       results.push_back(cotangents_.or_zeros(cotangents_.take(parameter), parameter));
     }
@@ -72,6 +78,10 @@ class Sweep {
     const auto undoable = undoable_updates(region);
     for (const Op& op : region.operations) {
       builder_.location = op->location;
+      if (deferred_.contains(op.get())) {
+        primal_.define(op, {builder_.wrap(Kind::barrier, builder_.zeros(primal_(op->types[0])))});
+        continue;
+      }
       if (is_loop(*op) && activity_.touches(op)) {
         record.tapes.try_emplace(op.get(), op, primal_, activity_);
         continue;
@@ -98,6 +108,51 @@ class Sweep {
     }
   }
 
+  /// Runs again what stood on the placeholders of the deferred nests.
+  void finish_values(const Region& region, Values& results) {
+    const Primal::Repeat first_run(primal_, false);
+    Values sources;
+    for (const Op& op : region.operations) {
+      if (deferred_.contains(op.get())) sources.emplace_back(op);
+    }
+    const ir::Dependents dependents(region, sources);
+    for (const Op& op : region.operations) {
+      if (const auto found = late_values_.find(op.get()); found != late_values_.end()) {
+        primal_.define(op, {found->second});
+      } else if (deferred_.contains(op.get()) || dependents.include(*op)) {
+        primal_.visit(op);
+      }
+    }
+    for (std::size_t k = 0; k < results.size(); ++k) {
+      if (dependents.include(region.results[k])) results[k] = primal_(region.results[k]);
+    }
+  }
+
+  /// The adjoint of a deferred nest is also its first run.
+  void pull_back_deferred(const Op& nest, const Value& seed) {
+    const Region& body = nest->body();
+    const Values indices = primal_.renew(body.parameters);
+    const ir::Sizes index = as_sizes(indices);
+    ir::Sizes shape = primal_(extents_of(body));
+    for (ir::Size& size : shape) size = builder_.proves_non_negative(size) ? size : maximum(size, 0);
+    const Value own =
+        ir::make_accumulator({seed.element(), shape}, nest->kind == Kind::map ? nest->names[0] : "terms");
+    const auto both_passes = [&] {
+      std::optional<Primal::Repeat> first_run(std::in_place, primal_, false);
+      sweep(body, [&] {
+        first_run.reset();
+        builder_.add_to(own, index, primal_(body.results[0]));
+        return Values{nest->kind == Kind::map ? builder_.read(seed, index) : seed};
+      });
+    };
+    const Value terms = cotangents_.accumulate(nest->free_values, indices, both_passes, own);
+    late_values_[nest.get()] = nest->kind == Kind::map
+                                   ? builder_.reshape(terms, seed.type().shape)
+                                   : builder_.reduce(ir::Reducer::sum, shape, [&](const ir::Sizes& at) {
+                                       return builder_.read(terms, at);
+                                     });
+  }
+
   /// Runs a region again and sweeps it, from the cotangents of its results that `seeds` then gives.
   void sweep(const Region& region, const std::function<Values()>& seeds) {
     Record record = run_forward(region);
@@ -121,6 +176,7 @@ class Sweep {
   void pull_back(const Op& op) {
     const Values seeds = cotangents_.take(results_of(op));
     if (!any(seeds) && !adds_to_seeded(*op)) return;
+    if (deferred_.contains(op.get())) return pull_back_deferred(op, seeds[0]);
     const Values& operands = op->operands;
     switch (op->kind) {
       case Kind::primitive:
@@ -239,7 +295,7 @@ class Sweep {
     }
     const ir::Size trips = primal_(loop.trips);
     const Value back = ir::make_index(trips, loop.index.name());
-    const Variables variables = variables_in(versions) + variables_in(seeds) + tapes.cursors_inside(*op);
+    const ir::Variables variables = variables_in(versions) + variables_in(seeds) + tapes.cursors_inside(*op);
     cotangents_.repeat(free_values(op->body()), back, variables, [&] {
       for (std::size_t k = 0; k < count; ++k) {
         if (versions[k]) versions[k].suggest_name(loop.parameters[k].name());
@@ -265,7 +321,7 @@ class Sweep {
       results.push_back(result.is_scalar() ? Value() : primal_(result));
     const Values& taken = tapes.plan.of(op->body()).inputs;
     Values versions(taken.size());
-    Variables variables = tapes.cursors_inside(*op);
+    ir::Variables variables = tapes.cursors_inside(*op);
     for (Value& version : versions) variables.push_back(&version);
     cotangents_.branch(op->free_values, primal_(op->operands[0]), variables, [&](bool holds) {
       sweep_from_tapes(op->regions[holds ? 0 : 1], tapes, results, seeds);
@@ -329,6 +385,8 @@ class Sweep {
   Cotangents cotangents_;
   /// For each accumulator whose nest is being swept, the cotangent of its total.
   std::unordered_map<Value, Value> sum_seeds_;
+  std::unordered_set<const ir::Operation*> deferred_;
+  std::unordered_map<const ir::Operation*, Value> late_values_;  // of those
 };
 
 }  // namespace

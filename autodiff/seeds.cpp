@@ -3,7 +3,7 @@
 #include <limits>
 #include <numbers>
 
-#include "autodiff/control.h"
+#include "ir/control.h"
 
 namespace tdl::autodiff {
 namespace {

@@ -2,9 +2,12 @@
 
 #include <algorithm>
 
-#include "autodiff/control.h"
 #include "autodiff/primal.h"
 #include "ir/analysis.h"
+#include "ir/control.h"
+#include "ir/transforms/few_elements.h"
+
+#include "autodiff/counted_loop.h"
 
 namespace tdl::autodiff {
 namespace {
@@ -154,9 +157,15 @@ void TapePlan::plan(const ir::Region& region, const Values& inputs, const Repeti
       return (need != needs.end() && need->second >= earliest) ||
              (earliest < end && result.is_scalar() && is_integer(result.element()));
     };
+    // A few elements of a saved tensor are saved themselves, so that its tape may go.
+    const auto is_part_of = [&](const Value& value) {
+      return plan.saved.contains(value) && results.size() == 1 &&
+             ir::is_small_part(results[0].type().shape, value.type().shape);
+    };
     if (gives_versions) {
       std::ranges::for_each(results, restore_or_save);
-    } else if (is_costly(op) || std::ranges::any_of(results, comes_too_late)) {
+    } else if (is_costly(op) || std::ranges::any_of(results, comes_too_late) ||
+               std::ranges::any_of(op->free_values, is_part_of)) {
       std::ranges::for_each(results, save);
     } else if (!results.empty() || is_guard(*op)) {
       plan.recomputed[earliest].push_back(op);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "autodiff/counted_loop.h"
+
 namespace tdl::autodiff {
 
 using ir::Size;
@@ -138,16 +140,16 @@ Value Tapes::load(std::size_t tape) {
   });
 }
 
-Variables Tapes::cursors_inside(const ir::Operation& op) {
-  Variables variables;
+ir::Variables Tapes::cursors_inside(const ir::Operation& op) {
+  ir::Variables variables;
   for (const std::size_t tape : *plan.tapes_inside(op)) {
     if (cursors_[tape]) variables.push_back(&cursors_[tape]);
   }
   return variables;
 }
 
-Variables Tapes::variables_inside(const ir::Operation& op) {
-  Variables variables;
+ir::Variables Tapes::variables_inside(const ir::Operation& op) {
+  ir::Variables variables;
   for (const std::size_t tape : *plan.tapes_inside(op)) {
     if (tapes_[tape]) variables.push_back(&tapes_[tape]);
   }

@@ -1,7 +1,7 @@
 #pragma once
-#include "autodiff/control.h"
 #include "autodiff/primal.h"
 #include "autodiff/tape_plan.h"
+#include "ir/control.h"
 
 namespace tdl::autodiff {
 
@@ -15,7 +15,7 @@ class Tapes {
   /// What was recorded on the trip that the loop indices now stand for. Trips are loaded last to first.
   ir::Value load(std::size_t tape);
   /// The cursors that a loop or an `if` moves.
-  Variables cursors_inside(const ir::Operation& op);
+  ir::Variables cursors_inside(const ir::Operation& op);
 
   const TapePlan plan;
 
@@ -24,7 +24,7 @@ class Tapes {
   ir::Values replay(const ir::Op& op);
   ir::Values record(const ir::Region& region, const ir::Values& arguments);
   void store(std::size_t tape, const ir::Value& value);
-  Variables variables_inside(const ir::Operation& op);
+  ir::Variables variables_inside(const ir::Operation& op);
 
   Primal& primal_;
   ir::Builder& builder_;

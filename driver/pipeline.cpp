@@ -13,6 +13,7 @@
 #include "backend/optimise/inlining.h"
 #include "backend/optimise/layouts.h"
 #include "backend/optimise/packing.h"
+#include "backend/optimise/plain_chains.h"
 #include "backend/optimise/private_copies.h"
 #include "backend/optimise/products.h"
 #include "backend/optimise/recomputation.h"
@@ -25,6 +26,7 @@
 #include "ir/transforms/limit_trips.h"
 #include "ir/transforms/ownership.h"
 #include "ir/transforms/scalarise.h"
+#include "ir/transforms/short_trips.h"
 #include "ir/transforms/simplify.h"
 #include "ir/transforms/widen.h"
 
@@ -61,6 +63,10 @@ class Passes {
   const Observer& observe_;
 };
 
+ir::Function differentiate_literally(const ir::Function& function) {
+  return autodiff::differentiate(function);
+}
+
 bool holds(const Passes& passes, ir::Kind kind) { return ir::contains(passes.result().body, kind); }
 
 std::size_t weight_of(const Passes& passes) {
@@ -87,11 +93,13 @@ void differentiate_into_nests(Passes& passes, const Passes::Pass& scalarise) {
     passes.run("sums", schedule::find_hidden_sums);
     passes.run_and_simplify("parallelise", schedule::parallelise_loops);
   }
+  passes.run("shorten trips", ir::shorten_trips);
   passes.run_and_simplify("scalarise", scalarise);
   passes.run_and_sweep("products", schedule::normalise_products);
   passes.run_and_sweep("distribute", ir::distribute);
   const bool has_derivative = holds(passes, ir::Kind::vjp) || holds(passes, ir::Kind::jvp);
-  passes.run_and_simplify("differentiate", autodiff::differentiate);
+  passes.run_and_simplify(
+      "differentiate", [&](const ir::Function& nests) { return autodiff::differentiate(nests, scalarise); });
   flatten_sums(passes);
   if (has_derivative && holds(passes, ir::Kind::stack)) passes.run_and_simplify("scalarise", scalarise);
 }
@@ -121,14 +129,14 @@ void lay_out(Passes& passes) {
 
 ir::Function prepare_for_interpreter(const ir::Function& function, const Observer& observe) {
   Passes passes(function, observe);
-  passes.run("differentiate", autodiff::differentiate);
+  passes.run("differentiate", differentiate_literally);
   passes.run("ownership", ir::insert_copies);
   return passes.result();
 }
 
 ir::Function prepare_for_printing(const ir::Function& function, const Observer& observe) {
   Passes passes(function, observe);
-  passes.run("differentiate", autodiff::differentiate);
+  passes.run("differentiate", differentiate_literally);
   passes.run("simplify", ir::simplify);
   passes.run("gather", ir::gather_from_scatter);
   passes.run("simplify", ir::simplify);
@@ -158,6 +166,7 @@ ir::Function prepare_native(const ir::Function& function, const loops::Machine& 
                [&](const ir::Function& nests) { return schedule::scatter_into_copies(nests, machine); });
   passes.run_and_simplify("inline", schedule::inline_producers);
   passes.run_and_sweep("epilogues", schedule::part_epilogues);
+  passes.run("plain chains", schedule::try_plain_chains);
   passes.run("limit trips", ir::limit_trips);
   passes.run("ownership", ir::insert_copies);
   return passes.result();

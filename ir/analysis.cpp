@@ -180,6 +180,17 @@ std::vector<Op> slice_for(const Region& region, const Values& values) {
   return slice;
 }
 
+Region without_dead_operations(Region region) {
+  Values needed = region.results;
+  for (const Op& op : region.operations) {
+    if (!op->is_pure()) needed.insert(needed.end(), op->free_values.begin(), op->free_values.end());
+  }
+  std::unordered_set<const Operation*> kept;
+  for (const Op& op : slice_for(region, needed)) kept.insert(op.get());
+  std::erase_if(region.operations, [&](const Op& op) { return op->is_pure() && !kept.contains(op.get()); });
+  return region;
+}
+
 bool is_used_in_regions(const Operation& op, const Value& value) {
   return std::ranges::any_of(op.regions, [&](const Region& region) {
     const Values used = free_values(region);

@@ -61,6 +61,9 @@ bool has_bound(const Size& size);
 /// The operations directly in `region` that computing `values` needs, in order.
 std::vector<Op> slice_for(const Region& region, const Values& values);
 
+/// The region without those of its own operations that nothing needs.
+Region without_dead_operations(Region region);
+
 /// Whether `value` is used inside the operation, and not only as an operand.
 bool is_used_in_regions(const Operation& op, const Value& value);
 

@@ -84,6 +84,7 @@ Float evaluate_float(Primitive primitive, Float a, Float b) {
     case sign: return a > 0 ? 1 : a < 0 ? -1 : a;
     case minimum: return a < b || std::isnan(a) ? a : b;
     case maximum: return a > b || std::isnan(a) ? a : b;
+    case fusable_multiply: return a * b;
     case chain: return a == 0 ? 0 : a * b;
     case floor: return std::floor(a);
     case ceil: return std::ceil(a);
@@ -123,12 +124,13 @@ bool compare(Primitive primitive, Number a, Number b) {
 
 std::string_view name_of(Primitive primitive) {
   constexpr auto names = std::to_array<std::string_view>(
-      {"add",     "subtract", "multiply", "floor_divide", "modulo",     "power",       "negate", "abs",
-       "sign",    "minimum",  "maximum",  "divide",       "chain",      "floor",       "ceil",   "round",
-       "sqrt",    "exp",      "expm1",    "log",          "log1p",      "log2",        "sin",    "cos",
-       "tan",     "asin",     "acos",     "atan",         "atan2",      "sinh",        "cosh",   "tanh",
-       "asinh",   "acosh",    "atanh",    "erf",          "equal",      "not_equal",   "less",   "less_equal",
-       "bit_and", "bit_or",   "bit_xor",  "bit_not",      "shift_left", "shift_right", "select", "cast"});
+      {"add",    "subtract", "multiply", "floor_divide", "modulo",      "power",      "negate",
+       "abs",    "sign",     "minimum",  "maximum",      "divide",      "chain",      "fusable_multiply",
+       "floor",  "ceil",     "round",    "sqrt",         "exp",         "expm1",      "log",
+       "log1p",  "log2",     "sin",      "cos",          "tan",         "asin",       "acos",
+       "atan",   "atan2",    "sinh",     "cosh",         "tanh",        "asinh",      "acosh",
+       "atanh",  "erf",      "equal",    "not_equal",    "less",        "less_equal", "bit_and",
+       "bit_or", "bit_xor",  "bit_not",  "shift_left",   "shift_right", "select",     "cast"});
   static_assert(names.size() == static_cast<std::size_t>(cast) + 1);
   return names[static_cast<std::size_t>(primitive)];
 }

@@ -27,6 +27,7 @@ enum class Primitive : std::uint8_t {
   // Floats. `round` takes halves to even. `chain(c, p)` is 0 where c is 0, else c * p.
   divide,
   chain,
+  fusable_multiply,  // a product that need not be rounded before it is added; only the last passes make it
   floor,
   ceil,
   round,

@@ -49,6 +49,10 @@ Type Rewriter::operator()(const Type& type) const {
   return {type.element, (*this)(type.shape), type.is_accumulator};
 }
 
+std::vector<Slice> Rewriter::slices_of(const Operation& update) const {
+  return slices({.sizes = (*this)(update.sizes), .attribute = update.attribute});
+}
+
 Values Rewriter::clone(const Op& op) {
   Operation copy{.kind = op->kind,
                  .operands = (*this)(op->operands),

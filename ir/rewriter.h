@@ -22,6 +22,8 @@ class Rewriter {
   Size operator()(const Size& size) const;
   Sizes operator()(const Sizes& sizes) const;
   Type operator()(const Type& type) const;
+  /// Where an update writes.
+  std::vector<Slice> slices_of(const Operation& update) const;
 
   /// The values that replace `op`'s results, null for one that nothing will use. By default, those of
   /// `clone`.

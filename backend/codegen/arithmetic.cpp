@@ -75,6 +75,7 @@ Value* Arithmetic::on_floats(Primitive primitive, Value* a, Value* b) {
   switch (primitive) {
     case Primitive::add: return ir_.CreateFAdd(a, b);
     case Primitive::subtract: return ir_.CreateFSub(a, b);
+    case Primitive::fusable_multiply:
     case Primitive::multiply: return ir_.CreateFMul(a, b);
     case Primitive::divide: return ir_.CreateFDiv(a, b);
     case Primitive::modulo: return float_modulo(a, b);
@@ -110,6 +111,9 @@ Value* Arithmetic::on_floats(Primitive primitive, Value* a, Value* b) {
     case Primitive::erf: return erf(a);
     case Primitive::sin: return sin_or_cos(a, false);
     case Primitive::cos: return sin_or_cos(a, true);
+    case Primitive::tan:
+      if (!has_fma_) return call_libm("tan", {a});
+      return ir_.CreateFDiv(sin_or_cos(a, false), sin_or_cos(a, true));
     case Primitive::power: return float_power(a, b);
     case Primitive::atan2: return call_libm("atan2", {a, b});
     default: return call_libm(ir::name_of(primitive), {a});

@@ -5,6 +5,7 @@
 #include "backend/lower/plan_text.h"
 #include "backend/lower/reduction.h"
 #include "backend/lower/vector_loop.h"
+#include "backend/lower/whole_power.h"
 #include "backend/plan/borders.h"
 #include "ir/analysis.h"
 #include "ir/prover.h"
@@ -42,6 +43,18 @@ Id lower_primitive(Frame& frame, const ir::Operation& operation, const Row& row)
   std::vector<Id> operands;
   for (const Value& operand : operation.operands) operands.push_back(frame.scalar(operand, row));
   const ElementType element = operation.types[0].element;
+  for (const std::size_t k : {1, 0}) {
+    if (primitive != Primitive::add && primitive != Primitive::subtract) break;
+    if (!is_primitive(operation.operands[k], Primitive::fusable_multiply)) continue;
+    const Values& factors = operation.operands[k].op()->operands;
+    Id first = frame.scalar(factors[0], row);
+    Id addend = operands[1 - k];
+    Id& subtracted = k == 1 ? first : addend;
+    if (primitive == Primitive::subtract) subtracted = frame.code.apply(Primitive::negate, {subtracted});
+    return frame.code.multiply_add(first, frame.scalar(factors[1], row), addend);
+  }
+  if (primitive == Primitive::power && is_float(element) && is_whole(operation.operands[1]))
+    return whole_power(frame.code, operands[0], operands[1]);
   if (primitive == Primitive::cast) return frame.code.cast(operands[0], element);
   const Id result = frame.code.apply(primitive, std::move(operands));
   Id is_term = no_id;

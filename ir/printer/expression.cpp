@@ -17,6 +17,7 @@ std::optional<Operator> binary_operator(Primitive primitive, bool on_bools) {
   switch (primitive) {
     case Primitive::add: return {{"+", sum}};
     case Primitive::subtract: return {{"-", sum}};
+    case Primitive::fusable_multiply:
     case Primitive::multiply: return {{"*", product}};
     case Primitive::divide: return {{"/", product}};
     case Primitive::floor_divide: return {{"//", product}};

@@ -9,7 +9,7 @@ namespace {
 
 /// Whether the operation's results can be dropped one by one.
 bool is_separable(Kind kind) {
-  return kind == Kind::map || kind == Kind::accumulate || kind == Kind::for_loop ||
+  return kind == Kind::map || kind == Kind::reduce || kind == Kind::accumulate || kind == Kind::for_loop ||
          kind == Kind::while_loop || kind == Kind::if_else;
 }
 
@@ -128,6 +128,10 @@ class Sweeper : public Rewriter {
       for (const std::size_t k : live) kept.push_back(values[first + k]);
       values = std::move(kept);
     };
+    if (op->kind == Kind::reduce) {  // only its checks are wanted
+      narrowed->kind = Kind::accumulate;
+      narrowed->attribute = {};
+    }
     const bool carries = !consumed_operands(*op).empty();
     if (carries) narrow(narrowed->operands);
     for (Region& region : narrowed->regions) {

@@ -228,6 +228,7 @@ class Distributor : public Rewriter {
     const bool is_wanted = wanted_;
     Operation inner_first{.kind = op->kind, .operands = (*this)(op->operands), .attribute = op->attribute};
     builder.consume(inner_first.operands);
+    // Splitting an inner nest leaves views that nothing reads.
     inner_first.regions.push_back(without_dead_operations(clone_region(op->body())));
     wanted_ = was_wanted;
     for (const Type& type : op->types) inner_first.types.push_back((*this)(type));
@@ -241,18 +242,6 @@ class Distributor : public Rewriter {
   }
 
  private:
-  /// Splitting an inner nest leaves views that nothing reads.
-  static Region without_dead_operations(Region region) {
-    Values needed = region.results;
-    for (const Op& op : region.operations) {
-      if (!op->is_pure()) needed.insert(needed.end(), op->free_values.begin(), op->free_values.end());
-    }
-    std::unordered_set<const Operation*> kept;
-    for (const Op& op : slice_for(region, needed)) kept.insert(op.get());
-    std::erase_if(region.operations, [&](const Op& op) { return op->is_pure() && !kept.contains(op.get()); });
-    return region;
-  }
-
   NestTest is_in_the_way_;
   bool in_vjp_ = false;
   bool wanted_ = false;  // by a nest around this one

@@ -5,14 +5,20 @@
 
 #include "ir/analysis.h"
 #include "ir/product.h"
+#include "ir/queries.h"
 #include "ir/rewriter.h"
 
 namespace tdl::ir {
 namespace {
 
 constexpr std::int64_t most_elements = 16;
+/// Of a tensor that is put together from scalars anyway, where vectors would have to wait for their stores.
+constexpr std::int64_t most_joined_elements = 64;
 constexpr double most_coordinates = 4;
 constexpr double most_unrolled_work = 20'000;
+/// Of one loop, and of all in a function. The time to compile grows with these.
+constexpr double most_loop_work = 5'000;
+constexpr double most_work_of_loops = 60'000;
 
 /// A row that fills vectors is better left to them.
 bool is_small(const Sizes& shape) {
@@ -23,6 +29,60 @@ bool is_small(const Sizes& shape) {
 }
 
 bool is_small(const Value& value) { return is_small(value.type().shape); }
+
+bool fits_registers(const Sizes& shape) {
+  return !shape.empty() && is_constant(shape) && estimate(shape) <= most_joined_elements &&
+         std::ranges::all_of(shape, [](const Size& size) { return size.offset() > 0; });
+}
+
+bool is_joined(const Value& value) {
+  return value.op()->kind == Kind::stack && fits_registers(value.type().shape);
+}
+
+bool is_derivative(const Operation& operation) {
+  return operation.kind == Kind::vjp || operation.kind == Kind::jvp;
+}
+
+/// Whether it is a few cheap steps on scalars.
+bool is_light(const Region& body) {
+  bool light = true;
+  walk(body, [&](const Op& op) {
+    light = light && is_scalar_code(*op) && (op->regions.empty() || op->kind == Kind::if_else) &&
+            (op->kind != Kind::primitive || !is_transcendental(op->primitive()));
+  });
+  return light && estimate_work(body) <= 40 && std::ranges::all_of(body.results, &Value::is_scalar);
+}
+
+/// Whether `region` uses the tensor, and only reads it at constant positions.
+bool is_only_picked_from(const Region& region, const Value& tensor) {
+  bool is_picked = false;
+  bool is_used_otherwise = std::ranges::count(region.results, tensor) > 0;
+  walk(region, [&](const Op& op) {
+    if (std::ranges::count(op->operands, tensor) > 0)
+      (op->kind == Kind::read && is_constant(op->sizes) ? is_picked : is_used_otherwise) = true;
+    for (const Region& inner : op->regions)
+      is_used_otherwise |= std::ranges::count(inner.results, tensor) > 0;
+  });
+  return is_picked && !is_used_otherwise;
+}
+
+/// Whether a loop runs over the parts of small tensors, such as the links of an arm, and works on their
+/// coordinates.
+bool runs_over_parts(const Operation& loop) {
+  const Value& index = loop.body().parameters[0];
+  bool picks_part = false;
+  bool has_coordinates = false;
+  bool has_only_small_tensors = true;
+  walk(loop.body(), [&](const Op& op) {
+    picks_part = picks_part || ((op->kind == Kind::read || op->kind == Kind::update) && op->uses(index) &&
+                                !op->sizes.empty());
+    has_coordinates = has_coordinates || (op->kind == Kind::stack && is_small(op->types[0].shape));
+    for (const Value& tensor : joined(op->operands, results_of(op)))
+      has_only_small_tensors =
+          has_only_small_tensors && (tensor.is_scalar() || fits_registers(tensor.type().shape));
+  });
+  return picks_part && has_coordinates && has_only_small_tensors;
+}
 
 std::vector<Sizes> positions_in(const Sizes& shape) {
   std::vector<Sizes> positions(1);
@@ -84,27 +144,33 @@ class Scalariser : public Rewriter {
  private:
   Values unroll(const Op& op) {
     switch (op->kind) {
-      case Kind::map: return is_unrollable(*op) ? unroll_map(*op) : clone(op);
+      case Kind::map:
+        return (is_unrollable(*op) && !waits_for_derivative(*op)) || continues_scalars(*op) ? unroll_map(*op)
+                                                                                            : clone(op);
+      case Kind::read: return {element((*this)(op->operands[0]), (*this)(op->sizes))};
       case Kind::reduce:
         return is_unrollable(*op) && pays_to_unroll(*op) ? Values{unroll_reduce(*op)} : clone(op);
       case Kind::update:
-        return is_small(Value(op)) && is_constant((*this)(op->sizes)) ? fold_update(op) : clone(op);
+        return (is_small(Value(op)) || updates_scalars(*op)) && is_constant((*this)(op->sizes))
+                   ? fold_update(op)
+                   : clone(op);
       case Kind::reshape:
       case Kind::stop_gradient: {
         const Value source = (*this)(op->operands[0]);
         const Sizes shape = (*this)(op->types[0].shape);
         // A reshape to another count stands behind a check that fails.
-        if (source.op()->kind != Kind::stack || !is_small(source) || !is_small(shape) ||
-            product(shape) != product(source.type().shape))
+        if (!is_joined(source) || !fits_registers(shape) || product(shape) != product(source.type().shape))
           return clone(op);
-        Values elements = explode({source});
+        Values elements = elements_of(source);
         for (Value& element : elements)
           element = op->kind == Kind::reshape ? element : builder.wrap(op->kind, element);
         return {nest(elements, shape)};
       }
+      case Kind::for_loop:
+        if (is_worth_unrolling(*op)) return unroll_loop(*op);
+        [[fallthrough]];
       case Kind::vjp:
       case Kind::jvp:
-      case Kind::for_loop:
       case Kind::while_loop:
       case Kind::if_else: return pass_elements(*op);
       default: return clone(op);
@@ -116,6 +182,56 @@ class Scalariser : public Rewriter {
            std::ranges::all_of(nest.types, [](const Type& type) {
              return is_constant(type.shape) && estimate(type.shape) <= 4 * most_elements;
            });
+  }
+
+  /// The passes of a Jacobian are unrolled once the work that they share has left them.
+  static bool waits_for_derivative(const Operation& map) {
+    return std::ranges::any_of(map.body().operations, [](const Op& op) { return is_derivative(*op); });
+  }
+
+  /// Whether a light map takes a good part of its elements from tensors that are made of scalars.
+  bool continues_scalars(const Operation& map) const {
+    const Sizes extents = extents_of(map.body());
+    double scalars = 0;
+    for (const Value& value : (*this)(map.free_values))
+      scalars += is_joined(value) ? estimate(value.type().shape) : 0;
+    return fits_registers(extents) && 2 * scalars >= estimate(extents) && is_light(map.body());
+  }
+
+  bool updates_scalars(const Operation& update) const {
+    return fits_registers(update.types[0].shape) && std::ranges::any_of((*this)(update.operands), is_joined);
+  }
+
+  bool is_worth_unrolling(const Operation& loop) const {
+    const double work = estimate_work(loop);
+    return !loop.has_effect && has_only_short_loops(loop) && work <= most_loop_work &&
+           work_of_loops_ + work <= most_work_of_loops && runs_over_parts(loop);
+  }
+
+  Values unroll_loop(const Operation& loop) {
+    work_of_loops_ += estimate_work(loop);
+    Values carried = (*this)(loop.operands);
+    for (const Sizes& position : positions_in(extents_of(loop.body())))
+      carried = inline_region(loop.body(), joined({position[0].value()}, carried));
+    return carried;
+  }
+
+  /// One element of a short, light map is computed and not read, which may fold it away.
+  Value element(const Value& tensor, const Sizes& index) {
+    const Operation& source = *tensor.op();
+    if (source.kind != Kind::map || source.is_layout() || !is_constant(index) ||
+        !fits_registers(tensor.type().shape) || !source.is_pure() ||
+        !proves_inside(index, tensor.type().shape) || builder.reads_consumed(source) ||
+        !is_light(source.body()))
+      return builder.read(tensor, index);
+    return Scalariser(builder, false).trip(source.body(), index)[tensor.position()];
+  }
+
+  Values elements_of(const Value& tensor) {
+    Values elements;
+    for (const Sizes& position : positions_in(tensor.type().shape))
+      elements.push_back(element(tensor, position));
+    return elements;
   }
 
   bool pays_to_unroll(const Operation& reduction) const {
@@ -168,7 +284,7 @@ class Scalariser : public Rewriter {
     const Sizes& shape = update->types[0].shape;
     const Value replacement = (*this)(update->operands[1]);
     if (!is_constant(replacement.type().shape)) return clone(update);
-    Values elements = explode({(*this)(update->operands[0])});
+    Values elements = elements_of((*this)(update->operands[0]));
     for (const Sizes& from : positions_in(replacement.type().shape)) {
       Sizes to;
       auto next = from.begin();
@@ -190,58 +306,99 @@ class Scalariser : public Rewriter {
     return builder.stack(std::move(parts));
   }
 
-  Values explode(const Values& values) { return explode(values, values); }
+  /// For each of some values, whether it is passed element by element.
+  using Parted = std::vector<bool>;
 
-  /// Replaces by its elements each value that is small in `model`.
-  Values explode(const Values& values, const Values& model) {
+  Values explode(const Values& values, const Parted& parted) {
     Values elements;
-    for (std::size_t k = 0; k < values.size(); ++k) {
-      if (!is_small(model[k])) elements.push_back(values[k]);
-      if (!is_small(model[k])) continue;
-      for (const Sizes& position : positions_in(model[k].type().shape))
-        elements.push_back(builder.read(values[k], position));
-    }
+    for (std::size_t k = 0; k < values.size(); ++k)
+      elements = joined(std::move(elements), parted[k] ? elements_of(values[k]) : Values{values[k]});
     return elements;
   }
 
-  Values regroup(std::span<const Value> elements, const std::vector<Type>& types) {
+  Values regroup(std::span<const Value> elements, const std::vector<Type>& types, const Parted& parted) {
     Values values;
     for (const Type& type : types) {
-      const std::size_t count = is_small(type.shape) ? static_cast<std::size_t>(estimate(type.shape)) : 1;
-      values.push_back(is_small(type.shape) ? nest(elements.first(count), type.shape) : elements[0]);
+      const bool is_parted = parted[values.size()];
+      const std::size_t count = is_parted ? static_cast<std::size_t>(estimate(type.shape)) : 1;
+      values.push_back(is_parted ? nest(elements.first(count), type.shape) : elements[0]);
       elements = elements.subspan(count);
     }
     return values;
   }
 
-  Values pass_elements(const Operation& operation) {
-    Operation passed{.kind = operation.kind,
-                     .operands = explode((*this)(operation.operands), operation.operands)};
-    if (operation.kind == Kind::if_else && passed.operands[0].constant()) {
-      return inline_region(operation.regions[passed.operands[0].constant()->as_bool() ? 0 : 1], {});
-    }
-    if (!consumed_operands(passed).empty()) builder.consume(passed.operands);
-    const int is_derivative = operation.kind == Kind::vjp || operation.kind == Kind::jvp ? 1 : 0;
-    derivative_depth_ += is_derivative;
+  /// What goes into an operation's regions, but for an index, and what comes out.
+  struct Parting {
+    Parted inputs;
+    Parted outputs;
+    bool operator==(const Parting&) const = default;
+  };
+
+  /// The regions, rewritten. `found` gains what they turn out to treat as scalars.
+  std::vector<Region> parted_regions(const Operation& operation, const Value& condition,
+                                     const Parting& parting, Parting& found) {
+    std::vector<Region> regions;
     for (const Region& region : operation.regions) {
+      const Parted inputs = joined(Parted(indices_of(region).size()), parting.inputs);
       Values parameters;
-      std::vector<Type> types;
-      for (const Value& parameter : region.parameters) {
-        types.push_back(parameter.type());
-        if (!is_small(parameter)) parameters.push_back(renew({parameter})[0]);
-        for (std::size_t k = 0; is_small(parameter) && k < positions_in(parameter.type().shape).size(); ++k) {
+      for (std::size_t k = 0; k < inputs.size(); ++k) {
+        const Value& parameter = region.parameters[k];
+        if (!inputs[k]) parameters.push_back(renew({parameter})[0]);
+        for (int n = 0; inputs[k] && n < estimate(parameter.type().shape); ++n)
           parameters.push_back(make_parameter({parameter.element()}, parameter.name()));
-        }
       }
-      if (operation.kind == Kind::if_else) builder.open_branch(passed.operands[0], passed.regions.empty());
-      if (operation.kind != Kind::if_else) builder.open(parameters);
-      passed.regions.push_back(
-          builder.close(explode(inline_region(region, regroup(parameters, types)), region.results)));
+      condition ? builder.open_branch(condition, regions.empty()) : builder.open(parameters);
+      const Values arguments = regroup(parameters, types_of(region.parameters), inputs);
+      const Values results = inline_region(region, arguments);
+      const bool is_test = operation.kind == Kind::while_loop && regions.empty();
+      regions.push_back(builder.close(is_test ? results : explode(results, parting.outputs)));
+      for (std::size_t k = 0; !is_test && k < results.size(); ++k)
+        found.outputs[k] = found.outputs[k] || is_joined(results[k]);
+      for (std::size_t k = 0; is_derivative(operation) && k < arguments.size(); ++k) {
+        found.inputs[k] =
+            found.inputs[k] || (fits_registers(arguments[k].type().shape) &&
+                                is_only_picked_from(without_dead_operations(regions.back()), arguments[k]));
+      }
     }
-    derivative_depth_ -= is_derivative;
-    return regroup(builder.emit(std::move(passed)), operation.types);
+    if (is_loop(operation)) found.inputs = found.outputs;
+    return regions;
   }
 
+  Values pass_elements(const Operation& operation) {
+    const Values operands = (*this)(operation.operands);
+    const Value condition = operation.kind == Kind::if_else ? operands[0] : Value();
+    if (condition && condition.constant())
+      return inline_region(operation.regions[condition.constant()->as_bool() ? 0 : 1], {});
+    const Region& body = operation.body();
+    Parting parting;
+    for (const Value& input : std::span(body.parameters).subspan(indices_of(body).size()))
+      parting.inputs.push_back(is_small(input));
+    for (const Value& output : body.results) parting.outputs.push_back(is_small(output));
+
+    // The operands come first, since the regions must know what a loop overwrites.
+    const auto parted_operands = [&] {
+      if (condition) return operands;
+      Values parts = explode(
+          operands, joined(parting.inputs, operation.kind == Kind::jvp ? parting.inputs : parting.outputs));
+      if (is_loop(operation)) builder.consume(parts);
+      return parts;
+    };
+    derivative_depth_ += is_derivative(operation) ? 1 : 0;
+    const double work_before = work_of_loops_;
+    Operation passed{.kind = operation.kind};
+    // Whether a larger tensor is made of scalars shows only once the regions have been rewritten.
+    for (Parting found = parting;; parting = found) {
+      work_of_loops_ = work_before;
+      passed.operands = parted_operands();
+      passed.regions = parted_regions(operation, condition, parting, found);
+      if (found == parting) break;
+    }
+    derivative_depth_ -= is_derivative(operation) ? 1 : 0;
+    return regroup(builder.emit(std::move(passed)), operation.types,
+                   joined(parting.outputs, operation.kind == Kind::vjp ? parting.inputs : parting.outputs));
+  }
+
+  double work_of_loops_ = 0;  // that have been unrolled
   bool keeps_fusable_;
   bool is_in_unrolled_map_ = false;  // where each copy of a short sum would become a nest of its own
   int derivative_depth_ = 0;

@@ -6,15 +6,17 @@
 #include "backend/interpreter/interpreter.h"
 #include "driver/gradient.h"
 #include "driver/pipeline.h"
+#include "driver/runnable.h"
 #include "frontend/program.h"
 #include "ir/printer.h"
 #include "ir/transforms/simplify.h"
+#include "ir/transforms/specialise.h"
 
 namespace tdl::driver {
 namespace {
 
-/// Runs `function` with every size variable equal to `size`, floats in 0..1 and integers in 0..size.
-interpreter::Statistics measure(const ir::Function& function, std::int64_t size) {
+/// With every size variable equal to `size`, floats in 0..1 and integers in 0..size.
+std::vector<Tensor> arguments_for(const ir::Function& function, std::int64_t size) {
   std::vector<Tensor> arguments;
   for (const ir::Value& parameter : function.body.parameters) {
     std::vector<std::int64_t> shape;
@@ -29,6 +31,11 @@ interpreter::Statistics measure(const ir::Function& function, std::int64_t size)
     if (parameter.op()->kind == ir::Kind::size_variable)
       tensor.set(0, Scalar::from_integer(ElementType::i64, size));
   }
+  return arguments;
+}
+
+interpreter::Statistics measure(const ir::Function& function, std::int64_t size) {
+  const std::vector<Tensor> arguments = arguments_for(function, size);
   interpreter::Statistics statistics;
   interpreter::run(prepare_for_interpreter(ir::simplify(function)), arguments, {}, &statistics);
   // What it is given counts too, since a gradient has to write as much.
@@ -166,6 +173,47 @@ def f(x: f64[N], ids: i64[N, 3]) {
     sum(y)
 })"}),
     [](const auto& parameters) { return parameters.param.name; });
+
+const frontend::Program& wasteful_programs() {
+  static const auto program = frontend::Program::from_file("tests/unit/driver/linear_gradients.tdl");
+  return program;
+}
+
+class WholeTensorOnEachTrip : public testing::TestWithParam<std::string> {};
+
+TEST_P(WholeTensorOnEachTrip, HasAGradientOfLinearCost) {
+  const ir::Function gradient = gradient_function(wasteful_programs().elaborate(GetParam()));
+  const auto small = measure(gradient, 50);
+  const auto large = measure(gradient, 500);
+  EXPECT_LE(ratio(large.operations, small.operations), 12);
+  EXPECT_LE(ratio(large.bytes, small.bytes), 12);
+}
+
+/// Tensors of so few elements are not treated apart, so the form for that size is the reference.
+TEST_P(WholeTensorOnEachTrip, HasTheGradientOfItsLiteralForm) {
+  constexpr std::int64_t size = 13;
+  const ir::Function gradient = gradient_function(wasteful_programs().elaborate(GetParam()));
+  const std::vector<Tensor> arguments = arguments_for(gradient, size);
+  const ir::Function fixed = ir::specialise(gradient, {{"N", size}});
+  const auto expected = interpreter::run(prepare_for_interpreter(fixed), arguments_for(fixed, size), {});
+  for (const std::string target : {"interp", "llvm"}) {
+    const Tree actual = make_runnable(gradient, runnable_target(target))(arguments, {});
+    for (std::size_t leaf = 0; leaf < expected.size(); ++leaf) {
+      for (std::int64_t k = 0; k < expected[leaf].count(); ++k)
+        EXPECT_NEAR(actual.leaves[leaf].get(k).as_float(), expected[leaf].get(k).as_float(), 1e-10) << target;
+    }
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Programs, WholeTensorOnEachTrip,
+                         testing::Values("invariant_under_if", "invariant_under_carried_if",
+                                         "invariants_in_while", "invariant_loop", "invariant_gather",
+                                         "padded", "rolled_and_joined", "accepted_by_if", "accepted_by_where",
+                                         "rejected_row", "swapped", "old_element", "chosen_by_if",
+                                         "chosen_by_where", "rule_that_updates",
+                                         "rule_that_reads_both_versions", "rule_that_reads",
+                                         "checkpointed_update", "stopped_read", "stopped_carry"),
+                         [](const auto& parameters) { return parameters.param; });
 
 /// The power of the size that the work of `f` grows with.
 double growth(const std::string& source) {

@@ -1,12 +1,9 @@
-#include "autodiff/control.h"
+#include "ir/control.h"
 
 #include <algorithm>
 
-namespace tdl::autodiff {
+namespace tdl::ir {
 namespace {
-
-using ir::Value;
-using ir::Values;
 
 Values values_of(const Variables& variables) {
   Values values;
@@ -19,18 +16,18 @@ void assign(const Variables& variables, const Values& values) {
 }
 
 /// Opens a region that takes `leading`, then a parameter for each variable, and returns those.
-Values open_carrying(ir::Builder& builder, Values leading, const Variables& variables) {
-  for (Value* variable : variables) leading.push_back(*variable = ir::make_parameter(variable->type()));
+Values open_carrying(Builder& builder, Values leading, const Variables& variables) {
+  for (Value* variable : variables) leading.push_back(*variable = make_parameter(variable->type()));
   builder.open(std::move(leading));
   return values_of(variables);
 }
 
-void build_while(ir::Builder& builder, const Variables& variables, const std::function<Values()>& condition,
+void build_while(Builder& builder, const Variables& variables, const std::function<Values()>& condition,
                  const std::function<void()>& body) {
   const Values initial = values_of(variables);
   builder.consume(initial);
   open_carrying(builder, {}, variables);
-  ir::Region test = builder.close(condition());
+  Region test = builder.close(condition());
   open_carrying(builder, {}, variables);
   body();
   assign(variables, builder.while_loop(initial, std::move(test), builder.close(values_of(variables))));
@@ -51,7 +48,7 @@ Variables operator+(Variables first, const Variables& second) {
   return first;
 }
 
-void build_for(ir::Builder& builder, const Value& index, const Variables& variables,
+void build_for(Builder& builder, const Value& index, const Variables& variables,
                const std::function<void()>& body) {
   const Values initial = values_of(variables);
   builder.consume(initial);
@@ -64,17 +61,17 @@ void build_for(ir::Builder& builder, const Value& index, const Variables& variab
   }
 }
 
-void build_fors(ir::Builder& builder, std::span<const Value> indices, const Variables& variables,
+void build_fors(Builder& builder, std::span<const Value> indices, const Variables& variables,
                 const std::function<void()>& body) {
   if (indices.empty()) return body();
   build_for(builder, indices[0], variables,
             [&] { build_fors(builder, indices.subspan(1), variables, body); });
 }
 
-void build_if(ir::Builder& builder, const Value& condition, const Variables& variables,
+void build_if(Builder& builder, const Value& condition, const Variables& variables,
               const std::function<void(bool)>& branch) {
   const Values initial = values_of(variables);
-  std::vector<ir::Region> branches;
+  std::vector<Region> branches;
   for (const bool holds : {true, false}) {
     assign(variables, initial);
     builder.open_branch(condition, holds);
@@ -88,7 +85,7 @@ void build_if(ir::Builder& builder, const Value& condition, const Variables& var
   }
 }
 
-Values rebuild_carrying(ir::Rewriter& rewriter, const ir::Operation& op, const Variables& extra,
+Values rebuild_carrying(Rewriter& rewriter, const Operation& op, const Variables& extra,
                         const RegionRunner& run) {
   Values own = is_loop(op) ? rewriter(op.operands) : Values(op.types.size());
   Variables variables;
@@ -99,10 +96,10 @@ Values rebuild_carrying(ir::Rewriter& rewriter, const ir::Operation& op, const V
       arguments[k].suggest_name(op.body().parameters[k].name());
     assign(variables, run(op.body(), arguments));
   };
-  if (op.kind == ir::Kind::for_loop) {
+  if (op.kind == Kind::for_loop) {
     const Values index = rewriter.renew(indices_of(op.body()));
     build_for(rewriter.builder, index[0], variables + extra, [&] { run_body(index); });
-  } else if (op.kind == ir::Kind::while_loop) {
+  } else if (op.kind == Kind::while_loop) {
     build_while(
         rewriter.builder, variables + extra, [&] { return rewriter.inline_region(op.regions[0], own); },
         [&] { run_body({}); });
@@ -113,20 +110,4 @@ Values rebuild_carrying(ir::Rewriter& rewriter, const ir::Operation& op, const V
   return own;
 }
 
-CountedLoop::CountedLoop(const ir::Op& op)
-    : initial(op->operands),
-      parameters(op->body().parameters),
-      next(op->body().results),
-      results(results_of(op)) {
-  if (op->kind == ir::Kind::for_loop) {
-    index = parameters.front();
-    trips = extent_of(index);
-    parameters.erase(parameters.begin());
-  } else {
-    index = parameters.back();
-    trips = ir::Size(results.back());
-    for (Values* values : {&initial, &parameters, &next, &results}) values->pop_back();
-  }
-}
-
-}  // namespace tdl::autodiff
+}  // namespace tdl::ir

@@ -36,6 +36,9 @@ add_test(NAME conformance WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
 
 add_test(NAME plans COMMAND ${TDL_TEST_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/plans/snapshots.py $<TARGET_FILE:tdl>)
 
+add_test(NAME gradbench
+         COMMAND ${TDL_TEST_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/gradbench_protocol.py $<TARGET_FILE:tdl>)
+
 add_subdirectory(simulator)
 add_subdirectory(gpu)
 

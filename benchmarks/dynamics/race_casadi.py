@@ -1,0 +1,98 @@
+"""Checks TDL's libraries against CasADi's generated C, and times both from C on one thread."""
+
+import argparse
+import ctypes
+import hashlib
+import json
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from ctypes import c_char_p, c_double, c_void_p
+from pathlib import Path
+from typing import Any
+
+import casadi
+import in_casadi
+import numpy as np
+
+HERE = Path(__file__).resolve().parent
+CC = ["cc", "-O2", "-march=native", "-shared", "-fPIC"]
+ROUNDS, ROUND_SECONDS = 50, 0.002
+TOLERANCE = 1e-9
+
+
+def casadi_library(model: str, name: str, cache: Path) -> Path:
+    """Its compilation can take minutes, so it is kept while the models, CasADi, `cc` and the CPU are the same."""
+    machine = subprocess.check_output([*CC, "-dM", "-E", "-x", "c", "/dev/null"])
+    key = hashlib.sha256((HERE / "in_casadi.py").read_bytes() + machine + casadi.__version__.encode())
+    library = cache / f"{model}_{name}_{key.hexdigest()[:16]}.so"
+    if not library.exists():
+        print(f"Compiling CasADi's {model} {name}", file=sys.stderr)
+        generator = casadi.CodeGenerator(name)
+        generator.add(in_casadi.function(model, name))
+        cache.mkdir(parents=True, exist_ok=True)
+        partial = library.with_suffix(".partial")
+        subprocess.run([*CC, "-x", "c", "-", "-o", partial, "-lm"], input=generator.dump(), text=True, check=True)
+        partial.rename(library)
+    return library
+
+
+def pointers(arrays: list[Any]) -> Any:
+    return (c_void_p * len(arrays))(*(array.ctypes.data for array in arrays))
+
+
+def best_times(contestants: list[Callable[[int], float]]) -> list[float]:
+    """For each, the least mean time of a call over many short rounds, taken in turns."""
+    counts = [1 + int(ROUND_SECONDS / (run(10) / 10)) for run in contestants]
+    rounds = [[run(count) / count for run, count in zip(contestants, counts)] for _ in range(ROUNDS)]
+    return [min(times) for times in zip(*rounds)]
+
+
+def run_heat(timer: Any, call: Any, position: int, export: dict[str, Any], peer: Path) -> list[float]:
+    generator = np.random.default_rng(0)
+    inputs = [generator.uniform(-0.5, 0.5, each["type"]["shape"]) for each in export["parameters"]]
+    shapes = [each["shape"] for each in export["result"].get("elements", [export["result"]])]
+    ours, theirs = ([np.full(shape, np.nan) for shape in shapes] for _ in range(2))
+    generated = ctypes.CDLL(str(peer))[export["name"]]
+    contestants: list[Callable[[int], float]] = [
+        lambda calls: timer.time_tdl(call, position, pointers(inputs + ours), calls),
+        lambda calls: timer.time_casadi(generated, pointers(inputs), pointers(theirs), calls),
+    ]
+    if any(run(1) < 0 for run in contestants):
+        sys.exit(f"a call of {export['name']} failed")
+    if not all(np.linalg.norm(a - b) <= TOLERANCE * np.linalg.norm(b) for a, b in zip(ours, theirs)):
+        sys.exit(f"TDL's {export['name']} differs from CasADi's")
+    return best_times(contestants)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tdl", help="the compiler")
+    parser.add_argument("models", nargs="*", metavar="MODEL", help="quadrotor or arm; by default both")
+    parser.add_argument("--cache", required=True, type=Path, help="where CasADi's compiled code is kept")
+    options = parser.parse_args()
+    if unknown := [name for name in options.models if name not in in_casadi.MODELS]:
+        parser.error(f"there is no model {', '.join(unknown)}")
+    with tempfile.TemporaryDirectory() as folder:
+        subprocess.run([*CC, HERE / "time_calls.c", "-o", f"{folder}/timer.so"], check=True)
+        timer = ctypes.CDLL(f"{folder}/timer.so")
+        timer.time_tdl.restype = timer.time_casadi.restype = c_double
+        print("| model | function | TDL, µs | CasADi, µs | ratio |", "| --- | --- | ---: | ---: | ---: |", sep="\n")
+        for model in options.models or in_casadi.MODELS:
+            path = f"{folder}/lib{model}.so"
+            command = [options.tdl, "compile", HERE / f"{model}.tdl", "--target", "llvm -threads=1", "-o", path]
+            subprocess.run(command, check=True)
+            library = ctypes.CDLL(path)
+            describe = library[f"{model}_tdl_describe"]
+            describe.restype = c_char_p
+            for position, export in enumerate(json.loads(describe())["functions"]):
+                if (name := export["name"]) in ("step", "linearise", "curvature"):
+                    peer = casadi_library(model, name, options.cache)
+                    ours, theirs = run_heat(timer, library[f"{model}_tdl_call"], position, export, peer)
+                    row = f"| {model} | {name} | {ours * 1e6:.3f} | {theirs * 1e6:.3f} | {theirs / ours:.2f} |"
+                    print(row, flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -26,7 +26,7 @@ ANSWERS: list[tuple[str, str, Any, Any]] = [
         "det",
         "gradient",
         {"A": MATRIX.ravel().tolist(), "ell": 4},
-        np.linalg.det(MATRIX) * np.linalg.inv(MATRIX).T.ravel(),
+        np.round(np.linalg.det(MATRIX) * np.linalg.inv(MATRIX).T).ravel(),
     ),
     # Runge-Kutta is exact here: element i is the product of x[:i + 1], times 2 ** (i + 1) / (i + 1)!.
     ("ode", "primal", {"x": [1, 2, 3], "s": 2}, [2, 4, 8]),

@@ -23,7 +23,7 @@ TOLERANCE = 1e-9
 
 
 def casadi_library(model: str, name: str, cache: Path) -> Path:
-    """Its compilation can take minutes, so it is kept while the models, CasADi, `cc` and the CPU are the same."""
+    """It can take minutes to compile, so it is kept for the same models, CasADi, `cc` and CPU."""
     machine = subprocess.check_output([*CC, "-dM", "-E", "-x", "c", "/dev/null"])
     key = hashlib.sha256((HERE / "in_casadi.py").read_bytes() + machine + casadi.__version__.encode())
     library = cache / f"{model}_{name}_{key.hexdigest()[:16]}.so"
@@ -33,7 +33,9 @@ def casadi_library(model: str, name: str, cache: Path) -> Path:
         generator.add(in_casadi.function(model, name))
         cache.mkdir(parents=True, exist_ok=True)
         partial = library.with_suffix(".partial")
-        subprocess.run([*CC, "-x", "c", "-", "-o", partial, "-lm"], input=generator.dump(), text=True, check=True)
+        subprocess.run(
+            [*CC, "-x", "c", "-", "-o", partial, "-lm"], input=generator.dump(), text=True, check=True
+        )
         partial.rename(library)
     return library
 
@@ -78,10 +80,22 @@ def main() -> None:
         subprocess.run([*CC, HERE / "time_calls.c", "-o", f"{folder}/timer.so"], check=True)
         timer = ctypes.CDLL(f"{folder}/timer.so")
         timer.time_tdl.restype = timer.time_casadi.restype = c_double
-        print("| model | function | TDL, µs | CasADi, µs | ratio |", "| --- | --- | ---: | ---: | ---: |", sep="\n")
+        print(
+            "| model | function | TDL, µs | CasADi, µs | ratio |",
+            "| --- | --- | ---: | ---: | ---: |",
+            sep="\n",
+        )
         for model in options.models or in_casadi.MODELS:
             path = f"{folder}/lib{model}.so"
-            command = [options.tdl, "compile", HERE / f"{model}.tdl", "--target", "llvm -threads=1", "-o", path]
+            command = [
+                options.tdl,
+                "compile",
+                HERE / f"{model}.tdl",
+                "--target",
+                "llvm -threads=1",
+                "-o",
+                path,
+            ]
             subprocess.run(command, check=True)
             library = ctypes.CDLL(path)
             describe = library[f"{model}_tdl_describe"]
@@ -90,7 +104,9 @@ def main() -> None:
                 if (name := export["name"]) in ("step", "linearise", "curvature"):
                     peer = casadi_library(model, name, options.cache)
                     ours, theirs = run_heat(timer, library[f"{model}_tdl_call"], position, export, peer)
-                    row = f"| {model} | {name} | {ours * 1e6:.3f} | {theirs * 1e6:.3f} | {theirs / ours:.2f} |"
+                    row = (
+                        f"| {model} | {name} | {ours * 1e6:.3f} | {theirs * 1e6:.3f} | {theirs / ours:.2f} |"
+                    )
                     print(row, flush=True)
 
 

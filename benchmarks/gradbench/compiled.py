@@ -43,7 +43,15 @@ class Compiled:
         library, timer = folder / f"lib{name}.so", folder / "repeat.so"
         run(tdl, "compile", HERE / "evals" / f"{name}.tdl", "--target", target, "-o", library)
         if not timer.exists():
-            run(*shlex.split(os.environ.get("CC", "cc")), "-O2", "-shared", "-fPIC", HERE / "repeat.c", "-o", timer)
+            run(
+                *shlex.split(os.environ.get("CC", "cc")),
+                "-O2",
+                "-shared",
+                "-fPIC",
+                HERE / "repeat.c",
+                "-o",
+                timer,
+            )
         self._repeat = ctypes.CDLL(str(timer)).repeat
         self._repeat.restype = c_int64
         handle = ctypes.CDLL(str(library))
@@ -54,15 +62,19 @@ class Compiled:
         describe.restype = self._last_error.restype = c_char_p
         self._functions: list[dict[str, Any]] = json.loads(describe())["functions"]
 
-    def time(self, export: str, values: dict[str, Any], runs: int, seconds: float) -> tuple[list[Any], list[int]]:
-        """The leaves of the result, and the nanoseconds of each of at least `runs` calls that fill `seconds`."""
+    def time(
+        self, export: str, values: dict[str, Any], runs: int, seconds: float
+    ) -> tuple[list[Any], list[int]]:
+        """The result's leaves, and the nanoseconds of each of at least `runs` calls that fill `seconds`."""
         position = [function["name"] for function in self._functions].index(export)
         pointers, _inputs, results = self._arguments(position, values)
         times: list[int] = []
         chunk = np.empty(CHUNK, np.int64)
         while len(times) < max(runs, 1) or sum(times) < seconds * 1e9:
             left = c_int64(max(runs - len(times), 1)), c_int64(int(seconds * 1e9) - sum(times))
-            count = self._repeat(self._call, position, address(pointers), *left, address(chunk), c_int64(CHUNK))
+            count = self._repeat(
+                self._call, position, address(pointers), *left, address(chunk), c_int64(CHUNK)
+            )
             self._check(count >= 0)
             times += chunk[:count].tolist()
         return results, times
@@ -90,7 +102,9 @@ class Compiled:
         for name, leaf, array in given:
             if array.shape != (shape := tuple(next(sizes) for _ in leaf["shape"])):
                 raise ValueError(f"{name} must have the shape {shape}, but it has {array.shape}")
-        results = [np.zeros([next(sizes) for _ in leaf["shape"]], ELEMENTS[leaf["element"]]) for leaf in outputs]
+        results = [
+            np.zeros([next(sizes) for _ in leaf["shape"]], ELEMENTS[leaf["element"]]) for leaf in outputs
+        ]
         pointers[len(inputs) :] = [array.ctypes.data for array in results]
         return pointers, inputs, results
 

@@ -65,7 +65,11 @@ def ba(function: str, given: Any) -> Call:
     def matrix(*parts: Any) -> Any:
         return {name: flat(part[:30], part[-1:]) for name, part in zip(("rows", "cols", "vals"), parts)}
 
-    return Call(function, arguments, errors) if function == "objective" else Call("sparse_jacobian", arguments, matrix)
+    return (
+        Call(function, arguments, errors)
+        if function == "objective"
+        else Call("sparse_jacobian", arguments, matrix)
+    )
 
 
 def ht(function: str, given: Any) -> Call:

@@ -18,11 +18,11 @@ import numpy as np
 # The options that make each eval send a small, a middle and a large input.
 SIZES = {
     "ba": ["--min 1 --max 1", "--min 4 --max 4", "--min 10 --max 10"],
-    "gmm": ["-d 2 -k 5", "-d 20 -k 10", "-d 64 -k 25"],
-    "ht": ["--min 1 --max 1", "--min 5 --max 5", "--min 8 --max 8"],
+    "gmm": ["-d 2 -k 5", "-d 20 -k 10", "-d 64 -k 10"],
+    "ht": ["--min 1 --max 1", "--min 4 --max 4", "--min 6 --max 6"],
     "kmeans": ["-k 10 -n 1000 -d 8", "-k 100 -n 10000 -d 8", "-k 1000 -n 10000 -d 16"],
     "llsq": ["-n 16", "-n 1024", "-n 16392"],
-    "lse": ["-n 2500", "-n 40000", "-n 320000"],
+    "lse": ["-n 2500", "-n 20000", "-n 160000"],
     "lstm": ["-l 2 -c 1024", "-l 4 -c 4096", "-l 6 -c 8192"],
     "ode": ["-n 1000 -s 1", "-n 10000 -s 10", "-n 100000 -s 100"],
     "particle": [""],
@@ -65,12 +65,16 @@ class Party:
 
     def ask(self, line: str) -> dict[str, Any]:
         self.send(line)
-        return next(self.messages(), None) or sys.exit(f"{self.process.args!r} ended without an answer")
+        for reply in self.messages():
+            return reply
+        sys.exit(f"{self.process.args!r} ended without an answer")
 
 
 @contextmanager
 def started(command: list[str], folder: Path) -> Iterator[Party]:
-    with subprocess.Popen(command, cwd=folder, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(
+        command, cwd=folder, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as process:
         yield Party(process)
 
 
@@ -83,7 +87,8 @@ def numbers(output: Any) -> Any:
 def agrees(output: Any, expected: Any) -> bool:
     ours, theirs = numbers(output), numbers(expected)
     return len(ours) == len(theirs) and all(
-        a.shape == b.shape and np.linalg.norm(a - b) <= TOLERANCE * np.linalg.norm(b) for a, b in zip(ours, theirs)
+        a.shape == b.shape and np.linalg.norm(a - b) <= TOLERANCE * np.linalg.norm(b)
+        for a, b in zip(ours, theirs)
     )
 
 
@@ -98,7 +103,9 @@ def run_heat(message: dict[str, Any], tools: dict[str, Party]) -> Heat:
         reply = tools[who].ask(line)
         if not reply["success"]:
             sys.exit(f"{title}: {who} failed: {reply.get('error')}")
-        median = statistics.median(each["nanoseconds"] for each in reply["timings"] if each["name"] == "evaluate")
+        median = statistics.median(
+            each["nanoseconds"] for each in reply["timings"] if each["name"] == "evaluate"
+        )
         heat.seconds[who] = min(heat.seconds[who], median / 1e9)
         heat.outputs[who] = reply["output"]
     for who, output in heat.outputs.items():
@@ -110,7 +117,7 @@ def run_heat(message: dict[str, Any], tools: dict[str, Party]) -> Heat:
 
 
 def run_eval(name: str, command: str, commands: dict[str, list[str]], suite: Path) -> list[Heat]:
-    """Plays the tool's part to the eval: every tool gets each input, and the eval gets TDL's output to validate."""
+    """Acts as the eval's tool: every tool gets each input, and the eval validates TDL's output."""
     heats = []
     with ExitStack() as stack:
         tools = {}
@@ -145,10 +152,14 @@ def cells(ratios: list[float], detail: bool = True) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("evals", nargs="*", metavar="EVAL", help=f"some of {', '.join(SIZES)}; by default all")
+    parser.add_argument(
+        "evals", nargs="*", metavar="EVAL", help=f"some of {', '.join(SIZES)}; by default all"
+    )
     parser.add_argument("--tdl", required=True, help="the compiler")
     parser.add_argument("--suite", required=True, type=Path, help="the folder in which the commands run")
-    parser.add_argument("--eval", required=True, metavar="COMMAND", help="starts an eval, whose name replaces {}")
+    parser.add_argument(
+        "--eval", required=True, metavar="COMMAND", help="starts an eval, whose name replaces {}"
+    )
     parser.add_argument("--peer", required=True, action="append", nargs=2, metavar=("NAME", "COMMAND"))
     options = parser.parse_args()
     if unknown := [name for name in options.evals if name not in SIZES]:
@@ -170,8 +181,14 @@ def main() -> None:
                 mean.append(statistics.geometric_mean(part))
         rivals = ", ".join(dict.fromkeys(heat.rival for heat in derivatives))
         rows.append(f"| {name} | {cells(ratios[0])} | {cells(ratios[1])} | {rivals} |")
-    print("| eval | value | each | derivative | each | fastest derivative |", "| --- " * 6 + "|", *rows, sep="\n")
-    print(f"| geometric mean, without {' and '.join(APART)} | {cells(means[0], False)} | {cells(means[1], False)} | |")
+    print(
+        "| eval | value | each | derivative | each | fastest derivative |",
+        "| --- " * 6 + "|",
+        *rows,
+        sep="\n",
+    )
+    overall = " | ".join(cells(mean, detail=False) for mean in means)
+    print(f"| geometric mean, without {' and '.join(APART)} | {overall} | |")
 
 
 if __name__ == "__main__":

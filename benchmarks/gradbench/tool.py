@@ -43,7 +43,9 @@ class Tool:
     def _evaluate(self, name: str, function: str, given: Any) -> dict[str, Any]:
         module, call = self._module(name), call_for(name, function, given)
         runs = given if isinstance(given, dict) else {}
-        results, times = module.time(call.export, call.arguments, runs.get("min_runs", 1), runs.get("min_seconds", 0))
+        results, times = module.time(
+            call.export, call.arguments, runs.get("min_runs", 1), runs.get("min_seconds", 0)
+        )
         timings = [{"name": "evaluate", "nanoseconds": time} for time in times]
         return {"success": True, "output": call.output(*results), "timings": timings}
 

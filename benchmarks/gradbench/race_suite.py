@@ -19,7 +19,7 @@ import numpy as np
 SIZES = {
     "ba": ["--min 1 --max 1", "--min 4 --max 4", "--min 10 --max 10"],
     "gmm": ["-d 2 -k 5", "-d 20 -k 10", "-d 64 -k 10"],
-    "ht": ["--min 1 --max 1", "--min 4 --max 4", "--min 6 --max 6"],
+    "ht": ["--model small --min 1 --max 1", "--model small --min 6 --max 6", "--model big --min 6 --max 6"],
     "kmeans": ["-k 10 -n 1000 -d 8", "-k 100 -n 10000 -d 8", "-k 1000 -n 10000 -d 16"],
     "llsq": ["-n 16", "-n 1024", "-n 16392"],
     "lse": ["-n 2500", "-n 20000", "-n 160000"],

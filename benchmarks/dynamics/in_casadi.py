@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import casadi as ca
-from casadi import DM, SX, cos, cross, sin, tan, vertcat
+from casadi import DM, MX, SX, cos, cross, sin, tan, vertcat
 
 
 def runge_kutta(rates: Callable[[Any, Any], Any], x: Any, u: Any, dt: float) -> Any:
@@ -71,8 +71,26 @@ def arm(x: Any, u: Any) -> Any:
 MODELS = {"quadrotor": (quadrotor, 12, 4, 0.05), "arm": (arm, 14, 7, 0.01)}
 
 
+def linearise_by_stages(model: str) -> Any:
+    """Carries the derivatives by `(x, u)` beside the state, through four calls of one function."""
+    rates, states, inputs, dt = MODELS[model]
+    x, u, partials = SX.sym("x", states), SX.sym("u", inputs), SX.sym("partials", states, states + inputs)
+    slope = ca.cse(rates(x, u))
+    by_both = ca.jacobian(slope, vertcat(x, u))
+    chained = by_both @ vertcat(partials, ca.horzcat(SX(inputs, states), SX.eye(inputs)))
+    stage = ca.Function("stage", [ca.horzcat(x, partials), u], [ca.horzcat(slope, chained)], {"cse": True})
+
+    x, u = MX.sym("x", states), MX.sym("u", inputs)
+    both = runge_kutta(stage, ca.horzcat(x, ca.densify(DM.eye(states)), DM.zeros(states, inputs)), u, dt)[
+        :, 1:
+    ]
+    return ca.Function("linearise", [x, u], [both[:, :states].T, both[:, states:].T])
+
+
 def function(model: str, name: str) -> Any:
     """The export `name`, with dense results. They are transposed, since CasADi stores by columns."""
+    if (model, name) == ("arm", "linearise"):
+        return linearise_by_stages(model)  # as one expression it has 420,000 operations, too many for `cc`
     rates, states, inputs, dt = MODELS[model]
     x, u, lam = SX.sym("x", states), SX.sym("u", inputs), SX.sym("lam", states)
     z = vertcat(x, u)

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
-from ctypes import c_char_p, c_double, c_void_p
+from ctypes import c_char_p, c_double, c_longlong, c_void_p
 from pathlib import Path
 from typing import Any
 
@@ -40,8 +40,8 @@ def casadi_library(model: str, name: str, cache: Path) -> Path:
     return library
 
 
-def pointers(arrays: list[Any]) -> Any:
-    return (c_void_p * len(arrays))(*(array.ctypes.data for array in arrays))
+def pointers(arrays: list[Any], room: int = 0) -> Any:
+    return (c_void_p * max(len(arrays), room))(*(array.ctypes.data for array in arrays))
 
 
 def best_times(contestants: list[Callable[[int], float]]) -> list[float]:
@@ -56,10 +56,20 @@ def run_heat(timer: Any, call: Any, position: int, export: dict[str, Any], peer:
     inputs = [generator.uniform(-0.5, 0.5, each["type"]["shape"]) for each in export["parameters"]]
     shapes = [each["shape"] for each in export["result"].get("elements", [export["result"]])]
     ours, theirs = ([np.full(shape, np.nan) for shape in shapes] for _ in range(2))
-    generated = ctypes.CDLL(str(peer))[export["name"]]
+    library = ctypes.CDLL(str(peer))
+    needs = [c_longlong() for _ in range(4)]
+    library[export["name"] + "_work"](*map(ctypes.byref, needs))
+    parameters, results, integers, floats = (need.value for need in needs)
+    generated, arguments = library[export["name"]], pointers(inputs + ours)
+    work = (
+        pointers(inputs, parameters),
+        pointers(theirs, results),
+        (c_longlong * integers)(),
+        (c_double * floats)(),
+    )
     contestants: list[Callable[[int], float]] = [
-        lambda calls: timer.time_tdl(call, position, pointers(inputs + ours), calls),
-        lambda calls: timer.time_casadi(generated, pointers(inputs), pointers(theirs), calls),
+        lambda calls: timer.time_tdl(call, position, arguments, calls),
+        lambda calls: timer.time_casadi(generated, *work, calls),
     ]
     if any(run(1) < 0 for run in contestants):
         sys.exit(f"a call of {export['name']} failed")

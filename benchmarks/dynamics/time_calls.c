@@ -16,12 +16,11 @@ double time_tdl(int (*call)(int32_t, void* const*), int32_t function, void* cons
   return now() - start;
 }
 
-// Code from scalar expressions keeps its temporaries in local variables, so it needs no work arrays.
 double time_casadi(int (*call)(const double**, double**, long long*, double*, int), const double** parameters,
-                   double** results, int calls) {
+                   double** results, long long* integer_work, double* work, int calls) {
   const double start = now();
   for (int i = 0; i < calls; ++i) {
-    if (call(parameters, results, 0, 0, 0) != 0) return -1;
+    if (call(parameters, results, integer_work, work, 0) != 0) return -1;
   }
   return now() - start;
 }

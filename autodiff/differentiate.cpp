@@ -1,5 +1,7 @@
 #include "autodiff/differentiate.h"
 
+#include <algorithm>
+
 #include "autodiff/forward.h"
 #include "autodiff/prepare.h"
 #include "autodiff/reverse.h"
@@ -7,6 +9,7 @@
 #include "autodiff/small_steps.h"
 #include "autodiff/stopped_tensors.h"
 #include "ir/analysis.h"
+#include "ir/queries.h"
 #include "ir/rewriter.h"
 #include "ir/transforms/short_trips.h"
 #include "ir/transforms/simplify.h"
@@ -44,6 +47,7 @@ class InnermostExpander : public ir::Rewriter {
     if (is_inside_ && is_effect(*op, Effect::Kind::all_reduce)) return labelled(*op);
     if (auto results = is_inside_ ? without_whole_operands(*this, op) : std::nullopt)
       return std::move(*results);
+    if (op->kind == Kind::map) note_passes(*op);
     if (!is_derivative(*op) || holds(op->body(), is_derivative)) return clone(op);
     is_inside_ = true;
     const ir::Region body = stop_by_element(builder, clone_region(op->body()));
@@ -52,7 +56,8 @@ class InnermostExpander : public ir::Rewriter {
     const bool is_forward = op->kind == Kind::jvp;
     const std::size_t seeded = is_forward ? body.results.size() : operands.size() - body.parameters.size();
     const ir::Region prepared = prepare(builder, expose_rules(builder, body, seeded), seeded);
-    return (is_forward ? forward_mode : reverse_mode)(builder, prepared, operands);
+    return is_forward ? forward_mode(builder, prepared, operands, passes_.contains(op.get()))
+                      : reverse_mode(builder, prepared, operands);
   }
 
  private:
@@ -64,6 +69,19 @@ class InnermostExpander : public ir::Rewriter {
     return builder.effect(std::move(effect), (*this)(all_reduce.operands));
   }
 
+  /// Finds the `jvp`s in a map that are all taken at one point. Two such passes do not pay for a third.
+  void note_passes(const ir::Operation& map) {
+    if (estimate(extents_of(map.body())) <= 2) return;
+    for (const ir::Op& op : map.body().operations) {
+      if (op->kind != Kind::jvp) continue;
+      const auto first_tangent = op->operands.begin() + std::ssize(op->body().parameters);
+      const ir::Values point = joined({op->operands.begin(), first_tangent}, free_values(op->body()));
+      const auto is_outer = [&](const ir::Value& value) { return value.constant() || map.uses(value); };
+      if (std::ranges::all_of(point, is_outer)) passes_.insert(op.get());
+    }
+  }
+
+  std::unordered_set<const ir::Operation*> passes_;
   int& labels_;
   bool is_inside_ = false;
 };

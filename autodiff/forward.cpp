@@ -16,8 +16,10 @@ using ir::Values;
 
 class Pushforward {
  public:
-  Pushforward(ir::Builder& builder, const Region& region)
-      : builder_(builder), activity_(region, region.results.size()), primal_(builder) {}
+  Pushforward(ir::Builder& builder, const Region& region, bool is_repeated)
+      : builder_(builder), activity_(region, region.results.size()), primal_(builder) {
+    for (const Op& op : is_repeated ? region.operations : std::vector<Op>{}) shared_.insert(op.get());
+  }
 
   Values run(const Region& region, const Values& arguments, const Values& tangents) {
     for (std::size_t k = 0; k < tangents.size(); ++k) set(region.parameters[k], tangents[k]);
@@ -69,7 +71,13 @@ class Pushforward {
   }
 
   void push(const Op& op) {
-    if (is_loop(*op) || op->kind == Kind::if_else) return push_sequential(op);
+    if (is_loop(*op) || op->kind == Kind::if_else) {
+      if (!shared_.contains(op.get()) || op->adds_outside) return push_sequential(op);
+      const Values values = primal_.rewrite(op);
+      const Primal::Repeat repeat(primal_, true);
+      push_sequential(op);
+      return primal_.define(op, values);
+    }
     if (op->kind == Kind::accumulate) return push_accumulate(op);
     if (op->kind == Kind::checkpoint) return push_checkpoint(op);
     primal_.visit(op);
@@ -188,13 +196,16 @@ class Pushforward {
   const Activity activity_;
   Primal primal_;
   std::unordered_map<Value, Value> tangents_;
+  /// The loops and branches among these also run without tangents, which all the passes of a Jacobian can
+  /// share.
+  std::unordered_set<const ir::Operation*> shared_;
 };
 
 }  // namespace
 
-Values forward_mode(ir::Builder& builder, const Region& region, const Values& operands) {
+Values forward_mode(ir::Builder& builder, const Region& region, const Values& operands, bool is_repeated) {
   const auto first_tangent = operands.begin() + std::ssize(region.parameters);
-  return Pushforward(builder, region)
+  return Pushforward(builder, region, is_repeated)
       .run(region, {operands.begin(), first_tangent}, {first_tangent, operands.end()});
 }
 

@@ -71,7 +71,7 @@ Term derivative(Primitive primitive, const Term& x, const Term& y) {
   const Term one = x.number(1);
   switch (primitive) {
     case abs: return x.apply(sign);
-    case sqrt: return x.number(0.5) / y;
+    case sqrt: return x.number(0.5) * (one / y);  // which a division by the root needs too
     case exp: return y;
     case expm1: return x.apply(exp);
     case log: return one / x;
@@ -130,7 +130,8 @@ Value apply_partial(ir::Builder& builder, const Application& application, std::s
       const Term guarded_by_factor = chain(a, seed);
       return where(is_finite, guarded_by_factor, chain(seed, a)).value;
     }
-    case Primitive::divide: return chain(seed, is_first ? one / b : -(y / b)).value;
+    case Primitive::divide:
+      return chain(seed, is_first ? one / b : is_constant(a.value, 1) ? -(y * y) : -(y / b)).value;
     case Primitive::modulo:
       return (is_first ? seed : -chain(seed, a.apply(Primitive::floor_divide, b))).value;
     case Primitive::power:

@@ -343,6 +343,8 @@ class Sweep {
         if (const auto tape = plan.saved.find(value); tape != plan.saved.end()) {
           primal_.bind(value, tapes.load(tape->second));
           primal_(value).suggest_name(value.name());
+        } else if (const auto next = plan.saved_by_next.find(value); next != plan.saved_by_next.end()) {
+          primal_.bind(value, tapes.load(next->second, 1));
         }
       }
     };

@@ -172,6 +172,15 @@ void TapePlan::plan(const ir::Region& region, const Values& inputs, const Repeti
       for (const Value& result : results) available[result] = earliest;
     }
   }
+  for (std::size_t k = 0; &region == &root_->body() && k < inputs.size(); ++k) {
+    const Value& next = region.results[k];
+    const auto tape = plan.saved.find(inputs[k]);
+    if (next.is_scalar() || next.op()->kind != Kind::map || tape == plan.saved.end() ||
+        layouts[tape->second].is_stack || plan.saved.erase(next) == 0)
+      continue;
+    layouts[tape->second].last_row = k;
+    plan.saved_by_next[next] = tape->second;
+  }
   regions_[&region] = std::move(plan);
 }
 

@@ -23,6 +23,8 @@ struct TapeLayout {
   bool is_stack = false;
   ir::Values indices;
   ir::Sizes extents;
+  /// If set, it has a further row, for what the outermost loop gives at this position.
+  std::optional<std::size_t> last_row;
 };
 
 /// Positions count a region's operations; its end is the position after the last.
@@ -34,6 +36,8 @@ struct RegionPlan {
   /// The tape of each saved value, and of the elements that each update overwrites.
   std::unordered_map<ir::Value, std::size_t> saved;
   std::unordered_map<const ir::Operation*, std::size_t> logged;
+  /// The tensors that are in the next trip's row of a carried value's tape.
+  std::unordered_map<ir::Value, std::size_t> saved_by_next;
   /// For each position, the operations to recompute once it is undone.
   std::vector<std::vector<ir::Op>> recomputed;
 

@@ -43,6 +43,11 @@ Tapes::Tapes(const ir::Op& loop, Primal& primal, const Activity& activity)
   const Primal::Repeat repeat(primal_, counts || primal_.repeats());
   primal_.define(loop, replay(loop));
   for (std::size_t tape = 0; tape < tapes_.size(); ++tape) {
+    if (const auto position = plan.layouts[tape].last_row) {
+      std::vector<ir::Slice> where{{tapes_[tape].type().shape[0] - 1}};
+      where.resize(tapes_[tape].type().rank(), {0, 1});
+      tapes_[tape] = builder_.update(tapes_[tape], where, primal_(Value(loop, *position)));
+    }
     tapes_[tape].suggest_name(plan.layouts[tape].name);
     if (cursors_[tape]) cursors_[tape].suggest_name(plan.layouts[tape].name + "_top");
   }
@@ -60,6 +65,7 @@ void Tapes::allocate() {
       shape.insert(shape.end(), layout.type.shape.begin(), layout.type.shape.end());
       shape = primal_(shape);
       for (Size& size : shape) size = builder_.proves_non_negative(size) ? size : maximum(size, 0);
+      if (layout.last_row) shape[0] = shape[0] + 1;
     }
     tapes_[tape] = builder_.zeros({layout.type.element, shape});
     builder_.consume({tapes_[tape]});
@@ -128,13 +134,14 @@ void Tapes::store(std::size_t tape, const Value& value) {
                              : builder_.update(tensor, {{start, 1}}, builder_.reshape(value, {count}));
 }
 
-Value Tapes::load(std::size_t tape) {
+Value Tapes::load(std::size_t tape, std::int64_t trips_later) {
   const TapeLayout& layout = plan.layouts[tape];
   const Sizes shape = primal_(layout.type.shape);
   if (layout.is_stack) cursors_[tape] = (Size(cursors_[tape]) - product(shape)).value();
   return builder_.tabulate(shape, [&](const Sizes& offsets) {
     if (layout.is_stack) return builder_.read(tapes_[tape], {Size(cursors_[tape]) + flatten(offsets, shape)});
     Sizes index = ir::as_sizes(primal_(layout.indices));
+    index[0] = index[0] + trips_later;
     index.insert(index.end(), offsets.begin(), offsets.end());
     return builder_.read(tapes_[tape], index);
   });

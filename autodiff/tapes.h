@@ -13,7 +13,7 @@ class Tapes {
   Tapes(const ir::Op& loop, Primal& primal, const Activity& activity);
 
   /// What was recorded on the trip that the loop indices now stand for. Trips are loaded last to first.
-  ir::Value load(std::size_t tape);
+  ir::Value load(std::size_t tape, std::int64_t trips_later = 0);
   /// The cursors that a loop or an `if` moves.
   ir::Variables cursors_inside(const ir::Operation& op);
 

@@ -92,42 +92,45 @@ Value through_winners(Rewriter& rewriter, const Activity& activity, const Operat
   const Value best = builder.wrap(
       Kind::stop_gradient, builder.reduce(reduction.reducer(), shape,
                                           [&](const Sizes& index) { return builder.read(terms, index); }));
+  // Each winner adds the count and its position, so only a lone one gives a sum from the count to twice that.
   // Asking which lose, not which are equal, lets a NaN through instead of giving a gradient of zero.
-  const auto loses = [&](const Sizes& index) {
+  const Size all = product(shape);
+  const Value votes = builder.reduce(Reducer::sum, shape, [&](const Sizes& index) {
     const Value term = builder.read(terms, index);
-    return builder.apply(Primitive::less,
-                         reduction.reducer() == Reducer::maximum ? Values{term, best} : Values{best, term});
-  };
-  // The winners lie in a box, which is one element unless there is a tie.
-  Sizes first;
-  Sizes extents;
-  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-    const auto edge = [&](Reducer reducer, const Size& beyond) {
-      return Size(builder.reduce(reducer, shape, [&](const Sizes& index) {
-        return builder.apply(Primitive::select, {loses(index), beyond.value(), index[axis].value()});
-      }));
-    };
-    first.push_back(minimum(edge(Reducer::minimum, shape[axis]), shape[axis]));
-    extents.push_back(maximum(edge(Reducer::maximum, -1), -1) + 1 - first.back());
-  }
-  const auto sum_over_winners = [&](const Builder::ElementFunction& term) {
-    return builder.reduce(Reducer::sum, extents, [&](Sizes index) {
-      for (std::size_t axis = 0; axis < index.size(); ++axis)
-        index[axis] = builder.bound(first[axis] + index[axis], shape[axis]);
-      Value share;
-      build_if(builder, builder.apply(Primitive::bit_not, {loses(index)}), {&share},
-               [&](bool wins) { share = wins ? term(index) : constant(best.element(), 0); });
-      return share;
-    });
-  };
-  const Value ties = sum_over_winners([&](const Sizes&) { return constant(best.element(), 1); });
-  ties.suggest_name("ties");
-  const Value total = sum_over_winners([&](const Sizes& index) {
-    Values arguments;
-    for (const Size& position : index) arguments.push_back(position.value());
-    return Bypass(rewriter, maps).inline_region(body, arguments)[0];
+    const Value loses = builder.apply(
+        Primitive::less, reduction.reducer() == Reducer::maximum ? Values{term, best} : Values{best, term});
+    return builder.apply(Primitive::select, {loses, Size(0).value(), (all + flatten(index, shape)).value()});
   });
-  return with_slope_of(builder, builder.apply(Primitive::divide, {total, ties}), best);
+  votes.suggest_name("votes");
+  const Value is_lone =
+      builder.apply(Primitive::bit_and, {builder.apply(Primitive::less_equal, {all.value(), votes}),
+                                         builder.apply(Primitive::less, {votes, (2 * all).value()})});
+  const auto term_at = [&](const Sizes& index, const Size& shift) {
+    Values arguments;
+    for (const Size& position : index) arguments.push_back((position + shift).value());
+    return Bypass(rewriter, maps).inline_region(body, arguments)[0];
+  };
+  const auto lone_winner = [&] {
+    Size rest = builder.bound(Size(votes) - all, all);
+    Sizes index(shape.size());
+    for (std::size_t axis = shape.size(); axis-- > 1;) {
+      index[axis] = modulo(rest, shape[axis]);
+      rest = floor_divide(rest, shape[axis]);
+    }
+    index[0] = rest;
+    return term_at(index, 0);
+  };
+  // The barrier has the terms made again, so that they need not all be kept for the sake of a rare tie.
+  const auto all_again = [&] {
+    const Size shift(builder.wrap(Kind::barrier, Size(0).value()));
+    const Value again = builder.tabulate(shape, [&](const Sizes& index) { return term_at(index, shift); });
+    return builder.reduce(reduction.reducer(), shape,
+                          [&](const Sizes& index) { return builder.read(again, index); });
+  };
+  Value stand_in;
+  build_if(builder, is_lone, {&stand_in},
+           [&](bool holds) { stand_in = holds ? lone_winner() : all_again(); });
+  return with_slope_of(builder, stand_in, best);
 }
 
 }  // namespace tdl::autodiff

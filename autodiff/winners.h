@@ -4,8 +4,8 @@
 
 namespace tdl::autodiff {
 
-/// A maximum or minimum of costly terms, as its value with the derivative of the average of the terms that
-/// equal it. A derivative then visits the winner alone, and goes round a tensor that holds the terms:
+/// A maximum or minimum of costly terms, as its value with the derivative of the term that wins. That goes
+/// round any tensor that holds the terms:
 ///
 ///     let distance = [sum((p - c[k]) ** 2) for k in 0..K]
 ///     min(distance)

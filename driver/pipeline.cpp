@@ -4,6 +4,7 @@
 
 #include "autodiff/differentiate.h"
 #include "backend/cuda/plan/staging.h"
+#include "backend/optimise/early_sums.h"
 #include "backend/optimise/epilogues.h"
 #include "backend/optimise/factors.h"
 #include "backend/optimise/fission.h"
@@ -106,6 +107,7 @@ void differentiate_into_nests(Passes& passes, const Passes::Pass& scalarise) {
 
 void fuse_nests(Passes& passes) {
   passes.run_and_simplify("inline", schedule::inline_producers);
+  passes.run_and_sweep("early sums", schedule::sum_before_products);
   passes.run_and_sweep("products", schedule::normalise_products);
   const std::size_t fused = weight_of(passes);
   flatten_sums(passes);

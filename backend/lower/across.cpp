@@ -13,9 +13,10 @@ namespace {
 using ir::Kind;
 
 constexpr int least_lanes = 4;
-constexpr double gather_cost = 1.5;  // for each lane
-constexpr double nest_cost = 4;      // of starting an inner loop
-constexpr double least_visits = 4;   // of each element of a row, to pay for interleaving it
+constexpr double gather_cost = 1.5;           // for each lane
+constexpr double nest_cost = 4;               // of starting an inner loop
+constexpr double least_visits = 4;            // of each element of a row, to pay for interleaving it
+constexpr std::size_t light_recurrence = 40;  // operations
 constexpr double least_gain = 1.5;
 
 bool holds_tensors(const ir::Operation& operation) { return !ir::is_scalar_code(operation); }
@@ -46,7 +47,10 @@ int lanes_for(const Frame& frame, const ir::Operation& nest, const Value& index)
     if (op->kind == Kind::primitive && op->types[0].element == ElementType::f64) widest = ElementType::f64;
   });
   const auto trips = static_cast<unsigned>(std::min(ir::estimate(frame.resolve(ir::extent_of(index))), 64.0));
-  return std::min(frame.machine.lanes(widest), static_cast<int>(std::bit_ceil(trips)));
+  // A light recurrence waits for its own results, unless several registers take turns.
+  const int registers =
+      nest.weight <= light_recurrence && ir::contains(nest.body(), Kind::for_loop) && trips >= 64 ? 4 : 1;
+  return std::min(registers * frame.machine.lanes(widest), static_cast<int>(std::bit_ceil(trips)));
 }
 
 /// Estimates one trip's share of the cycles, with lanes inside it and with lanes across the trips.

@@ -23,8 +23,9 @@ void for_each_use(const Region& region, const std::function<bool(const Value&)>&
   }
 }
 
-/// Whether each trip of `loop` only replaces one row of its carried tensor `position`, and together all rows.
-bool writes_every_row(const Operation& loop, std::size_t position) {
+/// Whether each trip of `loop` only replaces one row of its carried tensor `position`, and together all rows
+/// but the last `spared`.
+bool writes_every_row(const Operation& loop, std::size_t position, std::int64_t spared) {
   const Region& body = loop.body();
   const Value& carried = body.parameters[position + 1];
   const Operation& update = *body.results[position].op();
@@ -37,8 +38,21 @@ bool writes_every_row(const Operation& loop, std::size_t position) {
   const Size& trips = extent_of(body.parameters[0]);
   const Sizes& shape = carried.type().shape;
   const std::vector<Slice> where = slices(update);
-  return (shape[0] == trips || shape[0] == maximum(trips, 0)) && !where[0].step &&
+  return (shape[0] == trips + spared || shape[0] == maximum(trips, 0) + spared) && !where[0].step &&
          (where[0].start == trip || where[0].start == trips - 1 - trip) &&
+         update.operands[1].type().shape == Sizes(shape.begin() + 1, shape.end());
+}
+
+/// Whether the only use of a tensor replaces its last row.
+bool gets_last_row(const Region& region, const Value& tensor) {
+  const auto uses_it = [&](const Op& op) { return op->uses(tensor); };
+  if (std::ranges::count_if(region.operations, uses_it) != 1 ||
+      std::ranges::count(region.results, tensor) > 0)
+    return false;
+  const Operation& update = **std::ranges::find_if(region.operations, uses_it);
+  const Sizes& shape = tensor.type().shape;
+  return update.kind == Kind::update && update.operands[0] == tensor && !slices(update)[0].step &&
+         update.sizes[0] == shape[0] - 1 &&
          update.operands[1].type().shape == Sizes(shape.begin() + 1, shape.end());
 }
 
@@ -128,8 +142,9 @@ bool Lifetimes::is_overwritten(const Value& tensor) const {
     if (!op->uses(tensor)) return true;
     if (op->kind == Kind::copy) return is_overwritten(Value(op));
     const auto operand = std::ranges::find(op->operands, tensor);
-    return op->kind == Kind::for_loop && operand != op->operands.end() &&
-           writes_every_row(*op, operand - op->operands.begin());
+    if (op->kind != Kind::for_loop || operand == op->operands.end()) return false;
+    const Value result(op, operand - op->operands.begin());
+    return writes_every_row(*op, result.position(), gets_last_row(region_, result) ? 1 : 0);
   });
 }
 

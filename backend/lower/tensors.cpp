@@ -21,6 +21,22 @@ constexpr std::int64_t stack_budget = 64 << 10;
 /// With small sizes a tensor takes room for its limits, which is several times what it will use.
 constexpr std::int64_t room_for_limits = 4;
 
+/// LLVM moves no division out of a branch in a loop, as it might trap. Made here, it is found again there.
+void divide_ahead(Frame& frame, const ir::Operation& outer) {
+  const auto look_in = [&](const Size& size) {
+    for (const Size::Term& term : size.terms()) {
+      for (const Size::Factor& atom : term.factors) {
+        const Size quotient(Size::Term{1, {atom}});
+        if (atom->kind == ir::Atom::Kind::floor_divide && !atom->right.constant() &&
+            ir::is_known_outside(quotient, outer))
+          frame.evaluate(frame.resolve(quotient));
+      }
+    }
+  };
+  for (const ir::Region& region : outer.regions)
+    ir::walk(region, [&](const Op& op) { std::ranges::for_each(op->sizes, look_in); });
+}
+
 }  // namespace
 
 void TensorLowering::lower_region(const ir::Region& region, const std::vector<Destination>& destinations) {
@@ -64,6 +80,7 @@ void TensorLowering::lower_step(const Step& step) {
     buffer_for(Value(op));
     return;
   }
+  if (!frame.machine.is_gpu && !op->regions.empty()) divide_ahead(frame, *op);
   const bool is_kernel =
       std::ranges::all_of(op->regions, is_flat) && op->kind != Kind::if_else && ir::estimate_work(*op) > 64;
   is_kernel ? timed(*op, [&] { lower_operation(op); }) : lower_operation(op);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backend/plan/nests.h"
 #include "backend/plan/operand.h"
 #include "backend/plan/register_tile.h"
 #include "ir/analysis.h"
@@ -28,8 +29,7 @@ class FactorStorer : public Rewriter {
   Values rewrite(const Op& op) override {
     if (const auto stored = stored_.find(op.get()); stored != stored_.end())
       return {builder.read(stored->second.tensor, (*this)(stored->second.index))};
-    if (op->kind != Kind::map || op->has_check || op->has_bound || !holds_only_scalar_code(op->body()))
-      return clone(op);
+    if (op->kind != Kind::map || op->has_check || op->has_bound || !is_flat(op->body())) return clone(op);
     for (const Op& inner : op->body().operations) {
       if (inner->kind == Kind::reduce && is_straight(inner->body()) &&
           is_known_outside(extents_of(inner->body()), *op) && estimate(extents_of(inner->body())) >= 4) {

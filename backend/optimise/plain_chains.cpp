@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "ir/analysis.h"
+#include "ir/product.h"
 #include "ir/queries.h"
 #include "ir/rewriter.h"
 
@@ -14,7 +15,8 @@ namespace {
 using namespace ir;
 
 /// Fewer do not pay for the branch, or for the second copy of the code.
-constexpr std::ptrdiff_t least_chains = 12;
+constexpr std::ptrdiff_t least_chains = 8;
+constexpr std::ptrdiff_t least_summed_chains = 3;
 
 bool is_chain(const Op& op) {
   return op->kind == Kind::primitive && op->primitive() == Primitive::chain && op->sizes.empty();
@@ -33,9 +35,19 @@ class Multiplier : public Rewriter {
   using Rewriter::Rewriter;
 
   Values rewrite(const Op& op) override {
-    if (!is_chain(op) && op->primitive() != Primitive::multiply) return clone(op);
-    return {builder.apply(Primitive::fusable_multiply, (*this)(op->operands))};
+    // A sum fuses its own product.
+    if (op.get() == summed) return {builder.apply(Primitive::multiply, (*this)(op->operands))};
+    if (!is_chain(op) &&
+        !(is_primitive(Value(op), Primitive::multiply) && op->sizes.empty() && of_chains.contains(op.get())))
+      return clone(op);
+    // In one order, so that the two forms of a chain's own derivative become the same.
+    Values factors = (*this)(op->operands);
+    if (!factors[0].is_floating() && !factors[1].is_floating()) std::sort(factors.begin(), factors.end());
+    return {builder.apply(Primitive::fusable_multiply, factors)};
   }
+
+  std::unordered_set<const Operation*> of_chains;  // only those may round differently
+  const Operation* summed = nullptr;
 };
 
 class Speculator : public Rewriter {
@@ -45,6 +57,7 @@ class Speculator : public Rewriter {
   Values rewrite(const Op& op) override {
     if (op->regions.empty() || (op->kind == Kind::if_else && (*this)(op->operands[0]).constant()))
       return clone(op);
+    if (const Value sum = try_whole_sum(op)) return {sum};
     Operation copy{.kind = op->kind, .operands = (*this)(op->operands), .attribute = op->attribute};
     if (!consumed_operands(copy).empty()) builder.consume(copy.operands);
     for (const Region& region : op->regions) {
@@ -97,6 +110,32 @@ class Speculator : public Rewriter {
     std::unordered_set<const Operation*> waiters;
   };
 
+  /// A NaN in any term shows in their sum, so one test serves for all.
+  Value try_whole_sum(const Op& sum) {
+    const Region& body = sum->body();
+    if (sum->kind != Kind::reduce || sum->reducer() != Reducer::sum || !is_float(sum->types[0].element) ||
+        std::ranges::count_if(body.operations, is_chain) < least_summed_chains)
+      return {};
+    Multiplier multiplier(builder);
+    for (const Op& op : body.operations) {
+      const auto is_of_chain = [&](const Value& value) {
+        return multiplier.of_chains.contains(value.op().get());
+      };
+      if (!is_chain(op) && std::ranges::none_of(op->free_values, is_of_chain)) continue;
+      if (!passes_nan_on(*op)) return {};
+      multiplier.of_chains.insert(op.get());
+    }
+    const Op& term = body.results[0].op();
+    if (is_product(body.results[0]) && term->sizes.empty()) multiplier.summed = term.get();
+    multiplier.bind(sum->free_values, (*this)(sum->free_values));
+    const Value plain = multiplier.clone(sum)[0];
+    const Value has_nan = builder.apply(Primitive::not_equal, {plain, plain});
+    builder.open();
+    Rewriter copy(*this);
+    Region exact = builder.close(copy.clone(sum));
+    return builder.if_else(has_nan, std::move(exact), {.results = {plain}})[0];
+  }
+
   void emit(const Group& group, std::unordered_map<Value, int>& uses) {
     for (const Op& op : group.operations) {
       for (const Value& value : op->free_values) --uses[value];
@@ -111,6 +150,7 @@ class Speculator : public Rewriter {
       const Values inputs = free_values(code);
       Multiplier multiplier(builder);
       multiplier.bind(inputs, (*this)(inputs));
+      multiplier.of_chains = group.members;
       const Values plain = multiplier.inline_region(code, {});
       const Value total = sum_of(plain);
       const Value has_nan = builder.apply(Primitive::not_equal, {total, total});
@@ -135,7 +175,7 @@ class Speculator : public Rewriter {
 Function try_plain_chains(const Function& function) {
   std::ptrdiff_t chains = 0;
   walk(function.body, [&](const Op& op) { chains += is_chain(op) ? 1 : 0; });
-  if (chains < least_chains) return function;
+  if (chains < least_summed_chains) return function;
   Builder builder;
   builder.open(function.body.parameters);
   return function.with_body(builder.close(Speculator(builder).rebuild(function.body)));

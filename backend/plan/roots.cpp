@@ -41,6 +41,10 @@ bool is_best_whole(const Member& member) {
   return fills_tiles(member) && estimate(extents_of(member.reduction().body())) >= 1024;
 }
 
+bool is_product_of_reads(const Region& term) {
+  return std::ranges::count(term.operations, Kind::primitive, &Operation::kind) <= 1;
+}
+
 class Cluster {
  public:
   Cluster(std::span<Step> steps, const Member& seed, const loops::Machine& machine)
@@ -142,12 +146,16 @@ class Cluster {
     if (member.crosses)
       return estimate_bytes(member.op->types[0]) <= std::max(is_better_uncut ? 0 : cache / 4, spared / 32);
     if (!contains(member.op->body(), Kind::reduce)) return true;
+    // Of unknown sizes, the distances between all pairs may be far too many to store.
+    const Operation* sum = final_reduction(*member.op);
+    const bool has_all_pairs = sum != nullptr && !is_product_of_reads(sum->body());
     // A packed operand's panels cannot be cut.
     const Dependents of_axis(member.op->body(), {member.index});
     return std::ranges::all_of(reads_in(*member.op), [&](const Op& read) {
       const auto is_linear = [&](const Size& size) { return size.coefficient_of(member.index).has_value(); };
       return std::ranges::all_of(read->sizes, is_linear) &&
-             (of_axis.include(*read) || bytes_read(read, member.index) <= std::max(cache / 2, spared / 16));
+             (of_axis.include(*read) || bytes_read(read, member.index) <= std::max(cache / 2, spared / 16) ||
+              (has_all_pairs && !is_constant(read->operands[0].type().shape)));
     });
   }
 

@@ -18,6 +18,26 @@ bool is_heavy(const Operation& operation) {
   return !operation.regions.empty() || !is_scalar_code(operation);
 }
 
+/// Whether a sum, such as of squared differences, takes a row for the trip and a row for an inner map's
+/// element.
+bool pairs_rows(const Operation& sum, const Region& nest, const Dependents& of_trip) {
+  const Region& body = sum.body();
+  bool has_own = false;
+  bool has_shared = false;
+  for (const Op& op : body.operations) {
+    if (!op->regions.empty() || op->kind == Kind::bound) return false;
+    if (op->kind != Kind::read || !op->uses(body.parameters.back()) || op->sizes.size() != 2) continue;
+    const auto row = op->sizes[0].variable();
+    if (!row || !is_index(*row) || of_trip.include(op->operands[0]) || estimate(extent_of(*row)) < 4)
+      return false;
+    const bool is_inner = std::ranges::count(nest.parameters, *row) == 0 && !of_trip.include(*op) &&
+                          std::ranges::count(free_values(nest), *row) == 0;
+    has_own = has_own || of_trip.include(*op);
+    has_shared = has_shared || is_inner;
+  }
+  return has_own && has_shared;
+}
+
 /// Whether a sum of products in the nest has a factor that several of its trips could share.
 bool hides_contraction(const Region& body) {
   bool found = false;
@@ -33,8 +53,9 @@ bool hides_contraction(const Region& body) {
     walk(body, [&](const Op& op) {
       if (op->kind != Kind::reduce || op->reducer() != Reducer::sum) return;
       const Value& term = op->body().results[0];
-      found = found || (is_product(term) && estimate(extents_of(op->body())) >= 4 &&
-                        is_shared(term.op()->operands[0]) != is_shared(term.op()->operands[1]));
+      found = found || pairs_rows(*op, body, of_index) ||
+              (is_product(term) && estimate(extents_of(op->body())) >= 4 &&
+               is_shared(term.op()->operands[0]) != is_shared(term.op()->operands[1]));
     });
   }
   return found;
@@ -49,6 +70,13 @@ bool has_affine_addition(const Operation& nest) {
             std::ranges::none_of(op->sizes, [&](const Size& size) { return is_computed_inside(size, nest); });
   });
   return found;
+}
+
+/// Whether an accumulation's trips each run a sequential loop that gives a tensor.
+bool records_tapes(const Operation& nest) {
+  return nest.kind == Kind::accumulate && std::ranges::any_of(nest.body().operations, [](const Op& op) {
+           return is_loop(*op) && !op->adds_outside && !is_scalar_code(*op);
+         });
 }
 
 /// Takes the heavy operations out of one nest's body.
@@ -236,6 +264,9 @@ class Distributor : public Rewriter {
     const Op nest = finish(inner_first);
     Splitter splitter(builder, *nest);
     if (splitter.is_perfect()) return splitter.flatten();
+    // Each trip is better left with its own tapes, which stay in cache, unless a product is to be gained.
+    if (is_wanted && !is_in_the_way_(*op) && records_tapes(*nest) && !hides_contraction(nest->body()))
+      return builder.emit(std::move(inner_first));
     if (is_wanted && splitter.can_split(in_vjp_ && hides_contraction(nest->body())))
       return splitter.split(nest);
     return builder.emit(std::move(inner_first));

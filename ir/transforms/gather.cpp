@@ -6,6 +6,7 @@
 #include "ir/analysis.h"
 #include "ir/queries.h"
 #include "ir/rewriter.h"
+#include "ir/transforms/shared_terms.h"
 #include "ir/transforms/sites.h"
 
 namespace tdl::ir {
@@ -30,6 +31,15 @@ class Gatherer : public Rewriter {
       repeated_work += *work;
       return false;
     });
+    // Sums are better made as their terms come.
+    const bool only_shifts =
+        sites.size() > 1 && gathered_.empty() &&
+        std::ranges::all_of(sites, [](const Site& site) { return site.solution.summed.empty(); });
+    if (const auto parted = only_shifts ? with_terms_stored(*this, op) : std::nullopt) {
+      Gatherer inner(builder);
+      inner.is_repeated_ = is_repeated_;
+      return inner.inline_region(*parted, {});
+    }
     // Many terms of one long computation are better added where they are.
     // In a loop around, scalar totals are just registers, and nothing is gained by parting them.
     const bool adds_in_registers =

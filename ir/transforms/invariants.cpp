@@ -1,6 +1,7 @@
 #include "ir/transforms/invariants.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "ir/analysis.h"
 #include "ir/control.h"
@@ -13,6 +14,7 @@ namespace {
 
 /// In additions. Less is not worth a test and a variable.
 constexpr double least_work = 64;
+constexpr double least_element_work = 8;
 /// Each takes one invariant out of each loop.
 constexpr int most_rounds = 64;
 
@@ -30,19 +32,21 @@ bool runs_once(const Operation& choice) {
          choice.regions[0].results.back() == boolean(false);
 }
 
-/// An operation in a loop, with the way down to it.
+/// Invariant operations that a trip reaches together, with the way down to the first.
 struct Invariant {
   struct Level {
     const Region* region;
     Op next;  // the `if` that holds the next level, or at last the invariant
   };
   std::vector<Level> path;
-  std::vector<Op> needs;  // the invariants in the loop that it takes, in order, and then itself
+  std::vector<Op> targets;
+  std::vector<Op> needs;  // those, and the invariants in the loop that they take, in order
 
   const Op& op() const { return path.back().next; }
 };
 
-/// Finds the last costly invariant in a region of a loop, which takes with it those that it is made from.
+/// Finds the last costly invariants in a region of a loop, which take with them those that they are made
+/// from.
 class Finder {
  public:
   explicit Finder(const Region& region) {
@@ -53,6 +57,7 @@ class Finder {
       }
     });
     search(region);
+    keep_needs();
   }
 
   Invariant found;  // with no path if there is none
@@ -64,7 +69,13 @@ class Finder {
         return std::ranges::count(seen_, value.op()) > 0;
       }) && proves_non_negative(size);
     };
-    return !op.regions.empty() && !op.types.empty() && !is_fill(op) && !overwritten_.contains(&op) &&
+    // What is light ends as a map that is computed where it is read.
+    const auto is_light = [&] {
+      const bool is_elementwise =
+          op.kind == Kind::map || (op.kind == Kind::accumulate && !contains(op.body(), Kind::read));
+      return is_elementwise && estimate_work(op.body()) < least_element_work;
+    };
+    return !op.regions.empty() && !op.types.empty() && !is_light() && !overwritten_.contains(&op) &&
            estimate_work(op) >= least_work && std::ranges::all_of(op.types, [&](const Type& type) {
              return std::ranges::all_of(type.shape, is_known);
            });
@@ -72,13 +83,19 @@ class Finder {
 
   void search(const Region& region) {
     const std::size_t outer_count = seen_.size();
+    bool is_parted = true;  // from the targets so far
     for (const Op& op : region.operations) {
       const bool varies = op->has_effect || op->adds_outside || op->kind == Kind::barrier ||
                           std::ranges::any_of(op->free_values, [&](const Value& value) {
                             return varying_.contains(value.op().get());
                           });
       path_.push_back({&region, op});
-      if (!varies && is_worth_it(*op)) found = {path_, needs_of(op)};
+      if (varies && (op->has_effect || is_guard(op))) is_parted = true;
+      if (!varies && is_worth_it(*op)) {
+        if (std::exchange(is_parted, false) || found.path.back().region != &region) found = {path_};
+        found.targets.push_back(op);
+        found.needs = joined(seen_, {op});
+      }
       if (varies && op->kind == Kind::if_else && !runs_once(*op)) {
         for (const Region& branch : op->regions) search(branch);
       }
@@ -92,16 +109,16 @@ class Finder {
     seen_.resize(outer_count);
   }
 
-  std::vector<Op> needs_of(const Op& invariant) const {
-    std::vector<Op> needs{invariant};
-    for (auto op = seen_.rbegin(); op != seen_.rend(); ++op) {
-      const auto uses_it = [&](const Op& user) {
-        return std::ranges::any_of(user->free_values, [&](const Value& value) { return value.op() == *op; });
-      };
-      if (is_guard(*op) || std::ranges::any_of(needs, uses_it)) needs.push_back(*op);
+  void keep_needs() {
+    std::vector<Op> needs;
+    std::unordered_set<const Operation*> wanted;
+    for (const Op& target : found.targets) wanted.insert(target.get());
+    for (auto op = found.needs.rbegin(); op != found.needs.rend(); ++op) {
+      if (!wanted.contains(op->get()) && !is_guard(*op)) continue;
+      needs.push_back(*op);
+      for (const Value& value : (*op)->free_values) wanted.insert(value.op().get());
     }
-    std::ranges::reverse(needs);
-    return needs;
+    found.needs.assign(needs.rbegin(), needs.rend());
   }
 
   std::unordered_set<const Operation*> varying_;
@@ -136,11 +153,10 @@ std::vector<std::vector<Op>> gates_of(const Invariant& invariant) {
 class Extractor : public Rewriter {
  public:
   Extractor(const Rewriter& outer, const Op& loop, const Invariant& invariant)
-      : Rewriter(outer),
-        loop_(loop),
-        invariant_(invariant),
-        gates_(gates_of(invariant)),
-        values_(invariant.op()->types.size()) {}
+      : Rewriter(outer), loop_(loop), invariant_(invariant), gates_(gates_of(invariant)) {
+    for (const Op& target : invariant.targets) results_ = joined(results_, results_of(target));
+    values_.resize(results_.size());
+  }
 
   std::optional<Values> extract() {
     const bool is_in_condition = invariant_.path[0].region != &loop_->body();
@@ -156,17 +172,19 @@ class Extractor : public Rewriter {
   }
 
   Values rewrite(const Op& op) override {
-    if (op != invariant_.op()) {
+    if (std::ranges::count(invariant_.targets, op) == 0) {
       const bool is_on_path = std::ranges::count(invariant_.path, op, &Invariant::Level::next) > 0;
       return is_missing_ && is_on_path ? carrying(*op) : clone(op);
     }
-    if (!is_missing_) return values_;
-    build_if(builder, Value(is_missing_), variables(), [&](bool holds) {
-      if (!holds) return;
-      compute();
-      is_missing_ = boolean(false);
-    });
-    return values_;
+    if (is_missing_ && op == invariant_.op()) {
+      build_if(builder, Value(is_missing_), variables(), [&](bool holds) {
+        if (!holds) return;
+        compute();
+        is_missing_ = boolean(false);
+      });
+    }
+    const auto first = values_.begin() + (std::ranges::find(results_, Value(op)) - results_.begin());
+    return {first, first + std::ssize(op->types)};
   }
 
  private:
@@ -182,14 +200,13 @@ class Extractor : public Rewriter {
   }
 
   void make_zeros() {
-    for (std::size_t k = 0; k < values_.size(); ++k)
-      values_[k] = builder.zeros((*this)(invariant_.op()->types[k]));
+    for (std::size_t k = 0; k < values_.size(); ++k) values_[k] = builder.zeros((*this)(results_[k].type()));
   }
 
   void compute() {
     Rewriter copy(*this);
     for (const Op& op : invariant_.needs) copy.visit(op);
-    std::ranges::copy(copy(results_of(invariant_.op())), values_.begin());
+    std::ranges::copy(copy(results_), values_.begin());
   }
 
   /// Whether some trip reaches the invariant; empty if that cannot be told beforehand.
@@ -234,7 +251,8 @@ class Extractor : public Rewriter {
   const Op& loop_;
   const Invariant& invariant_;
   std::vector<std::vector<Op>> gates_;
-  Values values_;     // the invariant's results
+  Values results_;    // of the targets
+  Values values_;     // that stand for those
   Value is_missing_;  // set if the loop carries them
 };
 

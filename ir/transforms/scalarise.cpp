@@ -15,6 +15,7 @@ constexpr std::int64_t most_elements = 16;
 /// Of a tensor that is put together from scalars anyway, where vectors would have to wait for their stores.
 constexpr std::int64_t most_joined_elements = 64;
 constexpr double most_coordinates = 4;
+constexpr double most_repeated_work = 1.3;  // as a factor
 constexpr double most_unrolled_work = 20'000;
 /// Of one loop, and of all in a function. The time to compile grows with these.
 constexpr double most_loop_work = 5'000;
@@ -145,8 +146,10 @@ class Scalariser : public Rewriter {
   Values unroll(const Op& op) {
     switch (op->kind) {
       case Kind::map:
-        return (is_unrollable(*op) && !waits_for_derivative(*op)) || continues_scalars(*op) ? unroll_map(*op)
-                                                                                            : clone(op);
+        if ((is_unrollable(*op) && !waits_for_derivative(*op)) || continues_scalars(*op))
+          return unroll_map(*op);
+        if (const Value sums = sums_of_coordinates(*op)) return {sums};
+        return picks_coordinates(*op) ? unroll_last_axis(*op) : clone(op);
       case Kind::read: return {element((*this)(op->operands[0]), (*this)(op->sizes))};
       case Kind::reduce:
         return is_unrollable(*op) && pays_to_unroll(*op) ? Values{unroll_reduce(*op)} : clone(op);
@@ -196,6 +199,80 @@ class Scalariser : public Rewriter {
     for (const Value& value : (*this)(map.free_values))
       scalars += is_joined(value) ? estimate(value.type().shape) : 0;
     return fits_registers(extents) && 2 * scalars >= estimate(extents) && is_light(map.body());
+  }
+
+  /// Whether a large map's last index runs over a few coordinates, and picks from a tensor that is made of
+  /// scalars.
+  bool picks_coordinates(const Operation& map) const {
+    const Region& body = map.body();
+    const Size& last = extent_of(body.parameters.back());
+    return body.parameters.size() > 1 && !map.is_layout() && last.constant() && last.offset() > 1 &&
+           estimate(last) <= most_coordinates && std::ranges::all_of(body.results, &Value::is_scalar) &&
+           std::ranges::all_of(body.operations,
+                               [](const Op& op) {
+                                 return op->regions.empty() ||
+                                        (has_only_short_loops(*op) && is_scalar_code(*op));
+                               }) &&
+           picks_from_scalars(map, body.parameters.back());
+  }
+
+  bool picks_from_scalars(const Operation& map, const Value& index) const {
+    bool picks = false;
+    walk(map.body(), [&](const Op& op) {
+      if (op->kind != Kind::read || !op->uses(index) || !map.uses(op->operands[0])) return;
+      const Value tensor = (*this)(op->operands[0]);
+      // Vectors can read a constant one where it lies.
+      picks = picks || (is_joined(tensor) && !tensor.op()->free_values.empty());
+    });
+    return picks;
+  }
+
+  Values unroll_last_axis(const Operation& map) {
+    const Region& body = map.body();
+    const Values indices = renew({body.parameters.begin(), body.parameters.end() - 1});
+    builder.open(indices);
+    const bool was_in_map = std::exchange(is_in_unrolled_map_, true);
+    std::vector<Values> elements(map.types.size());
+    for (const Sizes& position : positions_in({extent_of(body.parameters.back())})) {
+      const Values yielded = inline_region(body, joined(indices, {position[0].value()}));
+      for (std::size_t k = 0; k < yielded.size(); ++k) elements[k].push_back(yielded[k]);
+    }
+    is_in_unrolled_map_ = was_in_map;
+    Values rows;
+    for (const Values& each : elements) rows.push_back(builder.stack(each));
+    return builder.map(builder.close(rows));
+  }
+
+  /// A sum of points stores them all, and then sums each coordinate. If those share little work, each gets a
+  /// sum of its own that stores nothing.
+  Value sums_of_coordinates(const Operation& map) {
+    const Region& body = map.body();
+    const Operation& sum = *body.results[0].op();
+    if (map.weight != 3 || map.types.size() != 1 || body.operations.size() != 1 || sum.kind != Kind::reduce ||
+        sum.reducer() != Reducer::sum || !is_small(extents_of(body)) || body.parameters.size() != 1)
+      return {};
+    const Operation& read = *sum.body().results[0].op();
+    if (read.kind != Kind::read || read.sizes != as_sizes(joined(sum.body().parameters, body.parameters)))
+      return {};
+    const Op points = (*this)(read.operands[0]).op();
+    if (points->kind != Kind::map || points->types.size() != 1 || !points->is_pure() ||
+        builder.reads_consumed(*points) || extents_of(points->body()) != (*this)(extents_of(sum.body())) ||
+        !is_joined(points->body().results[0]) ||
+        points->types[0].shape.back() != extent_of(body.parameters[0]))
+      return {};
+    std::vector<Region> terms;
+    double work = 0;
+    for (const Value& coordinate : points->body().results[0].op()->operands) {
+      const Region& term = terms.emplace_back(
+          Region{points->body().parameters, slice_for(points->body(), {coordinate}), {coordinate}});
+      if (!holds_only_scalar_code(term)) return {};
+      work += estimate_work(term);
+    }
+    if (work > most_repeated_work * estimate_work(points->body())) return {};
+    Values sums;
+    for (const Region& term : terms)
+      sums.push_back(builder.reduce(Reducer::sum, Rewriter(builder).clone_region(term)));
+    return builder.stack(sums);
   }
 
   bool updates_scalars(const Operation& update) const {

@@ -57,6 +57,9 @@ class Simplifier : public Rewriter {
     }
     loop.regions.push_back(builder.close(std::move(yielded)));
     hoist_from(loop.regions[0], op->kind);
+    // With nothing to carry, a loop can only add to outer totals, in any order.
+    if (op->kind == Kind::for_loop && loop.operands.empty() && !op->has_effect && !op->has_check)
+      loop.kind = Kind::accumulate;
 
     if (const auto guarded = unswitched(loop)) return {*guarded};
 

@@ -124,7 +124,9 @@ class Emitter {
         break;
       }
       case Opcode::branch:
-        when(in[0], [&] { emit(instruction.blocks[0]); }, [&] { emit(instruction.blocks[1]); });
+        when(
+            in[0], [&] { emit(instruction.blocks[0]); }, [&] { emit(instruction.blocks[1]); },
+            instruction.number == 1);
         break;
       case Opcode::fail:
         fail(TDL_FAULT, instruction.number, in);
@@ -287,11 +289,13 @@ class Emitter {
     }
   }
 
-  void when(Value* condition, llvm::function_ref<void()> if_true, llvm::function_ref<void()> if_false = {}) {
+  void when(Value* condition, llvm::function_ref<void()> if_true, llvm::function_ref<void()> if_false = {},
+            bool is_rare = false) {
     BasicBlock* first = new_block();
     BasicBlock* second = new_block();
     BasicBlock* after = new_block();
-    ir_.CreateCondBr(condition, first, second);
+    ir_.CreateCondBr(condition, first, second,
+                     is_rare ? llvm::MDBuilder(ir_.getContext()).createUnlikelyBranchWeights() : nullptr);
     for (const auto& [block, fill] : {std::pair(first, if_true), std::pair(second, if_false)}) {
       ir_.SetInsertPoint(block);
       if (fill) fill();

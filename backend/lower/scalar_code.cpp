@@ -1,6 +1,7 @@
 #include "backend/lower/scalar_code.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "backend/lower/plan_text.h"
 #include "backend/lower/reduction.h"
@@ -249,6 +250,44 @@ void lower_divergent_if(Frame& frame, const Op& op, const std::vector<Id>& condi
   }
 }
 
+/// Whether an `if` only mends values in which it finds a NaN.
+bool is_repair(const ir::Operation& choice) {
+  const Values& compared = choice.operands[0].op()->operands;
+  return is_primitive(choice.operands[0], Primitive::not_equal) && compared[0] == compared[1] &&
+         choice.regions[1].operations.empty() && ir::is_scalar_code(choice);
+}
+
+/// The usual path pays for a test and nothing else.
+void lower_repair(Frame& frame, const Op& op, const std::vector<Id>& conditions) {
+  loops::Builder& code = frame.code;
+  std::vector<Row>& rows = frame.rows;
+  const Values results = ir::results_of(op);
+  Carried carried(frame, op, op->regions[1].results);
+  std::vector<Id> outer_masks;
+  Id any_active = no_id;
+  for (std::size_t k = 0; k < rows.size(); ++k) {
+    outer_masks.push_back(std::exchange(rows[k].mask, code.both(rows[k].mask, conditions[k])));
+    any_active = k == 0 ? rows[k].mask : code.apply(Primitive::bit_or, {any_active, rows[k].mask});
+  }
+  const Id is_needed = code.any_lane(any_active);
+  loops::Block repair = code.nested([&] {
+    lower_scalar_code(frame, op->regions[0].operations);
+    for (std::size_t k = 0; k < rows.size(); ++k) {
+      for (const Value& result : results) {
+        const auto side = [&](std::size_t which) {
+          return frame.scalar(op->regions[which].results[result.position()], rows[k]);
+        };
+        rows[k].scalars[result] = code.apply(Primitive::select, {conditions[k], side(0), side(1)});
+      }
+    }
+    carried.assign(results);
+  });
+  code.emit(
+      {.opcode = Opcode::branch, .operands = {is_needed}, .number = 1, .blocks = {std::move(repair), {}}});
+  for (std::size_t k = 0; k < rows.size(); ++k) rows[k].mask = outer_masks[k];
+  carried.bind(results);
+}
+
 void lower_inner_accumulate(Frame& frame, const Op& op) {
   loops::Builder& code = frame.code;
   const ir::Region& body = op->body();
@@ -300,6 +339,7 @@ void lower_control_flow(Frame& frame, const Op& op, const RegionLowering& lower_
   std::vector<Id> conditions;
   if (op->kind == Kind::if_else) {
     for (const Row& row : frame.rows) conditions.push_back(frame.scalar(op->operands[0], row));
+    if (is_repair(*op) && !frame.machine.is_gpu) return lower_repair(frame, op, conditions);
     if (code.lanes(conditions[0]) > 1 ||
         std::ranges::count(conditions, conditions[0]) != std::ssize(conditions)) {
       return lower_divergent_if(frame, op, conditions);

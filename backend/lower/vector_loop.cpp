@@ -72,10 +72,17 @@ void emit_vector_loop(Frame& frame, const VectorPlan& plan, const std::optional<
           std::max(width, static_cast<int>(std::bit_ceil(static_cast<unsigned>(left.offset()))));
       if (left.offset() > lanes - width) return emit_vector(done, lanes, lanes != left.offset());
     }
-    const Size narrow = ir::floor_divide(left.constant() ? left : left + width - 1, width);
+    // A light body is mostly its masks, so it gets a copy with none for a short row's whole registers.
+    const bool masks_all = !left.constant() && (plan.lanes < 4 * width || plan.rows > 1);
+    const Size narrow = ir::floor_divide(masks_all ? left + width - 1 : left, width);
     frame.loop(
-        narrow, [&](const Size& vector) { emit_vector(done + vector * width, width, !left.constant()); },
-        note);
+        narrow, [&](const Size& vector) { emit_vector(done + vector * width, width, masks_all); }, note);
+    if (!left.constant() && !masks_all) {
+      const Size last = done + narrow * width;
+      frame.code.branch(frame.code.both(frame.is_non_negative(length - 1 - last, frame.rows[0]),
+                                        frame.is_non_negative(left - 1, frame.rows[0])),
+                        [&] { emit_vector(last, width, true); });
+    }
     if (const auto odd = static_cast<int>(left.constant().value_or(0) % width); odd > 0) {
       emit_vector(length - odd, odd, false);
     }

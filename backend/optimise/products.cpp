@@ -7,6 +7,7 @@
 #include "backend/optimise/index_sets.h"
 #include "ir/analysis.h"
 #include "ir/division.h"
+#include "ir/product.h"
 #include "ir/prover.h"
 #include "ir/queries.h"
 #include "ir/rewriter.h"
@@ -19,6 +20,7 @@ using namespace ir;
 constexpr double least_reuse = 4;  // of a factor's element, for a register tile to gain from it
 constexpr std::size_t most_factors = 12;
 constexpr std::size_t most_terms = 8;
+constexpr std::size_t least_unrolled_terms = 3;
 
 /// An expression that is still to be built, in terms of the old sum's values.
 struct Factor {
@@ -181,6 +183,7 @@ class Normaliser : public Rewriter {
     const Op guard = is_guarded_term(body, Reducer::sum) ? body.results[0].op() : nullptr;
     const Region scope = guard ? without_guard(body) : body;
     std::vector<Term> terms;
+    summed_ = body.parameters;
     collect_terms(scope, scope.results[0], false, terms);
     if (terms.size() > most_terms) return clone(op);
 
@@ -298,7 +301,39 @@ class Normaliser : public Rewriter {
       collect_terms(scope, value.op()->operands[1], is_negated != subtracts, terms);
       return;
     }
+    for (std::size_t side = 0; side < 2 && is_local(scope, value) && is_primitive(value, Primitive::multiply);
+         ++side) {
+      Values products;
+      if (!is_unrolled_dot(scope, value.op()->operands[side], products) ||
+          products.size() < least_unrolled_terms)
+        continue;
+      for (const Value& product : products) {
+        Term& term = terms.emplace_back(Term{.is_negated = is_negated});
+        collect_factors(scope, value.op()->operands[1 - side], term);
+        const Values& factors = product.op()->operands;
+        collect_factors(scope, factors[0], term);
+        term.factors.push_back({.value = factors[1],
+                                .indices = index_sets_.of(factors[1]),
+                                .is_chained = is_primitive(product, Primitive::chain)});
+      }
+      return;
+    }
     collect_factors(scope, value, terms.emplace_back(Term{.is_negated = is_negated}));
+  }
+
+  /// Whether it is a short inner sum, written out, with a vector that the outer sum leaves alone. It is then
+  /// one more link of a chain of products.
+  bool is_unrolled_dot(const Region& scope, const Value& value, Values& products) {
+    if (!is_local(scope, value)) return false;
+    const Values& operands = value.op()->operands;
+    if (is_primitive(value, Primitive::add))
+      return is_unrolled_dot(scope, operands[0], products) && is_unrolled_dot(scope, operands[1], products);
+    const auto is_invariant = [&](const Value& factor) {
+      const Values indices = index_sets_.of(factor);
+      return std::ranges::find_first_of(indices, summed_) == indices.end();
+    };
+    products.push_back(value);
+    return is_product(value) && is_invariant(operands[0]) != is_invariant(operands[1]);
   }
 
   void collect_factors(const Region& scope, const Value& value, Term& term) {
@@ -325,6 +360,7 @@ class Normaliser : public Rewriter {
   }
 
   IndexSets index_sets_;
+  Values summed_;  // by the present sum
   bool in_vjp_ = false;
 };
 

@@ -172,6 +172,7 @@ class Inliner : public Rewriter {
   Inliner(Builder& target, const Decisions& decisions) : Rewriter(target), decisions_(decisions) {}
 
   Values rewrite(const Op& op) override {
+    if (const Value test = as_inequality(*op)) return {test};
     if (op->kind != Kind::read || !decisions_.is_inlined(*op->operands[0].op())) return clone(op);
     const Value tensor = (*this)(op->operands[0]);
     const Operation& producer = *tensor.op();
@@ -185,6 +186,21 @@ class Inliner : public Rewriter {
   }
 
  private:
+  /// `i == 0` is `i <= 0`, which is a border that the vectors past it need not test.
+  Value as_inequality(const Operation& test) {
+    if (!is_index_test(test) || test.operands[0].element() != ElementType::i64) return {};
+    const bool is_equal = test.primitive() == Primitive::equal;
+    if (!is_equal && test.primitive() != Primitive::not_equal) return {};
+    Values sides = (*this)(test.operands);
+    for (int turn = 0; turn < 2; ++turn, std::swap(sides[0], sides[1])) {
+      const auto gap = gap_between(Size(sides[0]), Size(sides[1]));
+      if (!gap || !builder.proves_non_negative(*gap)) continue;
+      return is_equal ? builder.apply(Primitive::less_equal, {sides[1], sides[0]})
+                      : builder.apply(Primitive::less, sides);
+    }
+    return {};
+  }
+
   const Decisions& decisions_;
 };
 

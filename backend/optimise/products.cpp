@@ -5,9 +5,9 @@
 #include <utility>
 
 #include "backend/optimise/index_sets.h"
+#include "backend/optimise/rolled_dots.h"
 #include "ir/analysis.h"
 #include "ir/division.h"
-#include "ir/product.h"
 #include "ir/prover.h"
 #include "ir/queries.h"
 #include "ir/rewriter.h"
@@ -20,7 +20,6 @@ using namespace ir;
 constexpr double least_reuse = 4;  // of a factor's element, for a register tile to gain from it
 constexpr std::size_t most_factors = 12;
 constexpr std::size_t most_terms = 8;
-constexpr std::size_t least_unrolled_terms = 3;
 
 /// An expression that is still to be built, in terms of the old sum's values.
 struct Factor {
@@ -179,13 +178,21 @@ class Normaliser : public Rewriter {
     if (op->kind != Kind::reduce || op->reducer() != Reducer::sum || !is_float(op->types[0].element) ||
         !op->is_pure() || !holds_only_scalar_code(op->body()))
       return clone(op);
+    const Op rolled = with_dot_rolled(*op);
+    Value sum = rolled ? reordered(rolled) : Value();
+    if (!sum) sum = reordered(op);
+    return sum ? Values{sum} : clone(op);
+  }
+
+ private:
+  /// Empty if that gains nothing.
+  Value reordered(const Op& op) {
     const Region& body = op->body();
     const Op guard = is_guarded_term(body, Reducer::sum) ? body.results[0].op() : nullptr;
     const Region scope = guard ? without_guard(body) : body;
     std::vector<Term> terms;
-    summed_ = body.parameters;
     collect_terms(scope, scope.results[0], false, terms);
-    if (terms.size() > most_terms) return clone(op);
+    if (terms.size() > most_terms) return {};
 
     Sizes last_positions;
     for (const Size& extent : (*this)(extents_of(body))) last_positions.push_back(extent - 1);
@@ -194,7 +201,7 @@ class Normaliser : public Rewriter {
     Factors planned;
     bool gains = false;
     for (Term& term : terms) {
-      if (term.factors.size() > most_factors) return clone(op);
+      if (term.factors.size() > most_factors) return {};
       for (Factor& factor : term.factors)
         factor.is_pinned =
             (guard || !is_entered) && !std::ranges::all_of(slice_for(scope, {factor.value}), never_faults);
@@ -204,7 +211,7 @@ class Normaliser : public Rewriter {
     }
     const bool is_plain = terms.size() == 1 && terms[0].factors.size() <= 2 && !terms[0].is_negated &&
                           is_primitive(scope.results[0], Primitive::multiply);
-    if (!gains || is_plain) return clone(op);
+    if (!gains || is_plain) return {};
 
     const Value zero = constant(op->types[0].element, 0);
     const auto total = [&] {
@@ -217,12 +224,11 @@ class Normaliser : public Rewriter {
     };
     const bool has_left =
         std::ranges::any_of(planned, [&](const Factor& sum) { return sum.summed != body.parameters; });
-    if (is_entered || !has_left) return {total()};
+    if (is_entered || !has_left) return total();
     // What has left a sum of no terms must not make it NaN.
-    return {builder.apply(Primitive::select, {builder.all_non_negative(last_positions), total(), zero})};
+    return builder.apply(Primitive::select, {builder.all_non_negative(last_positions), total(), zero});
   }
 
- private:
   /// Builds factors from the old sum's `body`. Each sum gets its own copy of what its factors need.
   struct Emitter {
     Normaliser& pass;
@@ -301,39 +307,7 @@ class Normaliser : public Rewriter {
       collect_terms(scope, value.op()->operands[1], is_negated != subtracts, terms);
       return;
     }
-    for (std::size_t side = 0; side < 2 && is_local(scope, value) && is_primitive(value, Primitive::multiply);
-         ++side) {
-      Values products;
-      if (!is_unrolled_dot(scope, value.op()->operands[side], products) ||
-          products.size() < least_unrolled_terms)
-        continue;
-      for (const Value& product : products) {
-        Term& term = terms.emplace_back(Term{.is_negated = is_negated});
-        collect_factors(scope, value.op()->operands[1 - side], term);
-        const Values& factors = product.op()->operands;
-        collect_factors(scope, factors[0], term);
-        term.factors.push_back({.value = factors[1],
-                                .indices = index_sets_.of(factors[1]),
-                                .is_chained = is_primitive(product, Primitive::chain)});
-      }
-      return;
-    }
     collect_factors(scope, value, terms.emplace_back(Term{.is_negated = is_negated}));
-  }
-
-  /// Whether it is a short inner sum, written out, with a vector that the outer sum leaves alone. It is then
-  /// one more link of a chain of products.
-  bool is_unrolled_dot(const Region& scope, const Value& value, Values& products) {
-    if (!is_local(scope, value)) return false;
-    const Values& operands = value.op()->operands;
-    if (is_primitive(value, Primitive::add))
-      return is_unrolled_dot(scope, operands[0], products) && is_unrolled_dot(scope, operands[1], products);
-    const auto is_invariant = [&](const Value& factor) {
-      const Values indices = index_sets_.of(factor);
-      return std::ranges::find_first_of(indices, summed_) == indices.end();
-    };
-    products.push_back(value);
-    return is_product(value) && is_invariant(operands[0]) != is_invariant(operands[1]);
   }
 
   void collect_factors(const Region& scope, const Value& value, Term& term) {
@@ -360,7 +334,6 @@ class Normaliser : public Rewriter {
   }
 
   IndexSets index_sets_;
-  Values summed_;  // by the present sum
   bool in_vjp_ = false;
 };
 

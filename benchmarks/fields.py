@@ -12,6 +12,7 @@ SUBJECTS = ["sequences", "vision", "simulation", "learning", "layers", "science"
 FOLDERS = {
     "core": ["."],
     "wide": ["wide"],
+    "numerical": ["numerical"],
     "fresh": [f"fresh/{subject}" for subject in SUBJECTS],
 }
 

@@ -1,0 +1,1 @@
+"""The numerical field: the numerical library against what PyTorch and JAX call."""

@@ -33,5 +33,9 @@ WORKLOADS: Workloads = {
     "cholesky_grad": (dict(N=1000), lambda N: [positive_definite(N), f64(N, N)]),
     "triangular_grad": (dict(N=1000, K=1000), lambda N, K: [lower_triangular(N), f64(N, K)]),
     "inverse_grad": (dict(N=1000), lambda N: [well_conditioned(N, N), f64(N, N)]),
+    "qr": (dict(N=500), lambda N: [f64(N, N)]),
+    "eigh": (dict(N=500), lambda N: [symmetric(N)]),
+    "svd": (dict(N=500), lambda N: [f64(N, N)]),
     "small_solves": (dict(B=10000, N=6), lambda B, N: [well_conditioned(B, N, N), f64(B, N)]),
+    "small_eighs": (dict(B=10000, N=6), lambda B, N: [f64(B, N, N), f64(B, N, N)]),
 }

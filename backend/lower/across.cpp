@@ -17,10 +17,13 @@ constexpr double gather_cost = 1.5;  // for each lane
 constexpr double nest_cost = 4;      // of starting an inner loop
 constexpr double least_visits = 4;   // of each element of a row, to pay for interleaving it
 constexpr double least_gain = 1.5;
+constexpr double while_trips = 8;
+constexpr double slowest_lane = 1.5;  // its trips of a `while`, over the average
 
 bool holds_tensors(const ir::Operation& operation) { return !ir::is_scalar_code(operation); }
 
-/// Whether every lane makes the same trips and takes the same branches, but for branches of scalar code.
+/// Whether every lane makes the same trips and takes the same branches, but for branches of scalar code and
+/// the trips of a `while`, which run under masks.
 bool runs_in_step(const ir::Operation& nest, const Value& index) {
   const auto is_uniform = [&](const Size& size) {
     return !size.depends_on(index) && !ir::is_computed_inside(size, nest);
@@ -32,7 +35,7 @@ bool runs_in_step(const ir::Operation& nest, const Value& index) {
   };
   bool in_step = !nest.has_effect;
   ir::walk(nest.body(), [&](const Op& op) {
-    in_step = in_step && op->kind != Kind::while_loop &&
+    in_step = in_step &&
               (op->regions.empty() || std::ranges::all_of(ir::extents_of(op->body()), is_uniform)) &&
               (op->kind != Kind::if_else || !holds_tensors(*op) || is_decided(op->operands[0]));
     for (const ir::Type& type : op->types) in_step = in_step && std::ranges::all_of(type.shape, is_uniform);
@@ -112,12 +115,15 @@ class Costs {
       }
       for (const ir::Region& inner : op->regions) {
         const Sizes extents = ir::extents_of(inner);
-        const double count = ir::estimate(extents);
+        const bool is_while = op->kind == Kind::while_loop;
+        const double count = is_while ? while_trips : ir::estimate(extents);
         const bool has_lanes = ir::is_nest(*op) && ir::holds_only_scalar_code(inner) && inner_lanes < count;
         if (has_lanes)
           inside += trips * (op->kind == Kind::reduce ? horizontal_cost : nest_cost) / inner_lanes;
         const double lanes = count / std::ceil(count / plan_.lanes);
+        const double before = across;
         add(inner, trips * count, has_lanes ? std::max(lanes, inner_lanes) : inner_lanes);
+        if (is_while) across = before + (across - before) * slowest_lane;
       }
     }
   }
@@ -133,7 +139,7 @@ class Costs {
 }  // namespace
 
 std::optional<AcrossPlan> plan_across(const Frame& frame, const ir::Operation& nest) {
-  if (frame.machine.is_gpu || frame.lanes > 1) return std::nullopt;
+  if (frame.machine.is_gpu || frame.lanes > 1 || frame.unrolls) return std::nullopt;
   const Values indices = ir::indices_of(nest.body());
   std::optional<AcrossPlan> best;
   double best_gain = least_gain;

@@ -3,6 +3,7 @@
 
 #include "backend/lower/scalar_code.h"
 #include "backend/lower/tensors.h"
+#include "backend/lower/unrolling.h"
 #include "backend/plan/nests.h"
 #include "ir/analysis.h"
 #include "ir/queries.h"
@@ -64,7 +65,8 @@ std::size_t freed_by(const Rotated& first, const std::vector<Rotated>& rotated) 
 
 void TensorLowering::lower_control(const Op& op) {
   const bool is_loop = op->kind != Kind::if_else;
-  const PlanText::Entry entry(frame.plans, [&] { return describe(*op); });
+  const bool starts_unrolling = !frame.unrolls && is_worth_unrolling(frame, *op);
+  const PlanText::Entry entry(frame.plans, [&] { return describe(*op) + (starts_unrolling ? ": unrolled" : ""); });
   std::vector<Destination> destinations(op->types.size());
   for (const Value& result : ir::results_of(op)) {
     if (result.is_scalar()) continue;
@@ -73,11 +75,22 @@ void TensorLowering::lower_control(const Op& op) {
     destinations[result.position()] = {reused ? frame.buffers.at(result) : buffer_for(result),
                                        is_loop ? carried_parameter(op->body(), result.position()) : reused};
   }
+  PlanText* const plans = frame.plans;
+  if (starts_unrolling) {
+    frame.unrolls = true;
+    frame.plans = nullptr;
+    // Only memory that no other code indexes can become registers.
+    for (auto& [buffer, occupant] : destinations) {
+      if (!buffer) continue;
+      const Buffer home = *buffer;
+      copy(home, *(buffer = scratch({occupant.element(), home.shape}, op->location)));
+    }
+  }
   std::optional<std::vector<Step>> steps;
   std::optional<Lifetimes> lifetimes;
   if (is_loop && !frame.machine.is_gpu)
     lifetimes.emplace(op->body(), steps.emplace(plan(op->body())), origins);
-  std::vector<Rotated> rotated = is_loop && frame.lanes == 1
+  std::vector<Rotated> rotated = is_loop && frame.lanes == 1 && !frame.unrolls
                                      ? find_rotations(*op, origins, lifetimes ? &*lifetimes : nullptr)
                                      : std::vector<Rotated>{};
 
@@ -115,6 +128,13 @@ void TensorLowering::lower_control(const Op& op) {
     }
   });
 
+  if (starts_unrolling) {
+    for (const Value& result : ir::results_of(op)) {
+      if (const auto& own = destinations[result.position()].buffer) copy(*own, frame.buffers.at(result));
+    }
+    frame.unrolls = false;
+    frame.plans = plans;
+  }
   // Each goes home, by way of other memory if it may be in another's home.
   std::vector<Buffer> last;
   for (const Rotated& each : rotated) {

@@ -139,7 +139,10 @@ Size Frame::name(const Size& resolved, std::int64_t least) {
 
 void Frame::loop(const Size& extent, const std::function<void(const Size&)>& body, const std::string& note) {
   if (extent.constant().value_or(1) <= 0) return;
-  if (extent == 1) return body(0);
+  if (extent == 1 || (unrolls && extent.constant())) {
+    for (std::int64_t position = 0; position < extent.offset(); ++position) body(position);
+    return;
+  }
   code.loop(
       evaluate(extent),
       [&](Id position) {
@@ -163,7 +166,7 @@ void Frame::with_rows(std::size_t count, const std::function<void()>& body) {
 }
 
 void Frame::poll() {
-  if (code.kernel().in_process) code.emit({loops::Opcode::poll});
+  if (code.kernel().in_process && !unrolls) code.emit({loops::Opcode::poll});
 }
 
 }  // namespace tdl::schedule

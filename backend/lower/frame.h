@@ -27,6 +27,7 @@ struct Buffer {
   std::optional<ir::Reducer> combine;
   bool is_contended = false;  // a sum that other threads of a GPU add to as well
   int spacing = 1;            // of a dense buffer's elements, which is more if other lanes' lie between them
+  Id owners = no_id;          // with such spacing, the mask of the lanes whose elements are ever read
 
   static Buffer dense(Id pointer, Sizes shape);
   bool is_dense() const;
@@ -110,6 +111,7 @@ class Frame {
   /// What was tested ahead of the present code: comparisons on which all lanes agree, and bounds that hold.
   std::span<const Op> settled;
   bool interleaves_tensors = false;  // each lane has tensors of its own; see backend/lower/across.h
+  bool unrolls = false;              // every loop is written out; see backend/lower/unrolling.h
 
  private:
   /// The lanes' elements are `stride` apart from `pointer` on, or else at `offsets` from it.

@@ -36,6 +36,7 @@ Buffer Buffer::reshaped(Sizes new_shape) const {
   Buffer same = dense(pointer, std::move(new_shape));
   same.offset = offset;
   same.spacing = spacing;
+  same.owners = owners;
   for (Size& stride : same.strides) stride = stride * spacing;
   return same;
 }
@@ -223,6 +224,12 @@ void Frame::store(const Buffer& buffer, const Access& access, Id value, const Ro
       code.store(pointer, combined(code.load(pointer, 1, active), code.extract(value, which)), active);
     }
     return;
+  }
+  if (buffer.spacing > 1 && !buffer.combine && access.stride == Size(1) && row.mask != no_id) {
+    // An idle lane has an element here too, and a masked store can take ten times as long as a plain one.
+    if (row.mask != buffer.owners)
+      value = code.apply(Primitive::select, {row.mask, value, code.load(access.pointer, lanes)});
+    return code.store(access.pointer, value);
   }
   if (buffer.combine) value = combined(load(access, row.mask), value);
   if (access.offsets == no_id) return code.store(access.pointer, value, row.mask);

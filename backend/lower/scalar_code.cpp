@@ -176,9 +176,12 @@ class Carried {
     });
   }
 
-  void assign(const Values& values) {
+  /// Lanes outside `mask` keep what they hold.
+  void assign(const Values& values, Id mask = no_id) {
+    loops::Builder& code = frame_.code;
     for_each([&](Row& row, std::size_t k, Id variable) {
-      frame_.code.set(variable, frame_.scalar(values[k], row));
+      const Id value = frame_.scalar(values[k], row);
+      code.set(variable, mask == no_id ? value : code.apply(Primitive::select, {mask, value, code.get(variable)}));
     });
   }
 
@@ -293,13 +296,13 @@ void lower_control_flow(Frame& frame, const Op& op, const RegionLowering& lower_
     }
   }
   Carried carried(frame, op, op->kind == Kind::if_else ? Values{} : op->operands);
-  const auto run = [&](const ir::Region& region) {
+  const auto run = [&](const ir::Region& region, Id mask = no_id) {
     if (op->kind != Kind::if_else) {
       frame.poll();
       carried.bind(region.parameters);
     }
     lower_region(region);
-    carried.assign(region.results);
+    carried.assign(region.results, mask);
   };
   if (op->kind == Kind::if_else) {
     code.branch(conditions[0], [&] { run(op->regions[0]); }, [&] { run(op->regions[1]); });
@@ -317,8 +320,14 @@ void lower_control_flow(Frame& frame, const Op& op, const RegionLowering& lower_
       const ir::Region& condition = op->regions[0];
       carried.bind(condition.parameters);
       lower_region(condition);
-      code.emit({Opcode::leave, {code.apply(Primitive::bit_not, {frame.scalar(condition.results[0])})}});
-      run(op->body());
+      // Trips in step go on while any has more to do. One that has ended keeps its values, and so stays ended.
+      const Id outer = frame.rows[0].mask;
+      const Id goes_on = code.both(outer, frame.scalar(condition.results[0]));
+      code.emit({Opcode::leave, {code.apply(Primitive::bit_not, {code.any_lane(goes_on)})}});
+      const bool may_differ = code.lanes(goes_on) > 1;
+      if (may_differ) frame.rows[0].mask = goes_on;
+      run(op->body(), may_differ ? goes_on : no_id);
+      frame.rows[0].mask = outer;
     });
   }
   carried.bind(ir::results_of(op));

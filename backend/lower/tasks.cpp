@@ -29,7 +29,7 @@ Size TaskLoops::work_of(const ir::Operation& operation) const {
 }
 
 bool TaskLoops::wants_threads(const Size& work) const {
-  if (frame_.lanes > 1) return false;
+  if (frame_.lanes > 1 || frame_.unrolls) return false;
   if (in_parallel_)
     return has_spare_threads_ != no_id &&
            ir::estimate(work) >= static_cast<double>(frame_.machine.thread_start_work);
@@ -98,7 +98,7 @@ void TaskLoops::emit(const Request& request, const Body& body) {
       const Sizes leading(extents.begin(), extents.begin() + static_cast<std::ptrdiff_t>(flattened));
       emit_sequential(extents, frame_.split_counter(task, leading), inner);
     });
-  } else if (in_parallel_ || in_outline_ || frame_.lanes > 1 || is_brief(work)) {
+  } else if (in_parallel_ || in_outline_ || frame_.lanes > 1 || frame_.unrolls || is_brief(work)) {
     emit_sequential(extents, {}, inner);
   } else {
     in_outline_ = true;

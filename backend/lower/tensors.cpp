@@ -70,7 +70,7 @@ void TensorLowering::lower_step(const Step& step) {
 }
 
 void TensorLowering::timed(const ir::Operation& op, const std::function<void()>& lower) {
-  if (!times_kernels_ || frame.lanes > 1) return lower();
+  if (!times_kernels_ || frame.lanes > 1 || frame.unrolls) return lower();
   times_kernels_ = false;
   perform({.starts_timer = true}, {});
   lower();
@@ -124,13 +124,14 @@ Buffer TensorLowering::allocate(const ir::Type& type, const Location& location, 
     frame.interleaves_tensors = true;
     Buffer own = all.along(type.rank(), Size(frame.lane), std::nullopt);
     own.spacing = frame.lanes;
+    own.owners = frame.rows[0].mask;
     return own;
   }
   const loops::Type pointer{type.element, 1, true};
   const double bytes = ir::estimate_bytes(type);
-  if (ir::is_constant(type.shape) && bytes <= largest_on_stack &&
-      (stack_bytes_ < stack_budget || type.shape.empty())) {
-    stack_bytes_ += static_cast<std::int64_t>(bytes);
+  const bool has_room = bytes <= largest_on_stack && (stack_bytes_ < stack_budget || type.shape.empty());
+  if (ir::is_constant(type.shape) && (has_room || frame.unrolls)) {
+    stack_bytes_ += frame.unrolls ? 0 : static_cast<std::int64_t>(bytes);
     const std::int64_t count = std::max<std::int64_t>(ir::product(type.shape).offset(), 1);
     return Buffer::dense(frame.code.emit({.opcode = Opcode::stack_buffer, .number = count}, pointer),
                          type.shape);
@@ -200,7 +201,7 @@ void TensorLowering::copy(const Buffer& source, const Buffer& destination) {
   const bool is_shared_out = !frame.machine.is_gpu && !tasks.is_in_parallel() && destination.offset != 0 &&
                              ir::estimate_bytes({element, source.shape}) >= frame.machine.shared_result_bytes;
   if (source.is_dense() && destination.is_dense() && !destination.combine && !is_shared_out &&
-      frame.lanes == 1)
+      frame.lanes == 1 && !frame.unrolls)
     return copy_dense(source, destination);
   // Made by hand, since a Builder would see that this map only copies.
   if (source.shape.empty())

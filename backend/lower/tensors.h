@@ -24,7 +24,7 @@ class TensorLowering {
   virtual ~TensorLowering() = default;
 
   virtual std::vector<Step> plan(const ir::Region& region) {
-    return frame.lanes > 1 ? plain_steps(region) : plan_steps(region, frame.machine);
+    return frame.lanes > 1 || frame.unrolls ? plain_steps(region) : plan_steps(region, frame.machine);
   }
 
   /// `at_end` runs after the steps, while every result is still alive.

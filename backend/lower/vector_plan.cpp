@@ -170,6 +170,7 @@ class Planner {
       const Value& index = indices_[position];
       Size length = frame_.resolve(ir::extent_of(index));
       if (length.constant().value_or(2) < 2) continue;
+      if (frame_.unrolls && length.constant().value_or(1) % width != 0) continue;
       LaneCost lanes(frame_, body_, index, width);
       if (!runs_in_step(body_, lanes.dependents())) {
         if (!plan_.vector_index)

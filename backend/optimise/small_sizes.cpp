@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "backend/plan/short_sizes.h"
 #include "ir/analysis.h"
+#include "ir/prover.h"
 #include "ir/queries.h"
 #include "ir/rewriter.h"
 #include "ir/size_variable.h"
@@ -26,7 +28,7 @@ void add_sizes(const Operation& loop, Values& variables) {
   walk(loop.body(), [&](const Op& op) {
     if (!is_nest(*op)) return;
     const Sizes extents = extents_of(op->body());
-    nests += is_constant(extents) ? 0 : 1;
+    nests += std::ranges::all_of(extents, is_free_of_data) && !have_known_limits(extents) ? 1 : 0;
     double trips = 1;
     for (const Size& extent : extents) {
       trips *= estimate(extent.substitute([&](const Value& value) {
@@ -36,7 +38,10 @@ void add_sizes(const Operation& loop, Values& variables) {
     }
     has_long_nest = has_long_nest || trips >= long_nest;
   });
-  if (nests < least_nests || has_long_nest) return;
+  // A loop over those same sizes, such as over a matrix's blocks, is soon over when they are small.
+  const auto is_found = [&](const Value& value) { return std::ranges::count(found, value) > 0; };
+  const bool is_short = loop.kind == Kind::for_loop && any_value(extents_of(loop.body())[0], is_found);
+  if (nests < least_nests || has_long_nest || is_short) return;
   for (const Value& variable : found) {
     if (std::ranges::count(variables, variable) == 0) variables.push_back(variable);
   }

@@ -138,12 +138,14 @@ const Module& Modules::add_file(const std::shared_ptr<const SourceFile>& file) {
   return module;
 }
 
-const Module& Modules::add_entry(const std::shared_ptr<const SourceFile>& file) {
+const Module& Modules::add_entry(const std::shared_ptr<const SourceFile>& file,
+                                 const std::function<bool(std::string_view)>& is_kept) {
   user_modules_.clear();
   files_.clear();
   data_.clear();
   importing_ = {file->path};
-  Module& module = modules_.emplace_back(Module{module_name(file->path), file, false, syntax::parse(file)});
+  Module& module =
+      modules_.emplace_back(Module{module_name(file->path), file, false, syntax::parse(file, is_kept)});
   for (const syntax::Node& statement : module.statements) {
     if (statement->as<syntax::Let>() == nullptr) declare(module, statement, true);
   }

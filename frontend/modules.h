@@ -52,7 +52,9 @@ class Modules {
 
   const Module& add_file(const std::shared_ptr<const SourceFile>& file);
   /// A REPL entry, which may hold any statement and define a name twice. Files are read afresh for it.
-  const Module& add_entry(const std::shared_ptr<const SourceFile>& file);
+  /// `is_kept` knows the names that earlier entries bound.
+  const Module& add_entry(const std::shared_ptr<const SourceFile>& file,
+                          const std::function<bool(std::string_view)>& is_kept);
   /// Null if there is no such module.
   const Module* library(std::string_view name);
   const Module& prelude() { return *library("prelude"); }

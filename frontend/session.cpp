@@ -159,7 +159,8 @@ Session::Session(Options options)
 
 Session::Entry Session::prepare(const std::string& text, const std::string& path) const {
   const std::shared_ptr<const SourceFile> source = syntax::make_source(path, text);
-  Context context(*state_->modules, state_->modules->add_entry(source));
+  const auto is_kept = [&](std::string_view name) { return state_->bindings.contains(name); };
+  Context context(*state_->modules, state_->modules->add_entry(source, is_kept));
   context.builder.location = {source, 0, static_cast<std::uint32_t>(source->text.size())};
   state_->modules->warn_of_hiding(*context.frame->module, [&](std::string_view name) {
     const auto kept = state_->bindings.find(name);

@@ -54,6 +54,7 @@ std::vector<std::string> Session::complete(const std::string& prefix) const {
   if (dot == std::string::npos) {
     words = visible_names(lookup.context);
     words.insert(words.end(), keywords().begin(), keywords().end());
+    words.insert(words.end(), syntax::Jump::words.begin(), syntax::Jump::words.end());
     const std::vector<std::string> modules = library_modules();
     words.insert(words.end(), modules.begin() + 1, modules.end());
   } else if (const std::optional<Value> base = find(lookup.context, prefix.substr(0, dot))) {

@@ -16,14 +16,16 @@ struct Habit {
 };
 
 constexpr auto keyword_habits = std::to_array<Habit>({
-    {" return ", "there is no `return`: a block's value is its last expression"},
+    {" break continue return ",
+     "`break`, `continue` and `return` start a statement, as in `if c { break }`, in a definition that does "
+     "not "
+     "use the word as a name"},
     {" elif elseif ", "write `else if`"},
     {" lambda ", "a closure is `|x| x * x`"},
     {" function fn func ", "a function is `def name(x) { … }`"},
     {" class ", "a record type is `struct Name { field: f32[N] }`"},
     {" const ", "a constant is bound with `let`"},
     {" using ", "write `import name`"},
-    {" break continue ", "there is no `break` or `continue`: use `while` with a condition, or an `if`"},
     {" assert ", "write `assert(condition, \"message\")`"},
     {" end ", "a body is in braces, and the last element is `x[-1]`"},
 });

@@ -2,8 +2,8 @@
 // end a statement. The grammar is left-factored, so that a few tokens of lookahead decide every choice.
 grammar Tdl;
 
-// A contextual keyword. The lexer gives a NAME, which tokens.cpp changes where it starts a rule.
-tokens { PUSHFORWARD }
+// Contextual keywords. The lexer gives a NAME, which tokens.cpp or jump_words.cpp changes where it is one.
+tokens { PUSHFORWARD, BREAK, CONTINUE, RETURN }
 
 file: statements EOF;
 
@@ -17,6 +17,7 @@ statement
     | binding
     | forLoop
     | whileLoop
+    | jump
     | assignmentOrValue
     ;
 
@@ -42,6 +43,7 @@ pattern: NAME | '(' (pattern (',' pattern)* comma=','?)? ')';
 
 forLoop: binders block;
 whileLoop: 'while' expression block;
+jump: BREAK | CONTINUE | RETURN expression?;
 binders: 'for' binder (',' binder)* ','?;
 binder: star='*'? pattern 'in' expression;
 

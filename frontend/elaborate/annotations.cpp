@@ -115,6 +115,7 @@ Type Matcher::resolve_head(const syntax::Annotation& annotation) {
 
 Type Matcher::resolve(const syntax::Annotation& annotation) {
   const auto at = context_.at(annotation.location);
+  const auto confined = context_.confine("a type");
   if (++resolved_count_ > limits::unrolling) {
     context_.fail(fmt::format("this type has more than the limit of {} parts", limits::unrolling));
   }

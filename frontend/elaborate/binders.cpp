@@ -14,14 +14,26 @@
 namespace tdl::frontend {
 namespace {
 
-/// The range in `progress(a..b)`, if that is what `source` is.
-const syntax::Range* range_with_progress(Context& context, const syntax::Node& source) {
-  const auto* call = source->as<syntax::Call>();
-  if (call == nullptr || call->arguments.size() != 1 || call->arguments[0]->as<syntax::Range>() == nullptr)
-    return nullptr;
-  const bool is_progress =
+/// A range, inside any calls of `reversed` and `progress`.
+struct Source {
+  const syntax::Range* range = nullptr;
+  bool is_reversed = false;
+  bool shows_progress = false;
+};
+
+/// With no range if `node` is anything else. Around a range `reversed` is syntax, which no name hides.
+Source range_in(Context& context, const syntax::Node& node) {
+  const auto* call = node->as<syntax::Call>();
+  if (call == nullptr || call->arguments.size() != 1) return {node->as<syntax::Range>()};
+  Source source = range_in(context, call->arguments[0]);
+  if (source.range == nullptr) return {};
+  if (syntax::text_of(call->callee->location) == "reversed") {
+    source.is_reversed = !source.is_reversed;
+    return source;
+  }
+  source.shows_progress =
       same_constant(evaluate(context, call->callee), prelude_function(context, "progress"));
-  return is_progress ? call->arguments[0]->as<syntax::Range>() : nullptr;
+  return source.shows_progress ? source : Source{};
 }
 
 bool depends_on(const syntax::Binder& binder, std::span<const syntax::Binder> earlier) {
@@ -52,10 +64,11 @@ void warn_if_reversed(Context& context, const syntax::Range& range, const ir::Si
   const auto at =
       context.at({range.begin->location.file, range.begin->location.begin, range.end->location.end});
   context.warn(fmt::format("the range {}..{} is reversed, so it is empty", start.offset(), end.offset()),
-               help("a range only counts up: to count down from `n`, use `n - k` for `k` in `0..n`"));
+               help("a range only counts up: `reversed(0..n)` counts from `n - 1` down to 0"));
 }
 
-void add_range(Context& context, const syntax::Range& range, Nest& nest) {
+void add_range(Context& context, const Source& source, Nest& nest) {
+  const syntax::Range& range = *source.range;
   const auto bound = [&](const syntax::Node& node) {
     const Value value = evaluate(context, node);
     const auto at = context.at(node->location);
@@ -64,6 +77,7 @@ void add_range(Context& context, const syntax::Range& range, Nest& nest) {
   nest.starts.push_back(bound(range.begin));
   const ir::Size end = bound(range.end);
   warn_if_reversed(context, range, nest.starts.back(), end);
+  if (source.is_reversed) nest.lasts.emplace(nest.extents.size(), end - 1);
   nest.extents.push_back(end - nest.starts.back());
   nest.ranks.push_back(1);
 }
@@ -112,7 +126,8 @@ void Nest::bind(Context& context, const ir::Sizes& trip) const {
   std::size_t next = 0;
   for (std::size_t k = 0; k < binders.size(); ++k) {
     ir::Sizes index;
-    for (; index.size() < ranks[k]; ++next) index.push_back(starts[next] + trip[next]);
+    for (; index.size() < ranks[k]; ++next)
+      index.push_back(lasts.contains(next) ? lasts.at(next) - trip[next] : starts[next] + trip[next]);
     const syntax::Pattern& pattern = binders[k].pattern;
     context.frame->declare(pattern.name, binders[k].is_spread ? tuple_of_sizes(index) : untyped(index[0]),
                            Variable::Kind::index, &pattern.location);
@@ -143,19 +158,18 @@ bool Nest::is_never_empty(const Context& context) const {
 
 Nest evaluate_nest(Context& context, const std::vector<syntax::Binder>& binders, std::size_t first,
                    bool is_loop) {
+  const auto confined = context.confine("what a `for` runs over");
   Nest nest{.end = first};
   for (; nest.end < binders.size() && !nest.items && !nest.shows_progress; ++nest.end) {
     const syntax::Binder& binder = binders[nest.end];
-    const auto* range = binder.source->as<syntax::Range>();
-    const bool is_rectangular = range != nullptr || binder.is_spread;
+    const Source source = binder.is_spread ? Source{} : range_in(context, binder.source);
+    const syntax::Range* range = source.range;
+    const bool is_rectangular = (range != nullptr && !source.shows_progress) || binder.is_spread;
     if (nest.end > first && (!is_rectangular || depends_on(binder, nest.binders))) break;
     nest.binders = std::span(binders).subspan(first, nest.end + 1 - first);
-    if (!is_rectangular) {
-      range = range_with_progress(context, binder.source);
-      nest.shows_progress = range != nullptr;
-      if (nest.shows_progress && !is_loop)
-        context.fail_at(binder.source->location, "`progress` is an effect, so it needs a `for` loop");
-    }
+    nest.shows_progress = source.shows_progress;
+    if (nest.shows_progress && !is_loop)
+      context.fail_at(binder.source->location, "`progress` is an effect, so it needs a `for` loop");
     if ((range != nullptr || binder.is_spread) && binder.pattern.name.empty()) {
       context.fail_at(binder.pattern.location, "an index is one name",
                       help("write `for i in 0..m, j in 0..n`, or `for *i in shape`"));
@@ -163,7 +177,7 @@ Nest evaluate_nest(Context& context, const std::vector<syntax::Binder>& binders,
     if (binder.is_spread) {
       add_shape(context, binder.source, nest);
     } else if (range != nullptr) {
-      add_range(context, *range, nest);
+      add_range(context, source, nest);
     } else {
       nest.items = evaluate_tuple(context, binder.source);
     }

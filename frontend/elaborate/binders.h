@@ -12,8 +12,9 @@ struct Nest {
   std::size_t end = 0;          // the position of the next binder
   std::optional<Values> items;  // of the tuple
   ir::Sizes starts;
-  ir::Sizes extents;               // possibly negative
-  std::vector<std::size_t> ranks;  // how many of those each binder has
+  ir::Sizes extents;                      // possibly negative
+  std::map<std::size_t, ir::Size> lasts;  // by position among those, where a `reversed` range begins
+  std::vector<std::size_t> ranks;         // how many of those each binder has
   bool shows_progress = false;
 
   /// One new index for each extent, with the user's names.

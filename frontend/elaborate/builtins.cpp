@@ -92,6 +92,11 @@ Value kind(Context& context, Arguments& arguments) {
   return Text{value.as<None>() != nullptr ? "none" : value.as<Text>() != nullptr ? "string" : "type"};
 }
 
+/// `_is_plain_tuple(x)`: whether it is a tuple, and not an array of them.
+Value is_plain_tuple(Context& /*context*/, Arguments& arguments) {
+  return truth(arguments.positional[0].tuple() != nullptr);
+}
+
 /// `_axis(axis, rank)`: the axis, counted from the start.
 Value axis(Context& context, Arguments& arguments) {
   const Value& given = arguments.positional[0];
@@ -207,6 +212,7 @@ std::span<const BuiltinFunction> value_builtins() {
       {"_len", length},
       {"_dtype", dtype},
       {"_kind", kind},
+      {"_is_plain_tuple", is_plain_tuple},
       {"_axis", axis},
       {"_size", size},
       {"_reshape", reshape},

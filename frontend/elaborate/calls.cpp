@@ -6,6 +6,7 @@
 #include "frontend/elaborate/derivatives.h"
 #include "frontend/elaborate/entry.h"
 #include "frontend/elaborate/evaluate.h"
+#include "frontend/elaborate/jumps.h"
 #include "frontend/elaborate/matcher.h"
 #include "frontend/elaborate/names.h"
 #include "frontend/elaborate/numbers.h"
@@ -180,9 +181,14 @@ void require_bounded_recursion(const Context& context, const Definition& callee,
 }
 
 Value evaluate_body(Context& context, const syntax::Function& function) {
-  Value result = evaluate(context, function.body);
-  if (!function.result) return result;
+  if (!function.result) return evaluate_returning(context, function.body);
   Matcher matcher(context, function.name);
+  if (function.body->jumps[syntax::Jump::returns]) {
+    const Type type = matcher.resolve(*function.result);
+    return evaluate_returning(context, function.body,
+                              [&](const Value& value) { return Matcher(matcher).conform(type, value, ""); });
+  }
+  const Value result = evaluate(context, function.body);
   const Type type = matcher.resolve(*function.result);
   const syntax::Nodes& statements = function.body->as<syntax::Block>()->statements;
   const auto at = context.at((statements.empty() ? function.body : statements.back())->location);

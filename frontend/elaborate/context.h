@@ -48,6 +48,8 @@ struct Activation {
   std::shared_ptr<const Location> helper_call;  // see `Location`
 };
 
+struct Landing;
+
 /// Part of a failed check's text.
 using MessagePart = std::variant<std::string, ir::Size>;
 
@@ -62,6 +64,7 @@ struct Context {
   Frame outermost;
   Frame* frame = &outermost;
   const Activation* activation = nullptr;
+  Landing* landing = nullptr;  // the innermost; see jumps.h
 
   /// Whether the code being elaborated runs whenever the function does.
   bool is_certain = true;
@@ -109,6 +112,10 @@ struct Context {
     if (activation != nullptr) location.helper_call = activation->helper_call;
     return {builder.location, in_library() ? builder.location : location};
   }
+  /// While the result lives, no jump can leave what the user knows as `construct`.
+  [[nodiscard]] Override<Reach> confine(std::string_view construct) const {
+    return {frame->reach, {.barrier = construct}};
+  }
   /// Throws an Error at the current location, with the chain of calls.
   [[noreturn]] void fail(const std::string& message, std::vector<Note> notes = {}) const;
   /// Fails at `location`, unless that is in the library.
@@ -150,16 +157,18 @@ ir::Value make_data(const Tensor& tensor);
 /// The elements of a scalar or tensor constant.
 std::optional<Tensor> data_of(const ir::Value& value);
 
-/// For the body of a comprehension or the like: no outer variable can be assigned.
+/// For the body of a comprehension or the like: no outer variable can be assigned, and no jump can leave.
 class Sealed {
  public:
   Sealed(Context& context, std::string_view construct)
       : count_(context.frame->sealed, context.frame->size()),
-        construct_(context.frame->sealed_by, construct) {}
+        construct_(context.frame->sealed_by, construct),
+        reach_(context.confine(construct)) {}
 
  private:
   Override<std::size_t> count_;
   Override<std::string_view> construct_;
+  Override<Reach> reach_;
 };
 
 /// Whether `value` is computed in, or from, a region that has just been closed.

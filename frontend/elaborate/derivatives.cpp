@@ -5,6 +5,7 @@
 #include "frontend/elaborate/calls.h"
 #include "frontend/elaborate/evaluate.h"
 #include "frontend/elaborate/hoisted_sizes.h"
+#include "frontend/elaborate/jumps.h"
 #include "frontend/elaborate/numbers.h"
 #include "frontend/elaborate/trees.h"
 #include "frontend/elaborate/type_name.h"
@@ -238,7 +239,7 @@ Value rule_tangents(Context& context, const syntax::Function& function, const Va
 /// others.
 ir::Values result_tangents(Context& context, const syntax::Rule& rule, const Value& result,
                            const ir::Values& results) {
-  const Value given = evaluate(context, rule.body);
+  const Value given = evaluate_returning(context, rule.body);
   const auto at = context.at(value_location(rule));
   unify(context, std::array{result, given}, must_match("the tangent from this pushforward", "the result"));
   const std::vector<Numeric> outputs = leaves_of(result);
@@ -278,7 +279,7 @@ ir::Region rule_region(Context& context, const syntax::Function& function, bool 
                            : rule_tangents(context, function, arguments, seeds),
                Variable::Kind::parameter);
   ir::Region region = context.builder.close(
-      is_pullback ? rule_cotangents(context, function, arguments, evaluate(context, rule->body))
+      is_pullback ? rule_cotangents(context, function, arguments, evaluate_returning(context, rule->body))
                   : result_tangents(context, *rule, result, results));
   region.parameters = joined(point, seeds);
   return region;

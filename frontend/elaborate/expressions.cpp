@@ -3,6 +3,7 @@
 #include "frontend/elaborate/calls.h"
 #include "frontend/elaborate/evaluate.h"
 #include "frontend/elaborate/indexing.h"
+#include "frontend/elaborate/jumps.h"
 #include "frontend/elaborate/names.h"
 #include "frontend/elaborate/operators.h"
 #include "frontend/elaborate/trees.h"
@@ -39,6 +40,7 @@ class Evaluator {
   Value operator()(const syntax::Index& index) const { return evaluate_index(context_, index); }
   Value operator()(const syntax::If& choice) const { return evaluate_if(context_, choice); }
   Value operator()(const syntax::Block& block) const { return evaluate_block(context_, block); }
+  Value operator()(const syntax::Jump& jump) const { return evaluate_jump(context_, jump); }
   Value operator()(const syntax::Function&) const { return capture(context_, node_); }
 
   Value operator()(const syntax::Binary& binary) const {

@@ -1,5 +1,6 @@
 #include "frontend/elaborate/frame.h"
 
+#include <algorithm>
 #include <map>
 
 namespace tdl::frontend {
@@ -23,6 +24,15 @@ void Frame::truncate(std::size_t count) {
       innermost_.erase(last.name);
     }
   }
+}
+
+std::vector<Numeric> Frame::variable_leaves(std::size_t first) const {
+  std::vector<Numeric> leaves;
+  for (std::size_t k = first; k < size(); ++k) {
+    if (variables_[k].kind == Variable::Kind::variable)
+      std::ranges::copy(leaves_of(variables_[k].value), std::back_inserter(leaves));
+  }
+  return leaves;
 }
 
 void Frame::assign(std::size_t position, Value value) {

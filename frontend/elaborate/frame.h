@@ -19,6 +19,13 @@ struct Variable {
   std::optional<std::size_t> shadowed;
 };
 
+/// Where a jump can go from some code.
+struct Reach {
+  bool has_loop = false;
+  bool has_function = false;
+  std::string_view barrier;  // the comprehension or the like that hides any further ones
+};
+
 /// The local names of one call, innermost last.
 class Frame {
  public:
@@ -34,6 +41,9 @@ class Frame {
   /// Forgets all but the first `count`.
   void truncate(std::size_t count);
 
+  /// What the `var`s from position `first` on hold.
+  std::vector<Numeric> variable_leaves(std::size_t first = 0) const;
+
   void assign(std::size_t position, Value value);
   std::size_t assignment_count() const { return journal_.size(); }
   /// Undoes all but the first `count` assignments, and returns the last value that they gave each variable.
@@ -43,6 +53,7 @@ class Frame {
   /// The first `sealed` variables are outside the comprehension or the like, `sealed_by`, that is open.
   std::size_t sealed = 0;
   std::string_view sealed_by;
+  Reach reach;
 
  private:
   std::vector<Variable> variables_;

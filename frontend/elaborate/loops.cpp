@@ -3,12 +3,16 @@
 
 #include "frontend/elaborate/binders.h"
 #include "frontend/elaborate/evaluate.h"
+#include "frontend/elaborate/jumps.h"
 #include "frontend/elaborate/numbers.h"
 #include "frontend/elaborate/trees.h"
+#include "frontend/limits.h"
 #include "frontend/syntax/free_names.h"
 
 namespace tdl::frontend {
 namespace {
+
+using syntax::Jump;
 
 /// The variables that a loop assigns, but for the accumulators of an enclosing one.
 class Carried {
@@ -88,15 +92,152 @@ class Carried {
   std::vector<std::size_t> positions_;
 };
 
+/// A `while`, or a `for` that may stop early. Beside the variables it carries the count of its trips, whether
+/// it has jumped, and what it returned.
+class OpenLoop {
+ public:
+  using Test = std::function<Numeric(const ir::Value& count)>;
+  using Trip = std::function<void(const ir::Value& count)>;
+
+  /// Only a `for` has a name for its count.
+  OpenLoop(Context& context, const Carried& carried, std::optional<std::string> count_name = std::nullopt)
+      : context_(context), builder_(context.builder), carried_(carried), count_name_(std::move(count_name)) {}
+
+  Outcome run(const Test& test, const Trip& trip) {
+    carried_.elaborate([&](const Value& initial) { return elaborate(initial, test, trip); },
+                       std::bind_front(&OpenLoop::emit, this));
+    const bool only_returns = is_endless_ && outcome_.returned && !outcome_.jumped[Jump::breaks];
+    outcome_.result = only_returns ? std::nullopt : std::optional(make_tuple({}));
+    if (only_returns) outcome_.jumped[Jump::returns] = ir::boolean(true);
+    return outcome_;
+  }
+
+  bool has_met_jump = false;
+
+ private:
+  ir::Region elaborate(const Value& initial, const Test& test, const Trip& trip) {
+    for (ir::Value& count : counts_) count = ir::make_parameter({ElementType::i64}, count_name_.value_or(""));
+    builder_.open(carried_.renew(initial));
+    const Numeric holds = test(counts_[0]);
+    is_endless_ = holds.is_compile_time() && ir::is_constant(holds.value, 1);
+    test_ = builder_.close({holds.value});
+
+    const Override uncertain(context_.is_certain, false);
+    builder_.open(carried_.renew(initial));
+    carriers_.clear();
+    const auto body = [&] {
+      trip(counts_[1]);
+      return make_tuple({});
+    };
+    outcome_ = land(context_, body, &carriers_);
+    has_met_jump = has_met_jump || outcome_.may_jump();
+    return builder_.close();
+  }
+
+  ir::Values emit(ir::Values initial, ir::Region body) {
+    initial_ = std::move(initial);
+    body_ = std::move(body);
+    if (count_name_) {
+      carry(ir::Size(0).value(), (ir::Size(counts_[1]) + 1).value(), counts_[1]);
+      test_.parameters.back() = counts_[0];
+    }
+    const std::size_t first_carrier = initial_.size();
+    const std::vector<std::optional<std::size_t>> returned = carry_returned();
+    const std::size_t first_flag = initial_.size();
+    for (const Jump::Kind kind : {Jump::breaks, Jump::returns}) {
+      if (outcome_.jumped[kind])
+        carry_flag(outcome_.jumped[kind], kind == Jump::breaks ? "stopped" : "returned");
+    }
+
+    const ir::Values results = builder_.while_loop(initial_, test_, body_);
+    std::size_t next = first_flag;
+    for (ir::Value& jumped : outcome_.jumped) {
+      if (jumped) jumped = results[next++];
+    }
+    if (!outcome_.returned) return results;
+    ir::Values leaves = ir_leaves(*outcome_.returned);
+    for (std::size_t k = 0; k < leaves.size(); ++k) {
+      if (returned[k]) leaves[k] = results[*returned[k]];
+      if (returned[k] >= first_carrier) note_unreturned(context_, leaves[k]);
+    }
+    outcome_.returned = with_leaves(*outcome_.returned, leaves);
+    return results;
+  }
+
+  std::size_t carry(const ir::Value& first, const ir::Value& next, const ir::Value& parameter) {
+    initial_.push_back(first);
+    body_.parameters.push_back(parameter);
+    body_.results.push_back(next);
+    test_.parameters.push_back(ir::make_parameter(parameter.type(), parameter.name()));
+    return initial_.size() - 1;
+  }
+
+  /// Once the flag holds, the loop's own condition is not evaluated again.
+  void carry_flag(const ir::Value& next, const std::string& name) {
+    carry(ir::boolean(false), next, ir::make_parameter(next.type(), name));
+    const ir::Value flag = test_.parameters.back();
+    builder_.open(std::exchange(test_.parameters, {}));
+    const ir::Value goes_on = builder_.apply(ir::Primitive::bit_not, {flag});
+    test_ = builder_.close(builder_.if_else(goes_on, std::move(test_), {.results = {ir::boolean(false)}}));
+  }
+
+  /// For each returned leaf, the carried value that holds it, unless it comes from outside the loop.
+  std::vector<std::optional<std::size_t>> carry_returned() {
+    if (!outcome_.returned) return {};
+    {
+      const Override at(builder_.location, outcome_.returned_at);
+      require_outlives(context_, body_, *outcome_.returned, "what a loop returns");
+    }
+    const ir::Values leaves = ir_leaves(*outcome_.returned);
+    const Interior interior(body_);
+    const auto variables_end = std::ssize(body_.results);
+    std::vector<std::optional<std::size_t>> places(leaves.size());
+    for (const auto& [k, carrier] : carriers_) {
+      const bool is_used = leaves[k].type() == carrier.type();
+      const std::size_t place =
+          carry(unreturned(context_, k, carrier.type()), is_used ? leaves[k] : carrier, carrier);
+      if (is_used) places[k] = place;
+    }
+    for (std::size_t k = 0; k < leaves.size(); ++k) {
+      if (places[k] || !interior.holds(leaves[k])) continue;
+      const auto place = std::ranges::find(body_.results, leaves[k]) - body_.results.begin();
+      const ir::Type& type = leaves[k].type();
+      places[k] = place < variables_end
+                      ? place
+                      : carry(unreturned(context_, k, type), leaves[k], ir::make_parameter(type, "result"));
+    }
+    return places;
+  }
+
+  Context& context_;
+  ir::Builder& builder_;
+  const Carried& carried_;
+  std::optional<std::string> count_name_;
+  std::array<ir::Value, 2> counts_;  // in the test and in the body
+  bool is_endless_ = false;
+  Carriers carriers_;
+  Outcome outcome_;
+  ir::Values initial_;
+  ir::Region test_, body_;
+};
+
+void run_body(Context& context, const syntax::Node& body) {
+  Reach reach = context.frame->reach;
+  reach.has_loop = true;
+  const Override inside(context.frame->reach, reach);
+  run_as_target(context, Jump::continues, [&] { require_unit(context, evaluate(context, body), body); });
+}
+
 void run_binders(Context& context, const syntax::For& loop, std::size_t first);
 
-void run_trip(Context& context, const syntax::For& loop, const Nest& nest, const ir::Values& indices) {
+void run_trip(Context& context, const syntax::For& loop, const Nest& nest, const ir::Sizes& indices) {
   const Override certain(context.is_certain, context.is_certain && nest.is_never_empty(context));
   const auto is_empty = [](const ir::Size& extent) { return extent.constant().value_or(1) <= 0; };
   const Override dead(context.is_dead, context.is_dead || std::ranges::any_of(nest.extents, is_empty));
   const Scope scope(*context.frame);
-  nest.bind(context, ir::as_sizes(indices));
+  nest.bind(context, indices);
   run_binders(context, loop, nest.end);
+  if (nest.shows_progress) context.perform({Effect::Kind::progress_step}, {}, "progress");
 }
 
 /// False if the body turns out to need its trips in order.
@@ -109,7 +250,7 @@ bool run_in_any_order(Context& context, const syntax::For& loop, const Nest& nes
         [&](const Value& initial) {
           const ir::Values indices = nest.make_indices(context);
           builder.open(joined(indices, carried.renew(initial, true)));
-          run_trip(context, loop, nest, indices);
+          run_trip(context, loop, nest, ir::as_sizes(indices));
           return builder.close();
         },
         [&](ir::Values initial, ir::Region region) {
@@ -130,11 +271,7 @@ bool run_in_any_order(Context& context, const syntax::For& loop, const Nest& nes
 /// One loop for each of the nest's indices after those in `outer`.
 void run_in_order(Context& context, const syntax::For& loop, const Nest& nest, const Carried& carried,
                   const ir::Values& outer) {
-  if (outer.size() == nest.extents.size()) {
-    run_trip(context, loop, nest, outer);
-    if (nest.shows_progress) context.perform({Effect::Kind::progress_step}, {}, "progress");
-    return;
-  }
+  if (outer.size() == nest.extents.size()) return run_trip(context, loop, nest, ir::as_sizes(outer));
   ir::Builder& builder = context.builder;
   carried.elaborate(
       [&](const Value& initial) {
@@ -148,50 +285,76 @@ void run_in_order(Context& context, const syntax::For& loop, const Nest& nest, c
       });
 }
 
+/// The same as `while` loops. Gives nothing, and emits nothing, if the compiler decides against every jump.
+std::optional<Outcome> run_until_stopped(Context& context, const syntax::For& loop, const Nest& nest,
+                                         const Carried& carried, const ir::Sizes& outer) {
+  ir::Builder& builder = context.builder;
+  const ir::Size& extent = nest.extents[outer.size()];
+  const auto test = [&](const ir::Value& count) {
+    return Numeric{builder.apply(ir::Primitive::less, {count, extent.value()})};
+  };
+  const auto trip = [&](const ir::Value& count) {
+    ir::Sizes indices = outer;
+    // One `bound` tells the prover what it knows of a `for`'s index, and so spares the body's checks.
+    const bool is_countable = static_cast<double>(extent.constant().value_or(1)) <= limits::elements;
+    indices.push_back(is_countable && extent.constant().value_or(1) > 0
+                          ? builder.bound(ir::Size(count), extent)
+                          : ir::Size(count));
+    if (indices.size() == nest.extents.size()) return run_trip(context, loop, nest, indices);
+    resume(context, run_until_stopped(context, loop, nest, carried, indices).value());
+  };
+  const std::size_t earlier = context.frame->assignment_count();
+  OpenLoop open(context, carried, nest.make_indices(context)[outer.size()].name());
+  builder.open();
+  Outcome outcome = open.run(test, trip);
+  const ir::Region attempt = builder.close();
+  if (!open.has_met_jump && outer.empty()) {
+    context.frame->undo(earlier);
+    return std::nullopt;
+  }
+  for (const ir::Op& op : attempt.operations) builder.append(op);
+  return outcome;
+}
+
 void run_binders(Context& context, const syntax::For& loop, std::size_t first) {
-  if (first == loop.binders.size()) return require_unit(context, evaluate(context, loop.body), loop.body);
+  if (first == loop.binders.size()) return run_body(context, loop.body);
   Nest nest = evaluate_nest(context, loop.binders, first, true);
   nest.count_without_wrapping(context);
   if (nest.items) return unroll(context, nest, [&] { run_binders(context, loop, nest.end); });
+  if (nest.extents.empty()) return run_trip(context, loop, nest, {});
 
   const Carried carried(context, syntax::free_names(loop.binders, first, loop.body));
   if (nest.shows_progress) {
     context.perform({Effect::Kind::progress_begin, {Structure{}}}, {maximum(nest.extents[0], 0).value()},
                     "progress");
-    run_in_order(context, loop, nest, carried, {});
-    context.perform({Effect::Kind::progress_end}, {}, "progress");
-  } else if (nest.extents.empty() || !carried.is_only_added_to ||
-             !run_in_any_order(context, loop, nest, carried)) {
-    run_in_order(context, loop, nest, carried, {});
   }
+  const bool may_stop = loop.body->jumps[Jump::breaks] || loop.body->jumps[Jump::returns];
+  std::optional<Outcome> stopped =
+      may_stop ? run_until_stopped(context, loop, nest, carried, {}) : std::nullopt;
+  if (!stopped &&
+      (nest.shows_progress || !carried.is_only_added_to || !run_in_any_order(context, loop, nest, carried)))
+    run_in_order(context, loop, nest, carried, {});
+  if (nest.shows_progress) context.perform({Effect::Kind::progress_end}, {}, "progress");
+  if (stopped) resume(context, std::move(*stopped));
 }
 
 }  // namespace
 
-void run_for(Context& context, const syntax::For& loop) { run_binders(context, loop, 0); }
+void run_for(Context& context, const syntax::For& loop) {
+  run_as_target(context, Jump::breaks, [&] { run_binders(context, loop, 0); });
+}
 
 void run_while(Context& context, const syntax::Node& loop) {
-  const auto& [condition, body] = *loop->as<syntax::While>();
-  ir::Builder& builder = context.builder;
+  const syntax::While& form = *loop->as<syntax::While>();
   const Carried carried(context, syntax::free_names(loop));
-  ir::Region test;
-  carried.elaborate(
-      [&](const Value& initial) {
-        {
-          const Sealed sealed(context, "the condition of a `while`");
-          builder.open(carried.renew(initial));
-          const Value holds = evaluate(context, condition);
-          const auto at = context.at(condition->location);
-          test = builder.close({as_condition(context, holds, "the condition of a `while`").value});
-        }
-        const Override uncertain(context.is_certain, false);
-        builder.open(carried.renew(initial));
-        require_unit(context, evaluate(context, body), body);
-        return builder.close();
-      },
-      [&](ir::Values initial, ir::Region region) {
-        return builder.while_loop(std::move(initial), test, std::move(region));
-      });
+  const auto test = [&](const ir::Value&) {
+    const Sealed sealed(context, "the condition of a `while`");
+    const Value holds = evaluate(context, form.condition);
+    const auto at = context.at(form.condition->location);
+    return as_condition(context, holds, "the condition of a `while`");
+  };
+  const auto trip = [&](const ir::Value&) { run_body(context, form.body); };
+  run_as_target(context, Jump::breaks, [&] { resume(context, OpenLoop(context, carried).run(test, trip)); });
 }
 
 }  // namespace tdl::frontend

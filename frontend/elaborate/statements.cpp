@@ -127,16 +127,15 @@ Value evaluate_block(Context& context, const syntax::Block& block) {
   Value result = make_tuple({});
   for (const syntax::Node& statement : block.statements) {
     const bool is_last = &statement == &block.statements.back();
+    if (!is_last && syntax::always_jumps(statement)) {
+      const auto at = context.at((&statement)[1]->location);
+      context.warn("this is never reached: the statement before it always jumps away");
+    }
     if (context.attempt([&] { result = execute(context, statement, is_last); })) continue;
-    if (is_last) throw AlreadyReported{};
+    if (is_last || statement->jumps.any()) throw AlreadyReported{};
     bind_unusable(context, *statement);
   }
-  std::vector<Numeric> variables;
-  for (std::size_t k = outer; k < frame.size(); ++k) {
-    if (frame[k].kind == Variable::Kind::variable)
-      std::ranges::copy(leaves_of(frame[k].value), std::back_inserter(variables));
-  }
-  return outlive(result, variables);
+  return outlive(result, frame.variable_leaves(outer));
 }
 
 }  // namespace tdl::frontend

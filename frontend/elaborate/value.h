@@ -33,6 +33,7 @@ enum class Typing : std::uint8_t {
 struct Element {
   ElementType type = ElementType::f32;
   Typing typing = Typing::typed;
+  bool is_complex = false;  // with parts of that type; see complex.h
 
   bool is_typed() const { return typing == Typing::typed || typing == Typing::stored; }
   bool operator==(const Element&) const = default;

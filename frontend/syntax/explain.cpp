@@ -105,7 +105,11 @@ std::string_view symbol_habit(const Place& place) {
 }
 
 std::string advice(const Place& place) {
+  if (place.first == "return" && place.found == ",") return "a tuple needs parentheses: `return (a, b)`";
+  if (place.first == "break" || place.first == "continue")
+    return fmt::format("`{}` stands alone, and acts on the innermost loop", place.first);
   for (const std::string_view word : {place.before, place.found, place.first}) {
+    if (word == "return" && word == place.first) continue;
     if (const std::string_view habit = keyword_habit(word); !habit.empty()) return std::string(habit);
   }
   if (place.before == "." && is_number(place.earlier))

@@ -61,6 +61,7 @@ class Collector {
   void operator()(const Member& member) { visit(member.base); }
   void operator()(const If& choice) { visit(Nodes{choice.condition, choice.if_true, choice.if_false}); }
   void operator()(const Spread& spread) { visit(spread.operand); }
+  void operator()(const Jump& jump) { visit(jump.value); }
   void operator()(const Keyword& keyword) { visit(keyword.value); }
   void operator()(const Slice& slice) { visit(Nodes{slice.start, slice.stop, slice.step}); }
 

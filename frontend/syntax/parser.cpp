@@ -5,12 +5,14 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 #include <unordered_set>
 
 #include "frontend/limits.h"
 #include "frontend/suggestions.h"
 #include "frontend/syntax/explain.h"
 #include "frontend/syntax/free_names.h"
+#include "frontend/syntax/jump_words.h"
 #include "frontend/syntax/literals.h"
 
 namespace tdl::frontend::syntax {
@@ -33,6 +35,7 @@ class Converter {
       return node(rule, For{convert(loop->binders()), convert(loop->block())});
     if (auto* loop = rule->whileLoop())
       return node(rule, While{convert(loop->expression()), convert(loop->block())});
+    if (auto* jump = rule->jump()) return convert(jump);
     if (auto* structure = rule->structure()) return convert(structure);
     if (auto* import = rule->importModule()) return node(rule, Import{text(import->NAME())});
     auto names = each<Pattern>(rule->importNames()->NAME());
@@ -50,8 +53,20 @@ class Converter {
   }
 
   template <typename Form>
-  Node node(antlr4::ParserRuleContext* rule, Form form) const {
-    return std::make_shared<const Syntax>(Syntax{std::move(form), at(rule)});
+  Node node(antlr4::ParserRuleContext* rule, Form form) {
+    Syntax syntax{std::move(form), at(rule)};
+    const bool is_loop = syntax.as<For>() != nullptr || syntax.as<While>() != nullptr;
+    for (std::size_t kind = 0; kind < Jump::kinds; ++kind) {
+      std::set<std::size_t>& open = open_jumps_[kind];
+      const auto inside = open.lower_bound(rule->getStart()->getTokenIndex());
+      const auto end = open.upper_bound(rule->getStop()->getTokenIndex());
+      if (syntax.as<Function>() != nullptr || (is_loop && kind != Jump::returns)) {
+        open.erase(inside, end);
+      } else {
+        syntax.jumps[kind] = inside != end;
+      }
+    }
+    return std::make_shared<const Syntax>(std::move(syntax));
   }
 
   template <typename Result, typename Rule>
@@ -180,6 +195,13 @@ class Converter {
     return node(rule, Assignment{std::move(left), op, convert(rule->expression(1))});
   }
 
+  Node convert(Grammar::JumpContext* rule) {
+    const auto kind = static_cast<Jump::Kind>(std::ranges::find(Jump::words, token(rule->getStart()).text) -
+                                              Jump::words.begin());
+    open_jumps_[kind].insert(rule->getStart()->getTokenIndex());
+    return node(rule, Jump{kind, convert(rule->expression())});
+  }
+
   Node convert(Grammar::BlockContext* rule) {
     return node(rule, Block{each<Node>(rule->statements()->statement())});
   }
@@ -300,6 +322,8 @@ class Converter {
   }
 
   const Tokens& tokens_;
+  std::array<std::set<std::size_t>, Jump::kinds>
+      open_jumps_;  // the tokens of those whose target is yet to end
 };
 
 /// Throws at the first error instead of repairing it.
@@ -339,11 +363,12 @@ bool ends_statement(const Token& token) {
 
 }  // namespace
 
-Nodes parse(const Location& range) {
-  const Tokens tokens = tokenise(range);
+Nodes parse(const Location& range, const std::function<bool(std::string_view)>& is_outer) {
+  Tokens tokens = tokenise(range);
   if (const std::optional<Token>& opener = tokens.unclosed) {
     throw Error(fmt::format("this `{}` is never closed", opener->text), tokens.location(*opener, *opener));
   }
+  mark_jump_words(tokens.list, is_outer);
   std::vector<std::unique_ptr<antlr4::Token>> generated;
   for (const Token& token : tokens.list)
     generated.push_back(std::make_unique<antlr4::CommonToken>(token.type));
@@ -377,7 +402,10 @@ Nodes parse(const Location& range) {
   return statements;
 }
 
-Nodes parse(const std::shared_ptr<const SourceFile>& file) { return parse(whole(file)); }
+Nodes parse(const std::shared_ptr<const SourceFile>& file,
+            const std::function<bool(std::string_view)>& is_outer) {
+  return parse(whole(file), is_outer);
+}
 
 bool is_incomplete(const std::shared_ptr<const SourceFile>& file) {
   const Tokens tokens = tokenise(whole(file));

@@ -18,6 +18,14 @@ Operator binary_operator(std::string_view text) {
   return static_cast<Operator>(std::ranges::find(spellings, text) - spellings.begin());
 }
 
+bool always_jumps(const Node& statement) {
+  if (!statement || statement->jumps.none()) return false;
+  if (const auto* block = statement->as<Block>()) return std::ranges::any_of(block->statements, always_jumps);
+  if (const auto* choice = statement->as<If>())
+    return always_jumps(choice->if_true) && always_jumps(choice->if_false);
+  return statement->as<Jump>() != nullptr;
+}
+
 std::string_view text_of(const Location& location) {
   return std::string_view(location.file->text).substr(location.begin, location.end - location.begin);
 }

@@ -1,5 +1,7 @@
 // The syntax tree. Parentheses leave no trace in it.
 #pragma once
+#include <array>
+#include <bitset>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -76,8 +78,9 @@ struct Parameter {
 };
 
 struct Number {
-  Scalar value;
-};  // an i64, an f64 or a bool
+  Scalar value;  // an i64, an f64 or a bool
+  bool is_imaginary = false;
+};
 struct String {
   std::string text;
 };
@@ -193,19 +196,29 @@ struct For {
 struct While {
   Node condition, body;
 };
+struct Jump {
+  enum Kind : std::uint8_t { breaks, continues, returns, kinds };
+  static constexpr std::array<std::string_view, kinds> words{"break", "continue", "return"};
+  Kind kind;
+  Node value;  // may be null
+};
 
 struct Syntax {
   std::variant<Number, String, None, Name, Unary, Binary, Comparison, Range, Tuple, Array, Comprehension,
                Generator, Call, Index, Member, If, Block, Spread, Keyword, Slice, Ellipsis, Function, Struct,
-               Import, Let, Assignment, For, While>
+               Import, Let, Assignment, For, While, Jump>
       form;
   Location location;
+  std::bitset<Jump::kinds> jumps;  // the kinds that may leave it
 
   template <typename Form>
   const Form* as() const {
     return std::get_if<Form>(&form);
   }
 };
+
+/// Whether every path through a statement ends in a jump, whatever its conditions are.
+bool always_jumps(const Node& statement);
 
 std::string_view text_of(const Location& location);
 /// The source text on one line, for a message; elided if it is long.

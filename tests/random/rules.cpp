@@ -73,6 +73,15 @@ constexpr Rule control[] = {
     {2, "P", "{ var $p = [$(i<P)Pair(first=$F, second=$[2]) for $i in 0..$P]; for $i in 0..$P { $(i<P)$p[$i].first = sin($p[$<P>].second[1] + $p[$<P>].first); $p[$<P>].second[1] *= 0.5 }; $p.first }"},
 };
 
+constexpr Rule jumps[] = {
+    {4, "*", "{ def $g() { if $C { return $[*] }; let $u = $[*]; if $C { if $C { return $u } }; sin($u) }; $g() }"},
+    {3, "*", "{ def $g() { let $u = if $C { $[*] } else { return $[*] }; tanh($u + (if $C { return $u } else { $F })) }; $g() }"},
+    {4, "", "{ def $g() { for $i in 0..$P { $(i<P)if $C { return $F } }; $.$F }; $g() }"},
+    {3, "*", "{ def $g() { for $i in 0..3 { $(i<3)for $j in 0..2 { $(j<2)if $C { break }; if $C { return $[*] } } }; $.$[*] }; $g() }"},
+    {3, "*", "{ def $g() { var $v = $[*]; var $n = 0; $(v!*)while true { $U; $n += 1; if $n > 2 or $C { return $v } } }; $g() }"},
+    {3, "P", "[$(i<P)$F for $i in reversed(0..$P)]"},
+};
+
 constexpr Rule nests[] = {
     {120, "P", "[$(i<P)$F for $i in 0..$P]"},
     {120, "P,Q", "[$(i<P)$(j<Q)$F for $i in 0..$P, $j in 0..$Q]"},
@@ -248,6 +257,15 @@ constexpr Rule updates[] = {
     {10, "*", "for $t in 0..$S { $(t<S)$v = 0.5 * $v + 0.3 * sin($[*]) }"},
     {6, "*", "for $t in 0..$S { $(t<S)$v += sin($[*]) / $S }"},
     {6, "*", "{ var $n = 0; while $n < 3 and $C { $U; $n += 1 } }"},
+    {5, "*", "for $t in 0..4 { $(t<4)$U; if $C { break }; $U }"},
+    {5, "*", "for $t in reversed(0..3) { $(t<3)if $C { continue }; $U }"},
+    {3, "*", "for $t in 0..2, $k in reversed(0..3) { $(t<2)$(k<3)if $C { $U; if $C { continue } else if $C { break } }; $U }"},
+    {3, "*", "{ var $n = 0; while true { $n += 1; if $n > 3 or $C { break }; if $C { continue }; $U } }"},
+    {2, "*", "for $t in (0, 1, 2) { $(t<3)if $C { $U; break }; $v = 0.5 * sin($v) }"},
+    {4, "*", "$v = (|$u| { var $w = $u; $(w!*)for $t in 0..3 { $(t<3)$U; if $C { return $w }; if $C { if $C { return tanh($[*]) } } }; $w })($v)"},
+    {5, "*", "for $t in 0..$S { $(t<S)if $C { continue }; $v += sin($[*]) / $S }"},
+    {5, "P", "for $i in reversed(0..$P) { $(i<P)if $C { break }; $v[$<P>] = 0.5 * sin($F) }"},
+    {4, "P", "for $i in 0..$P { $(i<P)for $j in 0..$S { $(j<S)if $C { break }; $v[$<P>] += sin($F) / (9 + $S) } }"},
     {3, "*", "$v = checkpoint(|$u| { var $w = $u; $(w!*)$U; $w })($v)"},
     {2, "*", "{ let $u = $v; $U; $v = 0.5 * ($v + $u) }"},
     {15, "P", "for $i in 0..$P { $(i<P)$v[$<P>] = 0.5 * sin($F) }"},
@@ -371,7 +389,7 @@ std::vector<Rule> joined(const Tables&... tables) {
 }  // namespace
 
 const Grammar& grammar() {
-  static const Grammar rules{joined(arithmetic, control, nests, shapes, library, guards, derivatives),
+  static const Grammar rules{joined(arithmetic, control, jumps, nests, shapes, library, guards, derivatives),
                              joined(updates), joined(conditions), joined(integers), joined(extremes)};
   return rules;
 }

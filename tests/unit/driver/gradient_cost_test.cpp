@@ -94,6 +94,32 @@ def f(x: f64[N, 4], w: f64[4]) {
     for i in 1..N { y[i] = sin(y[i - 1] * w + y[i]) }
     sum(y)
 })"},
+                    Case{"updates_that_stop", 100, R"(
+def settle(x, i) {
+    var y = x
+    for k in i..len(x) {
+        if k == i + 1 { continue }
+        y[k] = sin(y[k] * y[i])
+        if k > i + 2 { if y[k] < 2 { return y } }
+        if y[k] > 2 { break }
+    }
+    y
+}
+def f(x: f64[N]) {
+    var y = x
+    for i in reversed(0..N) { y = settle(y, i) }
+    sum(y)
+})"},
+                    Case{"tensor_returned_at_last", 100, R"(
+def f(x: f64[N]) {
+    var y = x
+    for i in 1..N {
+        y[i] = sin(y[i - 1] * y[i])
+        if i > 3 { if y[i] > 2 { return [cos(y[k]) for k in 0..N - 1] } }
+        if i == N - 2 { return [sin(y[k]) for k in 1..N] }
+    }
+    x[1:]
+})"},
                     Case{"band", 100, R"(
 def f(x: f64[N]) {
     var y = x

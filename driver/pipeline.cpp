@@ -20,6 +20,7 @@
 #include "backend/optimise/recomputation.h"
 #include "backend/optimise/small_batches.h"
 #include "backend/optimise/small_sizes.h"
+#include "backend/optimise/sparse_passes.h"
 #include "backend/optimise/sparse_updates.h"
 #include "ir/analysis.h"
 #include "ir/transforms/distribute.h"
@@ -150,6 +151,9 @@ ir::Function prepare_native(const ir::Function& function, const loops::Machine& 
   Passes passes(function, observe);
   differentiate_into_nests(passes, ir::scalarise);
   fuse_nests(passes);
+  passes.run_and_sweep("sparse passes", [&](const ir::Function& nests) {
+    return schedule::write_out_sparse_passes(nests, machine);
+  });
   if (holds(passes, ir::Kind::bound)) {
     passes.run_and_simplify("group", schedule::group_by_data);
     passes.run_and_simplify("gather", ir::gather_from_scatter);

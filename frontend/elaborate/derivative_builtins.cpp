@@ -154,6 +154,16 @@ Value with_rule_passes(Context& context, Arguments& arguments) {
   return make_tuple({result, untyped(forward_passes), untyped(reverse_passes)});
 }
 
+/// `_has_true_derivatives(f)`: whether `f()` holds no rule or `stop_gradient`, so that its Hessian is
+/// symmetric.
+Value has_true_derivatives(Context& context, Arguments& arguments) {
+  context.builder.open();
+  call(context, arguments.positional[0], {});
+  const ir::Region region = context.builder.close();
+  return Numeric{
+      ir::boolean(!contains(region, ir::Kind::custom) && !contains(region, ir::Kind::stop_gradient))};
+}
+
 /// `_without_effects(construct, f)`: `f()`, where `construct` is said to forbid effects.
 Value without_effects(Context& context, Arguments& arguments) {
   const Override pure(context.forbids_effects, arguments.positional[0].as<Text>()->text);
@@ -171,6 +181,7 @@ std::span<const BuiltinFunction> derivative_builtins() {
       {"_checkpoint", recompute},
       {"_stop_gradient", stop_gradient},
       {"_with_rule_passes", with_rule_passes},
+      {"_has_true_derivatives", has_true_derivatives},
       {"_without_effects", without_effects},
   });
   return table;

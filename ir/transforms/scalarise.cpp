@@ -15,10 +15,12 @@ constexpr std::int64_t most_elements = 16;
 /// Of a tensor that is put together from scalars anyway, where vectors would have to wait for their stores.
 constexpr std::int64_t most_joined_elements = 64;
 constexpr double most_coordinates = 4;
+constexpr double least_lanes = 4;
+constexpr double most_repeated_scalar_work = 1500;
 constexpr double most_repeated_work = 1.3;  // as a factor
 constexpr double most_unrolled_work = 20'000;
 /// Of one loop, and of all in a function. The time to compile grows with these.
-constexpr double most_loop_work = 5'000;
+constexpr double most_loop_work = 10'000;
 constexpr double most_work_of_loops = 60'000;
 
 /// A row that fills vectors is better left to them.
@@ -146,7 +148,8 @@ class Scalariser : public Rewriter {
   Values unroll(const Op& op) {
     switch (op->kind) {
       case Kind::map:
-        if ((is_unrollable(*op) && !waits_for_derivative(*op)) || continues_scalars(*op))
+        if ((is_unrollable(*op) && !waits_for_derivative(*op) && !is_better_in_lanes(*op)) ||
+            continues_scalars(*op))
           return unroll_map(*op);
         if (const Value sums = sums_of_coordinates(*op)) return {sums};
         return picks_coordinates(*op) ? unroll_last_axis(*op) : clone(op);
@@ -190,6 +193,14 @@ class Scalariser : public Rewriter {
   /// The passes of a Jacobian are unrolled once the work that they share has left them.
   static bool waits_for_derivative(const Operation& map) {
     return std::ranges::any_of(map.body().operations, [](const Op& op) { return is_derivative(*op); });
+  }
+
+  /// Such as the passes of a model's Jacobian: each is long, and they differ only in their data.
+  static bool is_better_in_lanes(const Operation& map) {
+    const auto is_plain = [](const Op& op) { return op->kind == Kind::stack || is_scalar_code(*op); };
+    return estimate(extents_of(map.body())) >= least_lanes &&
+           estimate_work(map) > most_repeated_scalar_work &&
+           std::ranges::all_of(map.body().operations, is_plain);
   }
 
   /// Whether a light map takes a good part of its elements from tensors that are made of scalars.

@@ -183,6 +183,12 @@ void Builder::outline(const Body& body, std::string note) {
   emit(std::move(instruction));
 }
 
+void Builder::unit(const Body& body) {
+  Instruction instruction{.opcode = Opcode::branch, .operands = {constant(Scalar::from_bool(true))}, .number = 1};
+  instruction.blocks = {nested(body), {}};
+  emit(std::move(instruction));
+}
+
 void Builder::repeat(const Body& body) {
   Instruction instruction{Opcode::repeat};
   instruction.blocks.push_back(nested(body));

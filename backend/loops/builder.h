@@ -55,6 +55,8 @@ class Builder {
   void loop(Id count, const LoopBody& body, std::string note = "");
   void parallel(Id count, Id worthwhile, int threads, const LoopBody& body, std::string note);
   void outline(const Body& body, std::string note);
+  /// Runs `body` once, as a block that is never cut into parts.
+  void unit(const Body& body);
   void repeat(const Body& body);
   void branch(Id condition, const Body& if_true, const Body& if_false = {});
 

@@ -60,7 +60,7 @@ enum class Opcode : std::uint8_t {
   outline,   // blocks[0], as a function of its own, which keeps compile time linear
   repeat,    // blocks[0] until a `leave` directly in it
   leave,     // (condition)
-  branch,    // (condition): blocks[0], else blocks[1]
+  branch,    // (condition): blocks[0], else blocks[1]. With a `number`, neither is cut into parts
 
   fail,    // (integers...): returns with fault site `number`
   effect,  // (pointers..., sizes...): performs effect site `number`

@@ -15,6 +15,8 @@ constexpr int part_length = 48 * branch_length;
 /// About what the instruction adds to LLVM's work, in additions.
 int length_of(const Instruction& instruction) {
   const Opcode opcode = instruction.opcode;
+  if (opcode == Opcode::branch && instruction.number != 0)
+    return std::max(branch_length, static_cast<int>(instruction.blocks[0].size()) / 8);  // most of it folds
   if (!instruction.blocks.empty() || opcode == Opcode::allocate || opcode == Opcode::effect ||
       opcode == Opcode::copy || opcode == Opcode::call)
     return branch_length;
@@ -38,6 +40,7 @@ class Partitioner {
 
   void partition(Block& block) {
     for (Instruction& instruction : block) {
+      if (instruction.opcode == Opcode::branch && instruction.number != 0) continue;
       for (Block& inner : instruction.blocks) partition(inner);
     }
     std::int64_t whole_length = 0;

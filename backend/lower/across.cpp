@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "backend/lower/lane_cost.h"
+#include "backend/lower/unrolling.h"
 #include "ir/queries.h"
 
 namespace tdl::schedule {
@@ -56,7 +57,8 @@ int lanes_for(const Frame& frame, const ir::Operation& nest, const Value& index)
 class Costs {
  public:
   Costs(const Frame& frame, const ir::Operation& nest, AcrossPlan& plan)
-      : nest_(nest),
+      : frame_(frame),
+        nest_(nest),
         plan_(plan),
         width_(frame.machine.lanes(ElementType::f32)),
         of_index_(nest.body(), {plan.index}) {
@@ -96,7 +98,7 @@ class Costs {
       across += trips * horizontal_cost / plan_.lanes;
   }
 
-  void add(const ir::Region& region, double trips, double inner_lanes) {
+  void add(const ir::Region& region, double trips, double inner_lanes, bool is_unrolled = false) {
     for (const Value& result : region.results) others_.push_back(result);
     for (const Op& op : region.operations) {
       if (is_access(*op)) {
@@ -117,17 +119,20 @@ class Costs {
         const Sizes extents = ir::extents_of(inner);
         const bool is_while = op->kind == Kind::while_loop;
         const double count = is_while ? while_trips : ir::estimate(extents);
-        const bool has_lanes = ir::is_nest(*op) && ir::holds_only_scalar_code(inner) && inner_lanes < count;
+        const bool has_lanes = ir::is_nest(*op) && ir::holds_only_scalar_code(inner) && inner_lanes < count &&
+                               (!is_unrolled || (!extents.empty() && std::fmod(ir::estimate(extents.back()), plan_.lanes) == 0));
         if (has_lanes)
           inside += trips * (op->kind == Kind::reduce ? horizontal_cost : nest_cost) / inner_lanes;
         const double lanes = count / std::ceil(count / plan_.lanes);
         const double before = across;
-        add(inner, trips * count, has_lanes ? std::max(lanes, inner_lanes) : inner_lanes);
+        add(inner, trips * count, has_lanes ? std::max(lanes, inner_lanes) : inner_lanes,
+            is_unrolled || is_worth_unrolling(frame_, *op));
         if (is_while) across = before + (across - before) * slowest_lane;
       }
     }
   }
 
+  const Frame& frame_;
   const ir::Operation& nest_;
   const AcrossPlan& plan_;
   double width_;

@@ -63,10 +63,48 @@ std::size_t freed_by(const Rotated& first, const std::vector<Rotated>& rotated) 
 
 }  // namespace
 
+void TensorLowering::lower_unrolled(const Op& op) {
+  const PlanText::Entry entry(frame.plans, [&] { return describe(*op) + ": unrolled"; });
+  loops::Builder& code = frame.code;
+  const Values results = ir::results_of(op);
+  std::vector<Id> scalars;
+  for (const Value& result : results) {
+    scalars.push_back(result.is_scalar()
+                          ? code.variable(code.constant(Scalar::from_integer(result.element(), 0), frame.lanes))
+                          : no_id);
+  }
+  code.unit([&] {
+    PlanText* const plans = std::exchange(frame.plans, nullptr);
+    frame.unrolls = true;
+    // Only memory that no other code indexes can become registers, so the loop works on copies.
+    std::vector<Buffer> homes(results.size());
+    for (std::size_t k = 0; k < results.size(); ++k) {
+      if (results[k].is_scalar()) continue;
+      Buffer& buffer = frame.buffers.at(op->operands[k]);
+      homes[k] = std::exchange(buffer, scratch({results[k].element(), buffer.shape}, op->location));
+      copy(homes[k], buffer);
+    }
+    lower_control(op);
+    for (std::size_t k = 0; k < results.size(); ++k) {
+      if (results[k].is_scalar()) {
+        code.set(scalars[k], frame.scalar(results[k]));
+      } else {
+        copy(std::exchange(frame.buffers.at(results[k]), homes[k]), homes[k]);
+        frame.buffers.at(op->operands[k]) = homes[k];
+      }
+    }
+    frame.unrolls = false;
+    frame.plans = plans;
+  });
+  for (std::size_t k = 0; k < results.size(); ++k) {
+    if (results[k].is_scalar()) frame.rows[0].scalars[results[k]] = code.get(scalars[k]);
+  }
+}
+
 void TensorLowering::lower_control(const Op& op) {
+  if (!frame.unrolls && is_worth_unrolling(frame, *op)) return lower_unrolled(op);
   const bool is_loop = op->kind != Kind::if_else;
-  const bool starts_unrolling = !frame.unrolls && is_worth_unrolling(frame, *op);
-  const PlanText::Entry entry(frame.plans, [&] { return describe(*op) + (starts_unrolling ? ": unrolled" : ""); });
+  const PlanText::Entry entry(frame.plans, [&] { return describe(*op); });
   std::vector<Destination> destinations(op->types.size());
   for (const Value& result : ir::results_of(op)) {
     if (result.is_scalar()) continue;
@@ -74,17 +112,6 @@ void TensorLowering::lower_control(const Op& op) {
     if (reused) frame.buffers[result] = frame.buffers.at(reused).reshaped(frame.resolve(result.type().shape));
     destinations[result.position()] = {reused ? frame.buffers.at(result) : buffer_for(result),
                                        is_loop ? carried_parameter(op->body(), result.position()) : reused};
-  }
-  PlanText* const plans = frame.plans;
-  if (starts_unrolling) {
-    frame.unrolls = true;
-    frame.plans = nullptr;
-    // Only memory that no other code indexes can become registers.
-    for (auto& [buffer, occupant] : destinations) {
-      if (!buffer) continue;
-      const Buffer home = *buffer;
-      copy(home, *(buffer = scratch({occupant.element(), home.shape}, op->location)));
-    }
   }
   std::optional<std::vector<Step>> steps;
   std::optional<Lifetimes> lifetimes;
@@ -128,13 +155,6 @@ void TensorLowering::lower_control(const Op& op) {
     }
   });
 
-  if (starts_unrolling) {
-    for (const Value& result : ir::results_of(op)) {
-      if (const auto& own = destinations[result.position()].buffer) copy(*own, frame.buffers.at(result));
-    }
-    frame.unrolls = false;
-    frame.plans = plans;
-  }
   // Each goes home, by way of other memory if it may be in another's home.
   std::vector<Buffer> last;
   for (const Rotated& each : rotated) {

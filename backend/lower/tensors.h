@@ -84,6 +84,7 @@ class TensorLowering {
   void lower_accumulate(const Op& op);
   void lower_lone_reduction(const Op& op);
   void lower_control(const Op& op);
+  void lower_unrolled(const Op& op);
 
   bool times_kernels_;
   std::unordered_set<const ir::Operation*> filled_early_;  // updates whose elements are made in place

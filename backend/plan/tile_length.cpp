@@ -5,9 +5,11 @@
 #include <cmath>
 #include <unordered_map>
 
+#include "backend/plan/short_sizes.h"
 #include "backend/plan/traffic.h"
 #include "ir/analysis.h"
 #include "ir/prover.h"
+#include "ir/queries.h"
 
 namespace tdl::schedule {
 namespace {
@@ -19,9 +21,23 @@ using Member = Root::Member;
 constexpr double enough_reuse = 64;
 constexpr double enough_tiles = 16;    // for threads to share evenly
 constexpr double enough_work = 200e3;  // additions in a tile, to dwarf the cost of starting it
+constexpr double enough_trips = 32;    // to fill whole vectors with trips in step
+constexpr double small_problem = 256;  // elements
 
 bool has_several_axes(const Sizes& shape) {
   return std::ranges::count_if(shape, [](const Size& size) { return size != 1; }) > 1;
+}
+
+/// Whether each trip is a sequential problem on small tensors, so that a tile's trips may run in step.
+bool solves_small_problems(const Operation& nest) {
+  bool is_sequential = false;
+  bool is_small = true;
+  walk(nest.body(), [&](const Op& op) {
+    is_sequential = is_sequential || (is_loop(*op) && !is_scalar_code(*op));
+    for (const Type& type : op->types)
+      is_small = is_small && have_known_limits(type.shape) && estimate(type.shape) <= small_problem;
+  });
+  return is_sequential && is_small;
 }
 
 /// The bytes that one position of the axis touches.
@@ -106,6 +122,8 @@ void choose_tile(Root& root, const loops::Machine& machine) {
   double least = 1;
   for (const Member& member : root.members) {
     if (!member.op->types.empty()) least = std::max(least, least_tile(member));
+    if (solves_small_problems(*member.op) && estimate(root.extent) >= 4 * enough_trips)
+      least = std::max(least, enough_trips);
   }
   const Member& first = root.members[0];
   const double terms =

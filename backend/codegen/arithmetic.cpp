@@ -39,7 +39,13 @@ llvm::Type* Arithmetic::scalar_type(ElementType element) {
 }
 
 Value* Arithmetic::apply(Primitive primitive, llvm::ArrayRef<Value*> operands, ElementType element) {
-  if (primitive == Primitive::select) return ir_.CreateSelect(operands[0], operands[1], operands[2]);
+  if (primitive == Primitive::select) {
+    Value* chosen = ir_.CreateSelect(operands[0], operands[1], operands[2]);
+    // LLVM would otherwise branch on a choice of position, which a search or a merge makes at random.
+    if (auto* select = llvm::dyn_cast<llvm::SelectInst>(chosen); select && chosen->getType()->isIntegerTy(64))
+      select->setMetadata(llvm::LLVMContext::MD_unpredictable, llvm::MDNode::get(ir_.getContext(), {}));
+    return chosen;
+  }
   return is_float(element)
              ? on_floats(primitive, operands.front(), operands.back())
              : on_integers(primitive, operands.front(), operands.back(), is_signed_type(element));

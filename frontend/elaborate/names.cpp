@@ -15,7 +15,9 @@ constexpr std::array element_types{ElementType::f32, ElementType::f64, ElementTy
 
 const Global* find_global(Context& context, std::string_view name) {
   if (const Global* own = context.frame->module->find(name)) return own;
-  return name.starts_with('_') ? nullptr : context.modules.prelude().find(name);
+  // The library's modules share the prelude's helpers.
+  const bool is_hidden = name.starts_with('_') && !context.frame->module->is_library;
+  return is_hidden ? nullptr : context.modules.prelude().find(name);
 }
 
 std::vector<Note> advice_for_unknown(Context& context, std::string_view name) {

@@ -1,5 +1,6 @@
 #include "autodiff/differentiate.h"
 
+#include "autodiff/dependence.h"
 #include "autodiff/forward.h"
 #include "autodiff/prepare.h"
 #include "autodiff/reverse.h"
@@ -43,6 +44,7 @@ class InnermostExpander : public ir::Rewriter {
     const ir::Region body = clone_region(op->body());
     is_inside_ = false;
     const ir::Values operands = (*this)(op->operands);
+    if (pushes_reaches(*op)) return push_reaches(builder, body, operands);
     const bool is_forward = op->kind == Kind::jvp;
     const std::size_t seeded = is_forward ? body.results.size() : operands.size() - body.parameters.size();
     const ir::Region prepared = prepare(builder, expose_rules(builder, body, seeded), seeded);

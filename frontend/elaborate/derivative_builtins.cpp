@@ -91,9 +91,10 @@ Value reverse(Context& context, Arguments& arguments) {
   return vjp(context, as_function(context, given[0]), given[1], given[2]);
 }
 
+template <bool of_reaches>
 Value forward(Context& context, Arguments& arguments) {
   const Values& given = arguments.positional;
-  return jvp(context, as_function(context, given[0]), given[1], given[2]);
+  return jvp(context, as_function(context, given[0]), given[1], given[2], of_reaches);
 }
 
 /// `_value_and_grad(f, x, may_be_tuple)`.
@@ -166,7 +167,8 @@ std::span<const BuiltinFunction> derivative_builtins() {
   static constexpr auto table = std::to_array<BuiltinFunction>({
       {"_focus", focus},
       {"_vjp", reverse},
-      {"_jvp", forward},
+      {"_jvp", forward<false>},
+      {"_reaches", forward<true>},
       {"_value_and_grad", gradient},
       {"_checkpoint", recompute},
       {"_stop_gradient", stop_gradient},

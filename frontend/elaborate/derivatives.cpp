@@ -315,7 +315,7 @@ Value value_and_grad_at(Context& context, const Value& function, const Value& po
                    [&] { return ir::Values{seed}; });
 }
 
-Value jvp_at(Context& context, const Value& function, const Value& x, const Value& tangent) {
+Value jvp_at(Context& context, const Value& function, const Value& x, const Value& tangent, bool of_reaches) {
   const std::array given{x, tangent};
   const std::vector<Element> elements = unify(context, given, must_match("the tangent", "the argument"));
   const Value point = convert_leaves(context, given[0], elements);
@@ -323,7 +323,9 @@ Value jvp_at(Context& context, const Value& function, const Value& x, const Valu
       joined(float_leaves(point), float_leaves(convert_leaves(context, tangent, elements)));
   Yield y(context, open_and_call(context, function, point));
   const std::size_t yielded = y.region.results.size();
-  const ir::Values results = context.builder.jvp(operands, std::move(y.region));
+  ir::Operation derivative{.kind = ir::Kind::jvp, .operands = operands, .regions = {y.region}};
+  if (of_reaches) derivative.attribute = *ir::boolean(true).constant();
+  const ir::Values results = context.builder.emit(std::move(derivative));
   const Value value = y.outside(results);
   const ir::Value* next = results.data() + yielded;
   return make_tuple({value, derivative_like(context, value, next)});
@@ -342,8 +344,9 @@ Value value_and_grad(Context& context, const Value& function, const Value& x, bo
   });
 }
 
-Value jvp(Context& context, const Value& function, const Value& x, const Value& tangent) {
-  return at_point(context, x, [&](const Value& point) { return jvp_at(context, function, point, tangent); });
+Value jvp(Context& context, const Value& function, const Value& x, const Value& tangent, bool of_reaches) {
+  return at_point(context, x,
+                  [&](const Value& point) { return jvp_at(context, function, point, tangent, of_reaches); });
 }
 
 Value checkpoint(Context& context, const std::function<Value()>& body) {

@@ -6,7 +6,8 @@
 namespace tdl::frontend {
 
 Value vjp(Context& context, const Value& function, const Value& x, const Value& cotangent);
-Value jvp(Context& context, const Value& function, const Value& x, const Value& tangent);
+/// With `of_reaches`, it pushes forward only what depends on what; see autodiff/dependence.h.
+Value jvp(Context& context, const Value& function, const Value& x, const Value& tangent, bool of_reaches);
 /// `(y, gradient)`. If `y` may be a tuple, its first element is the scalar that is differentiated.
 Value value_and_grad(Context& context, const Value& function, const Value& x, bool may_be_tuple);
 Value checkpoint(Context& context, const std::function<Value()>& body);

@@ -216,7 +216,8 @@ class Scalariser : public Rewriter {
 
   Values pass_elements(const Operation& operation) {
     Operation passed{.kind = operation.kind,
-                     .operands = explode((*this)(operation.operands), operation.operands)};
+                     .operands = explode((*this)(operation.operands), operation.operands),
+                     .attribute = operation.attribute};
     if (operation.kind == Kind::if_else && passed.operands[0].constant()) {
       return inline_region(operation.regions[passed.operands[0].constant()->as_bool() ? 0 : 1], {});
     }

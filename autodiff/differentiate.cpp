@@ -70,6 +70,24 @@ class InnermostExpander : public ir::Rewriter {
   bool is_inside_ = false;
 };
 
+/// Drops the rules that no derivative is around, so that the derivatives inside them are never expanded.
+class IdleRuleRemover : public ir::Rewriter {
+ public:
+  using Rewriter::Rewriter;
+
+  ir::Values rewrite(const ir::Op& op) override {
+    if (op->kind == Kind::custom && depth_ == 0) return inline_region(op->regions[0], (*this)(op->operands));
+    const int step = is_derivative(*op) ? 1 : 0;
+    depth_ += step;
+    ir::Values results = clone(op);
+    depth_ -= step;
+    return results;
+  }
+
+ private:
+  int depth_ = 0;
+};
+
 class MarkerRemover : public ir::Rewriter {
  public:
   using Rewriter::Rewriter;
@@ -87,7 +105,8 @@ ir::Function differentiate(const ir::Function& function,
                            const std::function<ir::Function(const ir::Function&)>& tidy) {
   if (!holds(function.body, is_derivative) && !holds(function.body, is_marker)) return function;
   ir::Builder builder;
-  ir::Function current = function;
+  ir::Function current =
+      contains(function.body, Kind::custom) ? IdleRuleRemover(builder).run(function) : function;
   int labels = 0;
   const std::size_t limit = least_size_limit + greatest_growth * size_of(function);
   while (holds(current.body, is_derivative)) {

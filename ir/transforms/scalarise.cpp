@@ -473,7 +473,7 @@ class Scalariser : public Rewriter {
     };
     derivative_depth_ += is_derivative(operation) ? 1 : 0;
     const double work_before = work_of_loops_;
-    Operation passed{.kind = operation.kind};
+    Operation passed{.kind = operation.kind, .attribute = operation.attribute};
     // Whether a larger tensor is made of scalars shows only once the regions have been rewritten.
     for (Parting found = parting;; parting = found) {
       work_of_loops_ = work_before;

@@ -62,7 +62,7 @@ void print_result(const Tree& result) {
   const runtime::Output output = runtime::standard_output();
   std::string text = runtime::format_value(result);
   if (result.structure.kind == Structure::Kind::leaf) {
-    text = runtime::format_tensor(result.leaves[0], output.is_terminal ? output.width : 0);
+    text = runtime::format_leaf(result, output.is_terminal ? output.width : 0);
   } else if (text.size() > longest_line || text.find('\n') != std::string::npos) {
     text = runtime::format_typed(runtime::type_text(result), result, output.width);
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "frontend/elaborate/complex.h"
 #include "frontend/elaborate/entry.h"
 #include "frontend/elaborate/literal.h"
 #include "frontend/elaborate/names.h"
@@ -101,7 +102,7 @@ std::optional<Tree> parse_literal(const std::string& text) {
   const std::optional<Value> value = literal_value(context, text);
   if (!value) return std::nullopt;
   ir::Values leaves;
-  Tree tree{structure_of(*value, leaves)};
+  Tree tree{structure_of(interleaved(context, *value), leaves)};
   for (const ir::Value& leaf : leaves) tree.leaves.push_back(*data_of(leaf));
   return tree;
 }

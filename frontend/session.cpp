@@ -1,6 +1,7 @@
 // Elaboration of REPL entries, and keeping what they bind.
 #include <algorithm>
 
+#include "frontend/elaborate/complex.h"
 #include "frontend/elaborate/evaluate.h"
 #include "frontend/elaborate/names.h"
 #include "frontend/elaborate/numbers.h"
@@ -171,7 +172,7 @@ Session::Entry Session::prepare(const std::string& text, const std::string& path
   const std::size_t kept = frame.size();
 
   State next{state_->modules, state_->bindings};
-  next.shown = settle(context, EntryRunner(context).run());
+  next.shown = interleaved(context, settle(context, EntryRunner(context).run()));
   const Structure shown = structure_of(next.shown, next.results);
   const std::size_t shown_count = next.results.size();
   LeafReplacer collect([&](const ir::Value& leaf) { return next.results.emplace_back(leaf); });

@@ -45,6 +45,8 @@ constexpr auto name_habits = std::to_array<Habit>({
     {" int int64 Int Int64 long ", "the integer types are `i64`, `i32` and `u8`"},
     {" int32 Int32 ", "write `i32`"},
     {" uint8 UInt8 ", "write `u8`"},
+    {" complex64 cfloat ComplexF32 ", "write `c64`"},
+    {" complex128 cdouble ComplexF64 ", "write `c128`"},
     {" Bool ", "write `bool`"},
     {" size length numel ", "`shape(x)` is the tuple of sizes"},
     {" dot ", "write `a @ b`"},

@@ -72,7 +72,7 @@ arithmetic
     ;
 
 primary
-    : token=(NAME | INTEGER | FLOAT | STRING | TRUE | FALSE | NONE)  # word
+    : token=(NAME | INTEGER | FLOAT | IMAGINARY | STRING | TRUE | FALSE | NONE)  # word
     | '(' (item (',' item)* comma=','?)? ')'                         # tuple
     | '[' (item (binders | (',' item)* ','?))? ']'                   # array
     | conditional                                                    # choice
@@ -97,6 +97,7 @@ ELLIPSIS: '...';
 NAME: [\p{L}_] [\p{L}\p{M}\p{N}_]*;
 INTEGER: DIGITS | '0' [xX] [0-9a-fA-F] ('_'? [0-9a-fA-F])*;
 FLOAT: DIGITS ('.' DIGITS EXPONENT? | EXPONENT);
+IMAGINARY: DIGITS ('.' DIGITS)? EXPONENT? 'j';
 STRING: '"' (~["\\\n] | '\\' ~[\n])* '"';
 fragment DIGITS: [0-9] ('_'? [0-9])*;
 fragment EXPONENT: [eE] [+-]? DIGITS;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include "base/complex.h"
 #include "ir/analysis.h"
 #include "ir/printer/statements.h"
 #include "ir/queries.h"
@@ -155,8 +156,24 @@ class ProgramPrinter {
     return lines;
   }
 
+  void bind_pairs(const Value& pairs, const Text& path, Texts& lines) {
+    const Text name = names_.fresh(path + "_pairs");
+    const std::size_t mark = names_.mark();
+    Texts extents = statements_.leaves({&pairs, 1})[0].shape;
+    extents.pop_back();
+    Texts index;
+    for (Text& extent : extents) extent = index.emplace_back(names_.fresh_index("")) + " in 0.." + extent;
+    names_.release(mark);
+    const Text at = index.empty() ? "" : "[" + join(index, ", ") + "]";
+    const Text pair = "[" + path + ".real" + at + ", " + path + ".imag" + at + "]";
+    lines.push_back("let " + name + " = " +
+                    (index.empty() ? pair : comprehension("[", pair, "for " + join(extents, ", "), "]")));
+    statements_.bind(pairs, {name});
+  }
+
   void bind_leaves(const Structure& structure, const Text& path, bool in_array, std::size_t& next,
                    Texts& lines) {
+    if (is_complex(structure)) return bind_pairs(function_.body.parameters[next++], path, lines);
     if (structure.kind == Structure::Kind::leaf)
       return statements_.bind(function_.body.parameters[next++], {path});
     in_array = in_array || structure.array_rank > 0;

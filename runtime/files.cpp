@@ -7,6 +7,7 @@
 #include <map>
 #include <set>
 
+#include "base/complex.h"
 #include "base/diagnostic.h"
 #include "base/unicode.h"
 #include "runtime/file_system.h"
@@ -61,7 +62,7 @@ class Nester {
   Tree nest(const Entries& entries) {
     if (entries.size() == 1 && (entries[0].name.empty() || (splits_names_ && entries[0].name == "0"))) {
       if (const auto* unusable = std::get_if<Unusable>(&entries[0].content)) throw Error(unusable->reason);
-      return {{}, {std::get<Tensor>(entries[0].content)}};
+      return {entries[0].is_complex ? complex_leaf() : Structure{}, {std::get<Tensor>(entries[0].content)}};
     }
     Members members;
     for (const Entry& entry : entries) members.push_back({entry.name, &entry});
@@ -134,7 +135,7 @@ class Nester {
                                                  as_utf8(path_), unusable->reason)};
     }
     leaves_.push_back(std::get<Tensor>(entry.content));
-    return {};
+    return entry.is_complex ? complex_leaf() : Structure{};
   }
 
   const std::string& path_;
@@ -188,7 +189,7 @@ void write_value(const std::string& path, Format format, bool compress, const Tr
     throw Error(fmt::format("this format holds one tensor, but the value has {}", value.leaves.size()), {},
                 {{Note::Kind::help, ".npz and .safetensors hold tuples and structs"}});
   }
-  if (format == Format::npy) return write_npy(path, value.leaves[0]);
+  if (format == Format::npy) return write_npy(path, value.leaves[0], complex_leaves(value.structure)[0]);
   write_idx(path, value.leaves[0], compress);
 }
 

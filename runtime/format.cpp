@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "base/complex.h"
+
 namespace tdl::runtime {
 namespace {
 
@@ -31,7 +33,11 @@ std::string type_within(const Tree& value, std::size_t outer_rank) {
   const std::span own_shape = shape.subspan(std::min(outer_rank, shape.size()));
   const std::string array = shape_text(own_shape.first(std::min(structure.array_rank, own_shape.size())));
   switch (structure.kind) {
-    case Kind::leaf: return std::string(name_of(value.leaves[0].element)) + shape_text(own_shape);
+    case Kind::leaf:
+      if (is_complex(structure))
+        return std::string(complex_name_of(value.leaves[0].element)) +
+               shape_text(own_shape.first(own_shape.size() - 1));
+      return std::string(name_of(value.leaves[0].element)) + shape_text(own_shape);
     case Kind::text: return "string";
     case Kind::symbol: return structure.name;
     case Kind::record: return (structure.name.empty() ? "record" : structure.name) + array;
@@ -78,7 +84,7 @@ std::string type_text(const Tree& value) { return type_within(value, 0); }
 
 std::string format_value(const Tree& value) {
   const Structure& structure = value.structure;
-  if (structure.kind == Kind::leaf) return format_tensor(value.leaves[0]);
+  if (structure.kind == Kind::leaf) return format_leaf(value);
   if (structure.kind == Kind::text || structure.kind == Kind::symbol) return structure.name;
   const bool is_record = structure.kind == Kind::record;
   std::string text = structure.name + "(";
@@ -100,7 +106,7 @@ std::string format_typed(const std::string& heading, const Tree& value, std::siz
   const Structure& structure = value.structure;
   if (structure.kind == Kind::symbol) return heading;
   if (structure.kind == Kind::text) return fmt::format("{} = \"{}\"", heading, structure.name);
-  if (structure.kind == Kind::leaf) return headed(heading, format_tensor(value.leaves[0], width), width);
+  if (structure.kind == Kind::leaf) return headed(heading, format_leaf(value, width), width);
   if (!has_record(structure)) {
     if (std::string line = heading + " = " + format_value(value); fits(line, width)) return line;
   }
@@ -116,8 +122,7 @@ std::string format_typed(const std::string& heading, const Tree& value, std::siz
     if (is_unusable(structure, child.structure)) {
       block += "unusable data";
     } else if (child.structure.kind == Kind::leaf) {
-      block = headed(block + type_text(child), format_tensor(child.leaves[0], inner_width, most_elements),
-                     inner_width);
+      block = headed(block + type_text(child), format_leaf(child, inner_width, most_elements), inner_width);
     } else {
       block = format_typed(block + type_text(child), child, inner_width);
     }

@@ -17,6 +17,8 @@ std::string type_text(const Tree& value);
 /// As NumPy prints it, in TDL's syntax: a line for each row, aligned, and elided beyond `most_elements`.
 /// Rows are wrapped to `width` columns, unless that is 0.
 std::string format_tensor(const Tensor& tensor, std::size_t width = 0, std::int64_t most_elements = 1000);
+/// The same for a value that is one real or complex tensor.
+std::string format_leaf(const Tree& leaf, std::size_t width = 0, std::int64_t most_elements = 1000);
 
 /// As `print` shows it: `(1, Point(x=0.5, y=[1.0, 2.0]))`.
 std::string format_value(const Tree& value);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/complex.h"
 #include "runtime/format.h"
 
 namespace tdl::runtime {
@@ -38,21 +39,30 @@ bool needs_exponent(Scalar scalar) {
   return is_float(scalar.type()) && std::isfinite(size) && (size >= 1e8 || (size != 0 && size < 0.99999e-4));
 }
 
+std::string complex_text(const std::string& real, const std::string& imaginary) {
+  return real + (imaginary.starts_with('-') ? "" : "+") + imaginary + "j";
+}
+
 class TensorFormatter {
  public:
-  TensorFormatter(const Tensor& tensor, std::size_t width, bool is_elided)
-      : tensor_(tensor), width_(width), is_elided_(is_elided) {
+  /// A complex tensor's last axis holds the `parts`.
+  TensorFormatter(Tensor tensor, std::size_t width, std::int64_t most_elements, std::size_t parts)
+      : tensor_(std::move(tensor)), width_(width), parts_(parts) {
+    if (parts > 1) tensor_.shape.pop_back();
+    is_elided_ = tensor_.count() > most_elements;
     collect(0, 0);
   }
 
   std::string format() {
     if (tensor_.shape.size() == 1) {
       for (const Scalar scalar : shown_) cells_.push_back(cell(scalar, needs_exponent(scalar)));
+      join_parts();
       if (std::string line = lay_out(); line.find('\n') == std::string::npos) return line;
       cells_.clear();
     }
     const bool is_scientific = std::ranges::any_of(shown_, needs_exponent);
     for (const Scalar scalar : shown_) cells_.push_back(cell(scalar, is_scientific));
+    join_parts();
     align();
     return lay_out();
   }
@@ -77,19 +87,29 @@ class TensorFormatter {
   }
 
   void collect(std::size_t axis, std::int64_t position) {
-    if (axis == tensor_.shape.size()) return shown_.push_back(tensor_.get(position));
+    if (axis == tensor_.shape.size()) {
+      for (std::size_t part = 0; part < parts_; ++part)
+        shown_.push_back(tensor_.get(position * parts_ + part));
+      return;
+    }
     for (const std::int64_t index : shown_indices(axis)) {
       if (index != gap) collect(axis + 1, position * tensor_.shape[axis] + index);
     }
   }
 
-  /// Lines up the decimal points.
+  void join_parts() {
+    if (parts_ == 1) return;
+    for (std::size_t k = 0; k < cells_.size(); k += 2) cells_[k / 2] = complex_text(cells_[k], cells_[k + 1]);
+    cells_.resize(cells_.size() / 2);
+  }
+
+  /// Lines up the decimal points, or the ends of complex numbers.
   void align() {
     std::size_t decimals = 0;
     for (const std::string& cell : cells_) decimals = std::max(decimals, decimals_of(cell));
     std::size_t width = 0;
     for (std::string& cell : cells_) {
-      if (const std::size_t own = decimals_of(cell); own > 0) {
+      if (const std::size_t own = decimals_of(cell); own > 0 && parts_ == 1) {
         const std::size_t exponent = cell.find('e');
         cell.insert(std::min(exponent, cell.size()), decimals - own,
                     exponent == std::string::npos ? ' ' : '0');
@@ -129,9 +149,10 @@ class TensorFormatter {
     text_ += ']';
   }
 
-  const Tensor& tensor_;
+  Tensor tensor_;
   std::size_t width_;
-  bool is_elided_;
+  std::size_t parts_;
+  bool is_elided_ = false;
   std::vector<Scalar> shown_;
   std::vector<std::string> cells_;
   std::size_t next_cell_ = 0;
@@ -142,7 +163,14 @@ class TensorFormatter {
 
 std::string format_tensor(const Tensor& tensor, std::size_t width, std::int64_t most_elements) {
   if (tensor.shape.empty()) return to_string(tensor.get(0));
-  return tensor.count() == 0 ? "[]" : TensorFormatter(tensor, width, tensor.count() > most_elements).format();
+  return tensor.count() == 0 ? "[]" : TensorFormatter(tensor, width, most_elements, 1).format();
+}
+
+std::string format_leaf(const Tree& leaf, std::size_t width, std::int64_t most_elements) {
+  const Tensor& tensor = leaf.leaves[0];
+  if (!is_complex(leaf.structure) || tensor.count() == 0) return format_tensor(tensor, width, most_elements);
+  if (tensor.shape.size() == 1) return complex_text(to_string(tensor.get(0)), to_string(tensor.get(1)));
+  return TensorFormatter(tensor, width, most_elements, 2).format();
 }
 
 }  // namespace tdl::runtime

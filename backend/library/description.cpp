@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/complex.h"
 #include "ir/queries.h"
 
 namespace tdl::library {
@@ -11,17 +12,21 @@ using Json = nlohmann::ordered_json;
 
 constexpr int format_version = 1;
 
-Json describe_leaf(const CFunction& function, std::size_t argument) {
+Json describe_leaf(const CFunction& function, std::size_t argument, bool is_complex) {
   const ir::Type& type = function.leaves[argument].value.type();
   Json shape = Json::array();
   for (const ir::Size& size : type.shape)
     shape.push_back(size.constant() ? Json(*size.constant()) : Json(*size_text(function, size)));
-  return {{"kind", "tensor"}, {"argument", argument}, {"element", name_of(type.element)}, {"shape", shape}};
+  if (is_complex) shape.erase(shape.size() - 1);
+  return {{"kind", "tensor"},
+          {"argument", argument},
+          {"element", is_complex ? complex_name_of(type.element) : name_of(type.element)},
+          {"shape", shape}};
 }
 
 Json describe_type(const CFunction& function, const Structure& structure, std::size_t& next_argument) {
   using Kind = Structure::Kind;
-  if (structure.kind == Kind::leaf) return describe_leaf(function, next_argument++);
+  if (structure.kind == Kind::leaf) return describe_leaf(function, next_argument++, is_complex(structure));
   if (structure.kind == Kind::text || structure.kind == Kind::symbol)
     return {{"kind", structure.kind == Kind::text ? "string" : "constant"}, {"text", structure.name}};
   Json children = Json::array();

@@ -1,6 +1,7 @@
 // Assignment to a variable or to a part of one.
 #include <algorithm>
 
+#include "frontend/elaborate/complex.h"
 #include "frontend/elaborate/evaluate.h"
 #include "frontend/elaborate/indexing.h"
 #include "frontend/elaborate/names.h"
@@ -75,7 +76,8 @@ class Update {
     }
     const std::vector<Subscript> subscripts =
         evaluate_subscripts(context_, steps.front()->as<syntax::Index>()->subscripts);
-    if (current.aggregate() != nullptr && current.aggregate()->array_rank == selection.source.size()) {
+    if (current.aggregate() != nullptr && !is_complex(current) &&
+        current.aggregate()->array_rank == selection.source.size()) {
       return follow_child(current, child_position(context_, current, subscripts), selection, steps, value);
     }
     select(context_, current, subscripts, selection);
@@ -121,8 +123,13 @@ class Update {
   Value write(const Value& current, const Selection& selection, const Value& value, const std::string& path) {
     if (current.numeric() != nullptr && value.numeric() != nullptr)
       return write_tensor(*current.numeric(), selection, *value.numeric(), path);
+    if (is_complex(current) && value.numeric() != nullptr)
+      return write(current, selection, as_complex(context_, value), path);
+    if (const Numeric* real = current.numeric(); real != nullptr && !real->is_typed() && is_complex(value))
+      return write(made_complex(*real), selection, value, path);
     const Aggregate* aggregate = current.aggregate();
-    const bool is_spread = (is_accumulator() || is_indexed_) && is_scalar(value);
+    const bool is_number = real_part(value) != nullptr && real_part(value)->value.is_scalar();
+    const bool is_spread = (is_accumulator() || is_indexed_) && is_number && !is_complex(current);
     if (aggregate == nullptr && current.numeric() == nullptr) {
       if (is_spread || same_constant(current, value)) return current;
       if (current.form.index() == value.form.index() && !is_indexed_) return value;
@@ -138,6 +145,13 @@ class Update {
                                path + aggregate->selector(k)));
     }
     return aggregate->with_children(std::move(children));
+  }
+
+  /// An accumulator only stands in until its loop is elaborated again, with the new type.
+  Value made_complex(const Numeric& real) {
+    if (!is_accumulator()) return as_complex(context_, real);
+    const Numeric part{ir::make_accumulator({ElementType::f64, real.shape()}), Typing::untyped};
+    return make_complex(part, part);
   }
 
   Value write_tensor(const Numeric& current, const Selection& selection, const Numeric& value,

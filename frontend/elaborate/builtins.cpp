@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "frontend/elaborate/complex.h"
 #include "frontend/elaborate/numbers.h"
 #include "frontend/elaborate/operators.h"
 #include "frontend/elaborate/trees.h"
@@ -16,13 +17,14 @@ std::span<const Value> after_first(const Arguments& arguments) {
   return std::span(arguments.positional).subspan(1);
 }
 
+/// Of a complex tensor, the real part.
 const Numeric& as_tensor(const Context& context, const Value& value) {
-  if (value.numeric() == nullptr) {
+  if (real_part(value) == nullptr) {
     context.fail(
         fmt::format("`{}` needs a tensor, but was given {}", context.library_entry(), type_name(value)),
         help(value.aggregate() != nullptr ? "`map_leaves(f, tree)` applies a function to each leaf" : ""));
   }
-  return *value.numeric();
+  return *real_part(value);
 }
 
 /// `_primitive(name, operands…)`.
@@ -37,7 +39,7 @@ Value primitive(Context& context, Arguments& arguments) {
 /// `_elementwise(f, operands…)`: one map of a scalar function, with broadcasting, leaf by leaf.
 Value elementwise(Context& context, Arguments& arguments) {
   const std::string_view name = context.library_entry();
-  return zip_leaves(context, after_first(arguments), name, [&](std::span<const Numeric> leaves) {
+  const auto on_real = [&](std::span<const Numeric> leaves) {
     Numeric result;
     const ir::Value all =
         context.builder.tabulate(broadcast_shape(context, leaves, name), [&](const ir::Sizes& index) {
@@ -48,16 +50,20 @@ Value elementwise(Context& context, Arguments& arguments) {
           return result.value;
         });
     return result.with(all);
+  };
+  return zip_leaves(context, after_first(arguments), name, on_real, [&](std::span<const Value> tensors) {
+    return call(context, arguments.positional[0], {{tensors.begin(), tensors.end()}});
   });
 }
 
 /// `_unified(tensors)`: the tuple with the one element type that its tensors take when they meet.
 Value unified(Context& context, Arguments& arguments) {
   std::vector<Numeric> tensors;
-  for (const Value& item : *arguments.positional[0].tuple()) tensors.push_back(as_tensor(context, item));
+  Values items = *arguments.positional[0].tuple();
+  promote_together(context, items);
+  for (const Value& item : items) tensors.push_back(as_tensor(context, item));
   const Element element = operand_element(context, ir::Primitive::minimum, tensors, context.library_entry());
-  return map_leaves(arguments.positional[0],
-                    [&](const Numeric& leaf) { return convert(context, leaf, element); });
+  return map_leaves(make_tuple(items), [&](const Numeric& leaf) { return convert(context, leaf, element); });
 }
 
 Value shape(Context& context, Arguments& arguments) {
@@ -78,13 +84,14 @@ Value length(Context& context, Arguments& arguments) {
 }
 
 Value dtype(Context& context, Arguments& arguments) {
-  const Element element = as_tensor(context, arguments.positional[0]).element();
+  Element element = as_tensor(context, arguments.positional[0]).element();
+  element.is_complex = is_complex(arguments.positional[0]);
   return element.type == ElementType::boolean ? Element{element.type} : element;
 }
 
 Value kind(Context& context, Arguments& arguments) {
   const Value value = usable(context, arguments.positional[0]);
-  if (const Numeric* number = value.numeric())
+  if (const Numeric* number = real_part(value))
     return Text{number->value.is_scalar() && !number->is_typed() ? "number" : "tensor"};
   if (const Aggregate* aggregate = value.aggregate()) return Text{aggregate->is_tuple ? "tuple" : "struct"};
   if (value.is_function()) return Text{"function"};
@@ -144,8 +151,8 @@ Value reshape(Context& context, Arguments& arguments) {
   context.check_rank(target.size());
   if (std::ranges::count(target, ir::Size(-1)) > 1)
     context.fail("`reshape` can infer only one size, but this shape has several -1");
-  const std::string start =
-      fmt::format("cannot reshape {} to {}: it has ", type_name(tensor), spell(arguments.positional[1]));
+  const std::string start = fmt::format("cannot reshape {} to {}: it has ",
+                                        type_name(arguments.positional[0]), spell(arguments.positional[1]));
   const auto inferred = std::ranges::find(target, ir::Size(-1));
   if (inferred != target.end()) *inferred = 1;
   for (const ir::Size& size : target) context.check_size(size);
@@ -160,7 +167,9 @@ Value reshape(Context& context, Arguments& arguments) {
       context.builder.apply(ir::Primitive::equal, {count.value(), product(target).value()}),
       {start, count, inferred != target.end() ? " elements, which is not a multiple of " : " elements, not ",
        given});
-  return tensor.with(context.builder.reshape(tensor.value, std::move(target)));
+  return map_leaves(arguments.positional[0], [&](const Numeric& leaf) {
+    return leaf.with(context.builder.reshape(leaf.value, target));
+  });
 }
 
 /// `_adaptable(x)`: untyped whole numbers, marked as able to become any type.
@@ -178,6 +187,42 @@ Value apply_to_leaves(Context& context, Arguments& arguments) {
                     [&](std::span<const Numeric> operands) {
                       return call(context, arguments.positional[0], {{operands.begin(), operands.end()}});
                     });
+}
+
+/// `_map_tensors(f, tree)`: as `map_leaves`, but `f` is given a complex tensor whole.
+Value apply_to_tensors(Context& context, Arguments& arguments) {
+  const auto apply = [&](auto tensors) { return call(context, arguments.positional[0], {{tensors[0]}}); };
+  return zip_leaves(context, after_first(arguments), context.library_entry(), apply, apply);
+}
+
+/// `_complex(re, im)`, with broadcasting, leaf by leaf.
+Value complex(Context& context, Arguments& arguments) {
+  const auto on_real = [&](std::span<const Numeric> parts) {
+    const Element element = operand_element(context, ir::Primitive::exp, parts, "complex");
+    const ir::Sizes shape = broadcast_shape(context, parts, "complex");
+    const auto stretched = [&](const Numeric& given) {
+      Numeric part = convert(context, given, element);
+      if (part.shape() == shape) return part;
+      return part.with(context.builder.tabulate(
+          shape, [&](const ir::Sizes& index) { return read_broadcast(context.builder, part.value, index); }));
+    };
+    const Numeric real = stretched(parts[0]);
+    return make_complex(real, stretched(parts[1]));
+  };
+  return zip_leaves(context, arguments.positional, "complex", on_real, [&](std::span<const Value>) -> Value {
+    context.fail("the parts of a complex number are real",
+                 help("to combine complex ones, write `a + b * 1j`"));
+  });
+}
+
+/// `_complex_type(T)`: the type whose parts are `T`.
+Value complex_type(Context& /*context*/, Arguments& arguments) {
+  const Element part = *arguments.positional[0].as<Element>();
+  return Element{part.type, part.typing, true};
+}
+
+Value has_parts(Context& /*context*/, Arguments& arguments) {
+  return truth(is_complex(arguments.positional[0]));
 }
 
 /// `_with_leaves(tree, items)`: the tree with each leaf replaced by the next item.
@@ -219,6 +264,10 @@ std::span<const BuiltinFunction> value_builtins() {
       {"_adaptable", adaptable},
       {"_leaves", leaves},
       {"_map_leaves", apply_to_leaves},
+      {"_map_tensors", apply_to_tensors},
+      {"_complex", complex},
+      {"_complex_type", complex_type},
+      {"_is_complex", has_parts},
       {"_with_leaves", replace_leaves},
       {"_is_constant", is_constant},
       {"_proves", proves},

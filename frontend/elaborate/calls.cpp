@@ -291,7 +291,7 @@ Value call(Context& context, const Value& callee, Arguments arguments) {
   }
   if (const auto* element = callee.as<Element>()) {
     if (arguments.positional.size() != 1 || !arguments.named.empty()) {
-      context.fail(fmt::format("a cast takes one argument: `{}(x)`", name_of(element->type)));
+      context.fail(fmt::format("a cast takes one argument: `{}(x)`", type_name(*element)));
     }
     return cast_leaves(context, arguments.positional[0], *element);
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "frontend/elaborate/calls.h"
+#include "frontend/elaborate/complex.h"
 #include "frontend/elaborate/evaluate.h"
 #include "frontend/elaborate/hoisted_sizes.h"
 #include "frontend/elaborate/jumps.h"
@@ -285,12 +286,14 @@ ir::Region rule_region(Context& context, const syntax::Function& function, bool 
   return region;
 }
 
-Value vjp_at(Context& context, const Value& function, const Value& point, const Value& cotangent) {
-  const Value y = adopt_sizes(context, open_and_call(context, function, point), cotangent);
+Value vjp_at(Context& context, const Value& function, const Value& point, const Value& given) {
+  const Value result = open_and_call(context, function, point);
+  const Value y = adopt_sizes(context, result, promoted(context, given, result));
   const std::vector<Element> elements =
-      unify(context, std::array{y, cotangent}, must_match("the cotangent", "the result"));
-  return pull_back(context, point, Yield(context, convert_leaves(context, y, elements)),
-                   [&] { return float_leaves(convert_leaves(context, cotangent, elements)); });
+      unify(context, std::array{y, promoted(context, given, y)}, must_match("the cotangent", "the result"));
+  return pull_back(context, point, Yield(context, convert_leaves(context, y, elements)), [&] {
+    return float_leaves(convert_leaves(context, promoted(context, given, y), elements));
+  });
 }
 
 Value value_and_grad_at(Context& context, const Value& function, const Value& point, bool may_be_tuple) {
@@ -344,7 +347,9 @@ Value value_and_grad(Context& context, const Value& function, const Value& x, bo
 }
 
 Value jvp(Context& context, const Value& function, const Value& x, const Value& tangent) {
-  return at_point(context, x, [&](const Value& point) { return jvp_at(context, function, point, tangent); });
+  return at_point(context, x, [&](const Value& point) {
+    return jvp_at(context, function, point, promoted(context, tangent, point));
+  });
 }
 
 Value checkpoint(Context& context, const std::function<Value()>& body) {

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "frontend/elaborate/builtins.h"
+#include "frontend/elaborate/complex.h"
 #include "frontend/elaborate/numbers.h"
 #include "frontend/elaborate/stored.h"
 #include "frontend/elaborate/trees.h"
@@ -47,7 +48,12 @@ Value assertion(Context& context, Arguments& arguments) {
 Value perform(Context& context, Effect::Kind kind, std::string_view name, const Values& values) {
   Effect effect{kind};
   ir::Values leaves;
-  for (const Value& value : values) effect.arguments.push_back(structure_of(settle(context, value), leaves));
+  for (const Value& value : values) {
+    // A plot draws the two parts of a complex vector.
+    const Value typed = settle(context, value);
+    effect.arguments.push_back(
+        structure_of(kind == Effect::Kind::plot ? typed : interleaved(context, typed), leaves));
+  }
   context.perform(std::move(effect), std::move(leaves), name);
   return make_tuple({});
 }

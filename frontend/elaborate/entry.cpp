@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "frontend/elaborate/calls.h"
+#include "frontend/elaborate/complex.h"
 #include "frontend/elaborate/evaluate.h"
 #include "frontend/elaborate/literal.h"
 #include "frontend/elaborate/matcher.h"
@@ -192,7 +193,11 @@ class Signature {
 
   void add(Inputs& inputs, const syntax::Parameter& parameter, const Slot& slot, bool fixes_sizes) {
     std::optional<Value> data;
-    if (slot.given) data = matcher_.convert(slot.type, *slot.given);
+    if (slot.given) {
+      data = map_complex(matcher_.convert(slot.type, *slot.given), [&](const Value& tensor) {
+        return interleaved(context_, real_part(tensor)->is_typed() ? tensor : settle(context_, tensor));
+      });
+    }
     const Value value =
         !slot.type.is_generic()
             ? instantiate(slot.type, [&](const ir::Type& type) { return make_leaf(type, slot, fixes_sizes); })
@@ -206,9 +211,9 @@ class Signature {
       inputs.tensors.push_back(data ? *data_of(contents[k]) : Tensor{leaves[k].element()});
       if (data) context_.argument_data.emplace(leaves[k], inputs.tensors.back());
     }
-    context_.suggest_name(value, parameter.name);
+    context_.suggest_name(is_interleaved(value) ? leaves_of(value).front() : value, parameter.name);
     inputs.parameters.push_back({parameter.name, structure_of(value, inputs.leaves)});
-    inputs.arguments.named.emplace_back(parameter.name, value);
+    inputs.arguments.named.emplace_back(parameter.name, separated(context_, value));
   }
 
   Context& context_;
@@ -268,7 +273,8 @@ Call elaborate(Context& context, const Definition& definition, const std::vector
   }
   ir::Values results;
   ir::Function function{.name = definition.function()->name, .parameters = inputs.parameters};
-  function.result = structure_of(settle(context, call_entry(context, definition, inputs)), results);
+  function.result =
+      structure_of(interleaved(context, settle(context, call_entry(context, definition, inputs))), results);
   function.documentation = syntax::comment_above(definition.node->location);
   function.location = definition.function()->signature;
   function.body = context.finish(joined(inputs.variables, inputs.leaves), results);

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "frontend/elaborate/calls.h"
+#include "frontend/elaborate/complex.h"
 #include "frontend/elaborate/evaluate.h"
 #include "frontend/elaborate/indexing.h"
 #include "frontend/elaborate/jumps.h"
@@ -20,7 +21,10 @@ class Evaluator {
  public:
   Evaluator(Context& context, const syntax::Node& node) : context_(context), node_(node) {}
 
-  Value operator()(const syntax::Number& number) const { return untyped(number.value); }
+  Value operator()(const syntax::Number& number) const {
+    const Numeric value = untyped(number.value);
+    return number.is_imaginary ? make_complex(value.with(ir::constant(ElementType::f64, 0)), value) : value;
+  }
   Value operator()(const syntax::String& string) const { return Text{string.text}; }
   Value operator()(const syntax::None&) const { return None{}; }
   Value operator()(const syntax::Name& name) const { return look_up(context_, name.text); }

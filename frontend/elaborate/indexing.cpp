@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "frontend/elaborate/complex.h"
 #include "frontend/elaborate/evaluate.h"
 #include "frontend/elaborate/numbers.h"
 #include "frontend/elaborate/operators.h"
@@ -381,7 +382,8 @@ Value evaluate_index(Context& context, const syntax::Index& index) {
     if (base.tuple() != nullptr && subscripts[0].kind == Subscript::Kind::slice)
       return slice_tuple(context, *base.tuple(), subscripts[0]);
   }
-  if (base.aggregate() != nullptr && base.aggregate()->array_rank == 0 && !subscripts.empty()) {
+  if (base.aggregate() != nullptr && base.aggregate()->array_rank == 0 && !is_complex(base) &&
+      !subscripts.empty()) {
     return usable(context, base.aggregate()->children[child_position(context, base, subscripts)]);
   }
   Selection selection;

@@ -19,14 +19,22 @@ bool is_number(const syntax::Node& node) {
   return node->as<syntax::Number>() != nullptr || name_in(node) == "inf" || name_in(node) == "nan";
 }
 
+bool is_type(const syntax::Node& node) {
+  return element_type_named(name_in(node)) || name_in(node) == "c64" || name_in(node) == "c128";
+}
+
 bool is_literal(const syntax::Node& node) {
+  if (const auto* sum = node->as<syntax::Binary>()) {
+    const auto* imaginary = sum->right->as<syntax::Number>();
+    return sum->op <= syntax::Operator::subtract && imaginary != nullptr && imaginary->is_imaginary &&
+           is_literal(sum->left);
+  }
   if (const auto* unary = node->as<syntax::Unary>())
     return unary->op == syntax::Operator::negate && is_number(unary->operand);
   if (const auto* tuple = node->as<syntax::Tuple>()) return std::ranges::all_of(tuple->items, is_literal);
   if (const auto* array = node->as<syntax::Array>()) return std::ranges::all_of(array->items, is_literal);
   if (const auto* call = node->as<syntax::Call>()) {
-    if (element_type_named(name_in(call->callee)))
-      return call->arguments.size() == 1 && is_literal(call->arguments[0]);
+    if (is_type(call->callee)) return call->arguments.size() == 1 && is_literal(call->arguments[0]);
     return !name_in(call->callee).empty() &&
            std::ranges::all_of(call->arguments, [](const syntax::Node& argument) {
              return argument->as<syntax::Keyword>() != nullptr &&
@@ -34,7 +42,7 @@ bool is_literal(const syntax::Node& node) {
            });
   }
   return is_number(node) || node->as<syntax::String>() != nullptr || node->as<syntax::None>() != nullptr ||
-         element_type_named(name_in(node));
+         is_type(node);
 }
 
 Value evaluate_literal(Context& context, const syntax::Node& node);
@@ -53,7 +61,7 @@ Value evaluate_literal(Context& context, const syntax::Node& node) {
   if (const auto* array = node->as<syntax::Array>())
     return stack(context, evaluate_literals(context, array->items));
   const auto* call = node->as<syntax::Call>();
-  if (call == nullptr || element_type_named(name_in(call->callee))) return evaluate(context, node);
+  if (call == nullptr || is_type(call->callee)) return evaluate(context, node);
   Aggregate record{.is_tuple = false, .name = std::string(name_in(call->callee)), .is_stored = true};
   for (const syntax::Node& argument : call->arguments) {
     record.fields.push_back(argument->as<syntax::Keyword>()->name);

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "frontend/elaborate/binders.h"
+#include "frontend/elaborate/complex.h"
 #include "frontend/elaborate/evaluate.h"
 #include "frontend/elaborate/jumps.h"
 #include "frontend/elaborate/numbers.h"
@@ -56,6 +57,11 @@ class Carried {
         context_.builder.consume(ir_leaves(initial));
         ir::Region region = body(initial);
         const Value final = current();
+        if (Value wider = promoted(context_, initial, final);
+            leaves_of(wider).size() > leaves_of(initial).size()) {
+          initial = std::move(wider);
+          continue;
+        }
         const std::vector<Element> elements = unify(
             context_, std::array{initial, final}, [](const auto&, const auto& first, const auto& other) {
               return fmt::format("a `var` cannot change from {} to {} in a loop", first, other);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "frontend/elaborate/complex.h"
 #include "frontend/elaborate/numbers.h"
 #include "frontend/elaborate/stored.h"
 #include "frontend/elaborate/trees.h"
@@ -49,7 +50,7 @@ Value Matcher::match_part(Subject subject, bool is_from_file) {
     return subject.value;
   }
   if (type.kind == Type::Kind::tensor) {
-    const Numeric* tensor = subject.value.numeric();
+    const Numeric* tensor = real_part(subject.value);
     if (tensor == nullptr)
       context_.fail(mismatch(subject),
                     help(subject.value.tuple() != nullptr && !subject.value.is_unit() && !is_from_file
@@ -61,9 +62,13 @@ Value Matcher::match_part(Subject subject, bool is_from_file) {
     constrain(position, expand(position, tensor->shape()), tensor->shape());
     if (type.element_variable) {
       element_uses_.push_back({type.element_variable, position});
-    } else if (type.element.is_typed() && !can_become(*tensor, type.element)) {
+    } else if (is_complex(subject.value) && !type.element.is_complex) {
+      context_.fail(mismatch(subject), help("take `real(z)`, `imag(z)` or `abs(z)`"));
+    } else if (type.element.is_typed() &&
+               (!can_become(*tensor, type.element) ||
+                (tensor->is_typed() && element_of(subject.value) != type.element))) {
       context_.fail(mismatch(subject), help(fmt::format("types never convert silently: cast it with `{}(x)`",
-                                                        name_of(type.element.type))));
+                                                        type_name(type.element))));
     }
     return subject.value;
   }
@@ -213,16 +218,17 @@ void Matcher::solve_elements() {
   std::map<ir::Value, std::size_t> leaders;  // the subject whose type each variable has so far
   for (const auto& [variable, position] : element_uses_) {
     std::size_t& leader = leaders.try_emplace(variable, position).first->second;
-    const Numeric& known = *subjects_[leader].value.numeric();
-    const Numeric& next = *subjects_[position].value.numeric();
+    const Numeric& known = *real_part(subjects_[leader].value);
+    const Numeric& next = *real_part(subjects_[position].value);
     const std::optional<Element> common = common_element(std::array{known, next});
     if (!common) {
       context_.fail(fmt::format("{}: {} is {}, from {}", mismatch(subjects_[position]), variable.name(),
-                                type_name(known.element()), title(subjects_[leader])),
+                                type_name(element_of(subjects_[leader].value)), title(subjects_[leader])),
                     cast_advice(known.element(), next.element()));
     }
     if (*common != known.element()) leader = position;
-    elements_[variable] = *common;
+    Element& element = elements_[variable];
+    element = {common->type, common->typing, element.is_complex || is_complex(subjects_[position].value)};
   }
 }
 
@@ -254,6 +260,13 @@ void Matcher::solve(bool must_infer_all) {
 Value Matcher::convert_part(const Type& type, const Value& value, ir::Sizes outer) {
   if (type.kind == Type::Kind::any) return value;
   const bool adopts_sizes = sizes_ == Sizes::checked_when_run;
+  const Element element = type.element_variable ? elements_.at(type.element_variable) : type.element;
+  if (element.is_complex) {
+    const Type part{
+        .kind = Type::Kind::tensor, .element = {element.type, element.typing}, .shape = type.shape};
+    return map_leaves(as_complex(context_, value),
+                      [&](const Numeric& leaf) { return convert_part(part, leaf, outer); });
+  }
   for (std::size_t axis = 0; adopts_sizes && axis < type.shape.size(); ++axis)
     outer.push_back(substitute(type.shape[axis]));
   if (const Aggregate* aggregate = value.aggregate()) {
@@ -263,10 +276,7 @@ Value Matcher::convert_part(const Type& type, const Value& value, ir::Sizes oute
     return aggregate->with_children(std::move(children));
   }
   Numeric tensor = *value.numeric();
-  if (type.element_variable || type.element.is_typed()) {
-    tensor = frontend::convert(context_, tensor,
-                               type.element_variable ? elements_.at(type.element_variable) : type.element);
-  }
+  if (type.element_variable || element.is_typed()) tensor = frontend::convert(context_, tensor, element);
   if (!adopts_sizes || outer == tensor.shape()) return tensor;
   for (std::size_t axis = 0; axis < outer.size(); ++axis) {
     if (!unknowns(outer[axis]).empty()) outer[axis] = tensor.shape()[axis];

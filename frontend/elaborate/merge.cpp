@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "frontend/elaborate/complex.h"
 #include "frontend/elaborate/trees.h"
 #include "frontend/elaborate/type_name.h"
 #include "frontend/suggestions.h"
@@ -72,6 +73,8 @@ class Merger {
 
   /// Gives the two values one type.
   void agree(std::array<Value, 2>& values, const Mismatch& mismatch) {
+    for (std::size_t side = 0; side < 2; ++side)
+      values[side] = inside(side, [&] { return promoted(context_, values[side], values[1 - side]); });
     const std::vector<Element> elements = unify(context_, values, mismatch);
     for (std::size_t side = 0; side < 2; ++side)
       values[side] = inside(side, [&] { return convert_leaves(context_, values[side], elements); });

@@ -3,6 +3,7 @@
 
 #include "frontend/elaborate/binders.h"
 #include "frontend/elaborate/calls.h"
+#include "frontend/elaborate/complex.h"
 #include "frontend/elaborate/evaluate.h"
 #include "frontend/elaborate/names.h"
 #include "frontend/elaborate/numbers.h"
@@ -114,6 +115,10 @@ class Reduction {
     }
     if (extents != nest.extents) trips.region = with_extents(trips.region, extents);
     const Value all = gather_trips(context_, std::move(trips));
+    if (name_ == "prod" && is_complex(all)) {
+      return call(context_, prelude_function(context_, "_complex_product"),
+                  {{all, untyped(ir::Size(std::ssize(extents)))}});
+    }
     ir::Values results;
     for (const Numeric& leaf : leaves_of(all)) results.push_back(reduce_leading(leaf, extents.size()));
     return with_leaves(all, results, -std::ssize(extents));
@@ -179,6 +184,10 @@ class Reduction {
 
   /// Gives an element the type in which it is reduced.
   Value prepare(const Value& element) {
+    if (holds_complex(element) && name_ != "sum" && !(name_ == "prod" && is_complex(element))) {
+      context_.fail(fmt::format("cannot apply `{}` to {}", name_, type_name(element)),
+                    help("it is for real numbers: take `real(z)`, `imag(z)` or `abs(z)`"));
+    }
     return zip_leaves(context_, {&element, 1}, name_, [&](std::span<const Numeric> leaves) {
       const Numeric& leaf = leaves[0];
       const ElementType type = leaf.value.element();

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "frontend/elaborate/complex.h"
 #include "frontend/elaborate/numbers.h"
 #include "frontend/elaborate/trees.h"
 #include "frontend/elaborate/type_name.h"
@@ -162,7 +163,8 @@ Value equal_whole(Context& context, const Value& left, const Value& right) {
   if (left.numeric() != nullptr && right.numeric() != nullptr)
     return apply_operator(context, Operator::equal, left, right);
   if (left.as<Element>() != nullptr && right.as<Element>() != nullptr) {
-    return truth(final_type(context, *left.as<Element>()) == final_type(context, *right.as<Element>()));
+    return truth(left.as<Element>()->is_complex == right.as<Element>()->is_complex &&
+                 final_type(context, *left.as<Element>()) == final_type(context, *right.as<Element>()));
   }
   if (left.tuple() == nullptr || right.tuple() == nullptr) return truth(same_constant(left, right));
   Value result = truth(left.tuple()->size() == right.tuple()->size());
@@ -292,9 +294,10 @@ ir::Value read_broadcast(ir::Builder& builder, const ir::Value& tensor, const ir
 
 Value apply_primitive(Context& context, Primitive primitive, std::span<const Value> operands,
                       std::string_view name) {
-  return zip_leaves(context, operands, name, [&](std::span<const Numeric> leaves) {
-    return on_tensors(context, primitive, leaves, name);
-  });
+  return zip_leaves(
+      context, operands, name,
+      [&](std::span<const Numeric> leaves) { return on_tensors(context, primitive, leaves, name); },
+      [&](std::span<const Value> tensors) { return apply_to_complex(context, primitive, tensors, name); });
 }
 
 Value apply_operator(Context& context, Operator op, const Value& left, const Value& right) {
@@ -321,8 +324,18 @@ Value apply_operator(Context& context, Operator op, const Value& operand) {
 }
 
 Value cast_leaves(Context& context, const Value& value, Element target) {
-  return zip_leaves(context, {&value, 1}, name_of(target.type),
-                    [&](std::span<const Numeric> leaves) { return cast(context, leaves[0], target); });
+  const Element part{target.type, target.typing};
+  const auto on_real = [&](std::span<const Numeric> leaves) {
+    const Value converted = cast(context, leaves[0], part);
+    return target.is_complex ? as_complex(context, converted) : converted;
+  };
+  return zip_leaves(context, {&value, 1}, name_of(target.type), on_real, [&](std::span<const Value> tensors) {
+    if (!target.is_complex) {
+      context.fail(fmt::format("cannot cast {} to {}", type_name(tensors[0]), type_name(target)),
+                   help("take `real(z)`, `imag(z)` or `abs(z)`, or compare it with 0"));
+    }
+    return map_leaves(tensors[0], [&](const Numeric& leaf) { return cast(context, leaf, part); });
+  });
 }
 
 }  // namespace tdl::frontend

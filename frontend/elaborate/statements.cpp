@@ -1,3 +1,4 @@
+#include "frontend/elaborate/complex.h"
 #include "frontend/elaborate/entry.h"
 #include "frontend/elaborate/evaluate.h"
 #include "frontend/elaborate/matcher.h"
@@ -27,6 +28,10 @@ void bind_name(Context& context, const syntax::Pattern& name, Value value, Varia
     value = map_leaves(value, [](Numeric leaf) {
       if (!leaf.is_typed()) leaf.met = std::make_shared<std::optional<ElementType>>();
       return leaf;
+    });
+    value = map_complex(value, [](const Value& tensor) {
+      const std::vector<Numeric> parts = leaves_of(tensor);
+      return make_complex(parts[0], {parts[1].value, parts[1].typing, parts[0].met});
     });
   }
   context.frame->declare(name.name, std::move(value), kind, &name.location);

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <set>
 
+#include "base/complex.h"
+#include "frontend/elaborate/complex.h"
 #include "frontend/elaborate/numbers.h"
 #include "frontend/elaborate/trees.h"
 #include "frontend/elaborate/type_name.h"
@@ -19,7 +21,8 @@ Value build(Context& context, const Structure& structure, const std::vector<Tens
     context.check_rank(leaf.shape().size());
     const ElementType type =
         leaf.value.element() == ElementType::f32 ? context.default_float() : leaf.value.element();
-    return Numeric{cast(context, leaf, {type}).value, Typing::stored};
+    const Numeric stored{cast(context, leaf, {type}).value, Typing::stored};
+    return tdl::is_complex(structure) ? separated(context, make_interleaved(stored)) : stored;
   }
   if (structure.kind == Structure::Kind::text || structure.kind == Structure::Kind::symbol)
     return Unusable{structure.name};
@@ -44,6 +47,9 @@ class Converter {
 
   Value convert(const Type& type, const Value& value, const std::string& path) {
     if (type.kind == Type::Kind::any || !is_stored(usable(context_, value))) return value;
+    if (real_part(value) != nullptr && type.kind == Type::Kind::tensor &&
+        (type.element.is_complex || is_complex(value)))
+      return convert_complex(type, value, path);
     const Aggregate* entries = value.aggregate();
     if (type.kind == Type::Kind::tensor) {
       // Below the top, the axes of an array of structs may come before the type's own.
@@ -87,6 +93,17 @@ class Converter {
  private:
   static std::string below(const std::string& path, const std::string& field) {
     return path.empty() ? field : path + "." + field;
+  }
+
+  /// A format with no complex type holds pairs along a last axis.
+  Value convert_complex(const Type& type, const Value& value, const std::string& path) {
+    const auto convert_part = [&](const Numeric& part) { return convert_tensor(type, part, path); };
+    Value converted = map_leaves(value, convert_part);
+    if (is_complex(value)) return converted;
+    const ir::Sizes& shape = value.numeric()->shape();
+    const bool holds_pairs = type.spreads.empty() && shape.size() > type.shape.size() && shape.back() == 2;
+    return holds_pairs ? separated(context_, make_interleaved(*converted.numeric()))
+                       : as_complex(context_, converted);
   }
 
   /// A text file is a matrix even if it has one column, one row or one number.
@@ -195,7 +212,7 @@ Value stored_value(Context& context, const Tree& tree) {
 }
 
 bool is_stored(const Value& value) {
-  if (const Numeric* tensor = value.numeric()) return tensor->typing == Typing::stored;
+  if (const Numeric* tensor = real_part(value)) return tensor->typing == Typing::stored;
   return value.aggregate() != nullptr && value.aggregate()->is_stored;
 }
 

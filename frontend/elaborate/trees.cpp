@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/complex.h"
+#include "frontend/elaborate/complex.h"
 #include "frontend/elaborate/numbers.h"
 #include "frontend/elaborate/type_name.h"
 #include "frontend/suggestions.h"
@@ -10,10 +12,11 @@
 namespace tdl::frontend {
 namespace {
 
-Values children_at(std::span<const Value> values, std::size_t position) {
+Values children_at(std::span<const Value> values, std::size_t position, bool keeps_complex = false) {
   Values children;
   for (const Value& value : values) {
-    children.push_back(value.aggregate() != nullptr ? value.aggregate()->children[position] : value);
+    const bool has_children = value.aggregate() != nullptr && !(keeps_complex && is_complex(value));
+    children.push_back(has_children ? value.aggregate()->children[position] : value);
   }
   return children;
 }
@@ -41,22 +44,28 @@ Value reassemble(const Aggregate& model, Values children) {
 }
 
 Value zip(Context& context, std::span<const Value> operands, std::string_view name, bool is_inside,
-          const std::function<Value(std::span<const Numeric>)>& operation) {
+          const std::function<Value(std::span<const Numeric>)>& operation,
+          const ComplexOperation& on_complex) {
+  const auto is_whole = [&](const Value& value) { return on_complex && is_complex(value); };
+  const auto is_spread = [&](const Value& value) {
+    return is_scalar(value) || (is_whole(value) && real_part(value)->value.is_scalar());
+  };
   const Value* model = nullptr;
   std::vector<Numeric> leaves;
   for (const Value& operand : operands) {
     if (usable(context, operand).numeric() != nullptr) leaves.push_back(*operand.numeric());
-    if (operand.aggregate() != nullptr &&
+    if (operand.aggregate() != nullptr && !is_whole(operand) &&
         (!model || operand.aggregate()->array_rank > model->aggregate()->array_rank)) {
       model = &operand;
     }
   }
   if (leaves.size() == operands.size()) return operation(leaves);
+  if (on_complex && std::ranges::all_of(operands, real_part)) return on_complex(operands);
 
   if (model == nullptr) {
     // What is not a number, such as an absent bias, passes through a tree unchanged.
-    const Value& other = *std::ranges::find(operands, nullptr, &Value::numeric);
-    const auto agrees = [&](const Value& value) { return is_scalar(value) || same_constant(value, other); };
+    const Value& other = *std::ranges::find(operands, nullptr, real_part);
+    const auto agrees = [&](const Value& value) { return is_spread(value) || same_constant(value, other); };
     if (is_inside && std::ranges::all_of(operands, agrees)) return other;
     context.fail(fmt::format("`{}` needs numbers, but was given {}", name, type_name(other)),
                  help(other.as<Text>() != nullptr
@@ -65,7 +74,7 @@ Value zip(Context& context, std::span<const Value> operands, std::string_view na
                                             : ""));
   }
   for (const Value& operand : operands) {
-    if (is_scalar(operand) || (operand.aggregate() && same_layout(*operand.aggregate(), *model->aggregate())))
+    if (is_spread(operand) || (operand.aggregate() && same_layout(*operand.aggregate(), *model->aggregate())))
       continue;
     const bool both_tuples = operand.tuple() != nullptr && model->tuple() != nullptr;
     context.fail(fmt::format("`{}` works leaf by leaf, but {} and {} have different structures", name,
@@ -75,7 +84,8 @@ Value zip(Context& context, std::span<const Value> operands, std::string_view na
   }
   Values children;
   for (std::size_t k = 0; k < model->aggregate()->children.size(); ++k) {
-    children.push_back(zip(context, children_at(operands, k), name, true, operation));
+    children.push_back(
+        zip(context, children_at(operands, k, bool(on_complex)), name, true, operation, on_complex));
   }
   return reassemble(*model->aggregate(), std::move(children));
 }
@@ -139,6 +149,10 @@ Structure structure_inside(const Value& value, std::size_t outer_rank, ir::Value
     leaves.push_back(leaf->value);
     return {};
   }
+  if (is_interleaved(value)) {
+    leaves.push_back(ir_leaves(value).front());
+    return complex_leaf();
+  }
   if (const auto* text = value.as<Text>()) return {Kind::text, text->text};
   const Aggregate* aggregate = value.aggregate();
   if (aggregate == nullptr) return {Kind::symbol, spell(value)};
@@ -165,8 +179,9 @@ Value usable(const Context& context, const Value& value) {
 }
 
 Value zip_leaves(Context& context, std::span<const Value> operands, std::string_view name,
-                 const std::function<Value(std::span<const Numeric>)>& operation) {
-  return zip(context, operands, name, false, operation);
+                 const std::function<Value(std::span<const Numeric>)>& operation,
+                 const ComplexOperation& on_complex) {
+  return zip(context, operands, name, false, operation, on_complex);
 }
 
 std::vector<Element> unify(Context& context, std::span<const Value> values, const Mismatch& mismatch) {
@@ -182,12 +197,13 @@ Value convert_leaves(Context& context, const Value& value, std::span<const Eleme
 
 std::string in_part(const std::string& path) { return path.empty() ? "" : fmt::format(" in `{}`", path); }
 
-Value stack(Context& context, const Values& items) {
+Value stack(Context& context, Values items) {
   if (items.empty()) return Numeric{make_data(Tensor::allocate(ElementType::f64, {0})), Typing::adaptable};
   if (items.front().numeric() == nullptr && items.front().aggregate() == nullptr) {
     context.fail(fmt::format("an array holds numbers, tuples or structs, not {}", type_name(items.front())),
                  help("a tuple holds anything: `(a, b)`"));
   }
+  promote_together(context, items);
   const std::vector<Element> elements =
       unify(context, items, [](const auto& path, const auto& first, const auto& other) {
         return fmt::format("an array's elements have one type, but these are {} and {}{}", first, other,

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "frontend/elaborate/complex.h"
 #include "frontend/elaborate/type_name.h"
 #include "frontend/suggestions.h"
 
@@ -12,8 +13,8 @@ Type type_inside(const Value& value, std::size_t outer_rank) {
   const auto own_axes = [&](const ir::Sizes& shape) {
     return ir::Sizes(shape.begin() + std::ptrdiff_t(outer_rank), shape.end());
   };
-  if (const Numeric* tensor = value.numeric()) {
-    return {.kind = Type::Kind::tensor, .element = tensor->element(), .shape = own_axes(tensor->shape())};
+  if (const Numeric* tensor = real_part(value)) {
+    return {.kind = Type::Kind::tensor, .element = element_of(value), .shape = own_axes(tensor->shape())};
   }
   const Aggregate* aggregate = value.aggregate();
   if (aggregate == nullptr) return {};
@@ -28,7 +29,11 @@ Type type_inside(const Value& value, std::size_t outer_rank) {
 Value instantiate_inside(const Type& type, ir::Sizes axes,
                          const std::function<ir::Value(const ir::Type&)>& leaf) {
   axes.insert(axes.end(), type.shape.begin(), type.shape.end());
-  if (type.kind == Type::Kind::tensor) return Numeric{leaf({type.element.type, std::move(axes)})};
+  if (type.kind == Type::Kind::tensor) {
+    if (type.element.is_complex) axes.emplace_back(2);
+    const Numeric tensor{leaf({type.element.type, std::move(axes)})};
+    return type.element.is_complex ? make_interleaved(tensor) : tensor;
+  }
   Aggregate aggregate = type.layout;
   aggregate.array_rank = axes.size();
   for (const Type& child : type.children) aggregate.children.push_back(instantiate_inside(child, axes, leaf));

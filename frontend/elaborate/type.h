@@ -29,7 +29,7 @@ struct Type {
 
 std::string to_string(const Type& type);
 Type type_of(const Value& value);
-/// A value of a type that is not generic, whose leaves `leaf` makes.
+/// A value of a type that is not generic, whose leaves `leaf` makes. Complex tensors come interleaved.
 Value instantiate(const Type& type, const std::function<ir::Value(const ir::Type&)>& leaf);
 
 }  // namespace tdl::frontend

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "base/complex.h"
+#include "frontend/elaborate/complex.h"
 #include "frontend/modules.h"
 #include "frontend/suggestions.h"
 
@@ -26,8 +28,8 @@ std::string argument_in(const syntax::Annotation& annotation, const Value& value
   for (std::size_t axis = 0; axis < annotation.shape.size() && outer + axis < shape.size(); ++axis) {
     if (is_name(annotation.shape[axis], parameter)) return to_string(shape[outer + axis]);
   }
-  if (aggregate == nullptr)
-    return is_name(annotation.head, parameter) ? type_name(value.numeric()->element()) : "";
+  if (real_part(value) != nullptr)
+    return is_name(annotation.head, parameter) ? type_name(element_of(value)) : "";
   for (std::size_t k = 0; k < annotation.arguments.size() && aggregate->definition; ++k) {
     const std::vector<std::string>& inner = aggregate->definition->structure()->parameters;
     if (k < inner.size() && is_name(annotation.arguments[k], parameter))
@@ -65,8 +67,13 @@ std::string name_inside(const Value& value, std::size_t outer) {
   const auto own_axes = [&](const ir::Sizes& shape) {
     return shape_text({shape.begin() + std::ptrdiff_t(std::min(outer, shape.size())), shape.end()});
   };
-  if (const Numeric* tensor = value.numeric())
-    return type_name(tensor->element()) + own_axes(tensor->shape());
+  if (const Numeric* tensor = real_part(value))
+    return type_name(element_of(value)) + own_axes(tensor->shape());
+  if (is_interleaved(value)) {
+    const ir::Type pairs = ir_leaves(value).front().type();
+    return std::string(complex_name_of(pairs.element)) +
+           own_axes({pairs.shape.begin(), pairs.shape.end() - 1});
+  }
   const Aggregate* aggregate = value.aggregate();
   if (aggregate == nullptr) return type_name(value);
 
@@ -93,6 +100,8 @@ std::string shape_text(const ir::Sizes& shape) {
 }
 
 std::string type_name(Element element) {
+  if (element.is_complex)
+    return std::string(element.is_typed() ? complex_name_of(element.type) : "untyped complex");
   if (element.is_typed() || element.type == ElementType::boolean) return std::string(name_of(element.type));
   return is_float(element.type) ? "untyped float" : "untyped integer";
 }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "frontend/elaborate/complex.h"
 #include "frontend/limits.h"
 
 namespace tdl::frontend {
@@ -47,6 +48,19 @@ const Numeric* first_leaf(const Aggregate& aggregate) {
   return nullptr;
 }
 
+/// Whatever was done to its leaves, a complex tensor is an array over all their axes. If they no longer
+/// match, it is a plain struct.
+void keep_complex(Aggregate& parts) {
+  const Numeric* real = parts.children[0].numeric();
+  const Numeric* imaginary = parts.children[1].numeric();
+  if (real != nullptr && imaginary != nullptr && real->value.type() == imaginary->value.type() &&
+      is_float(real->value.element())) {
+    parts.array_rank = real->shape().size();
+  } else {
+    parts.name = "Parts";
+  }
+}
+
 }  // namespace
 
 Value::Value(Aggregate aggregate) {
@@ -63,6 +77,7 @@ Value::Value(Aggregate aggregate) {
   if (aggregate.weight > limits::unrolling) {
     throw Error(fmt::format("this value has more than the limit of {} parts", limits::unrolling));
   }
+  if (aggregate.name == complex_name) keep_complex(aggregate);
   if (aggregate.array_rank > 0 && first_leaf(aggregate) == nullptr) aggregate.array_rank = 0;
   form = std::make_shared<const Aggregate>(std::move(aggregate));
 }

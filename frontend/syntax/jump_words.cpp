@@ -48,8 +48,8 @@ bool binds_for_the_file(Statement statement, std::string_view word) {
 /// Whether `next` starts an operand, and so cannot follow a name.
 bool starts_operand(const Token& next) {
   constexpr auto types =
-      std::to_array<std::size_t>({Grammar::NAME, Grammar::INTEGER, Grammar::FLOAT, Grammar::STRING,
-                                  Grammar::TRUE, Grammar::FALSE, Grammar::NONE});
+      std::to_array<std::size_t>({Grammar::NAME, Grammar::INTEGER, Grammar::FLOAT, Grammar::IMAGINARY,
+                                  Grammar::STRING, Grammar::TRUE, Grammar::FALSE, Grammar::NONE});
   return next.text == "if" || std::ranges::count(types, next.type) > 0;
 }
 

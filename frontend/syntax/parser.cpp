@@ -315,6 +315,7 @@ class Converter {
         return node(
             rule, Number{integer_literal(at(rule), position > 0 && tokens_.list[position - 1].text == "-")});
       case Grammar::FLOAT: return node(rule, Number{float_literal(at(rule))});
+      case Grammar::IMAGINARY: return node(rule, Number{float_literal(at(rule)), true});
       case Grammar::STRING: return node(rule, String{string_literal(at(rule))});
       case Grammar::NONE: return node(rule, None{});
       default: return node(rule, Number{Scalar::from_bool(word.type == Grammar::TRUE)});

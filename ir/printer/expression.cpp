@@ -137,7 +137,7 @@ bool is_reserved(std::string_view name) {
   constexpr std::string_view words =
       "def export struct import from let var for in while if else and or not true false none pullback return "
       "f32 f64 i32 i64 u8 bool inf nan where full arange reshape assert print save plot progress vjp jvp "
-      "checkpoint stop_gradient _";
+      "checkpoint stop_gradient complex c64 c128 _";
   if (mentions(Text(words), name)) return true;
   for (int code = static_cast<int>(Primitive::abs); code < static_cast<int>(Primitive::select); ++code) {
     const auto primitive = static_cast<Primitive>(code);

@@ -1,4 +1,5 @@
 // How printed code refers to values, and declares their names.
+#include "base/complex.h"
 #include "ir/printer/statements.h"
 
 namespace tdl::ir::printer {
@@ -57,6 +58,16 @@ Text StatementPrinter::element_text(const Text& tensor, const Sizes& index) cons
 Text StatementPrinter::tree_text(const Structure& structure, std::span<const Value> values, Texts index) {
   if (structure.kind == Structure::Kind::text) return quoted(structure.name);
   if (structure.kind == Structure::Kind::symbol) return structure.name;
+  if (is_complex(structure)) {
+    const Text pairs = expression(values[0]).at(Precedence::atom);
+    const bool is_scalar = values[0].type().rank() == index.size() + 1;
+    if (!is_scalar) index.emplace_back("...");
+    const Text start = pairs + "[" + join(index, ", ") + (index.empty() ? "" : ", ");
+    const Text number = call("complex", {start + "0]", start + "1]"}).text;
+    return expression(values[0]).typed() == expression(values[0]).text
+               ? number
+               : call(Text(complex_name_of(values[0].element())), {number}).text;
+  }
   if (structure.kind == Structure::Kind::leaf) {
     const Expression leaf = expression(values[0]);
     return index.empty() ? leaf.typed() : leaf.at(Precedence::atom) + "[" + join(index, ", ") + "]";

@@ -20,7 +20,7 @@ Texts slice_of(const Texts& texts, std::size_t begin, std::size_t end) {
 Texts StatementPrinter::function_body(const Region& region, const Structure& result) {
   // A result that is indexed to rebuild an array must not be computed inside the comprehension.
   Region used = region;
-  if (result.kind != Structure::Kind::leaf) used.results.push_back(boolean(true));
+  if (result != Structure{}) used.results.push_back(boolean(true));
   Block block(used, false);
   print(block);
   const bool is_unit = result.kind == Structure::Kind::tuple && result.children.empty();

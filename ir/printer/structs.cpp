@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include "base/complex.h"
 #include "ir/printer/expression.h"
 #include "ir/queries.h"
 
@@ -97,6 +98,8 @@ Text Structs::annotation(const Structure& structure, std::span<const Leaf> leave
     if (rank == 0 || leaves.empty()) return element;
     return element + "[" + join({leaves[0].shape.begin(), leaves[0].shape.begin() + rank}, ", ") + "]";
   };
+  if (is_complex(structure))
+    return with_axes(Text(complex_name_of(leaves[0].element)), leaves[0].shape.size() - 1);
   if (structure.kind == Structure::Kind::leaf) {
     return with_axes(Text(name_of(leaves[0].element)), leaves[0].shape.size());
   }

@@ -75,6 +75,8 @@ def check_is_mutable(leaf: Leaf, tensor: Any) -> None:
     """Refuses a DLPack tensor that DLPack itself would let a result be written to."""
     if hasattr(tensor, "is_neg") and tensor.is_neg():
         raise ArgumentError(f"{leaf.path} is a negated view, so it cannot be written to: use resolve_neg()")
+    if hasattr(tensor, "is_conj") and tensor.is_conj():
+        raise ArgumentError(f"{leaf.path} is a conjugated view, so it cannot be written to: use resolve_conj()")
     if _dlpack.is_immutable(tensor):
         raise ArgumentError(f"{leaf.path} is read-only: leave it out, and take the result that is returned")
 
@@ -142,17 +144,17 @@ def _with_elements(leaf: Leaf, value: Any, casts: bool) -> Array:
         return array
     kinds = array.dtype.kind + leaf.dtype.kind
     if isinstance(value, int) and kinds[0] == "O":
-        if kinds[1] != "f" or value.bit_length() > 1023:
+        if kinds[1] not in "fc" or value.bit_length() > 1023:
             raise ArgumentError(
                 f"{leaf.path} must be {leaf}, which cannot hold a number of {value.bit_length()} bits"
             )
         return np.array(float(value), leaf.dtype)
-    if kinds[0] not in "biuf":
+    if kinds[0] not in "biuf" and kinds != "cc":
         found = array.dtype if hasattr(value, "dtype") else type(value).__name__
         raise ArgumentError(f"{leaf.path} must be {leaf}, not {found}")
     if not (is_untyped or casts or array.ndim == 0):
         raise mismatch(leaf, array, f"; convert it to {leaf.dtype}")
-    if kinds == "ff" or (kinds in ("if", "uf") and not casts):
+    if kinds in ("ff", "fc", "cc") or (kinds in ("if", "uf", "ic", "uc") and not casts):
         return array.astype(leaf.dtype)
     if array.size > 0 and not casts and not set(kinds) <= set("iu"):
         raise mismatch(leaf, array)

@@ -68,7 +68,7 @@ def run(
         ):
             raise ArgumentError(f"{planner.outputs[k].path} overlaps an argument without being that argument")
 
-        pointers = [each.address if each.shape else address(each) for each in inputs]
+        pointers = [address(each) if isinstance(each, np.ndarray) else each.address for each in inputs]
         arguments = planner.pack(*plan.addresses, *pointers, *(each.address for each in outputs))
         if native.call_cuda(planner.position, stream, arguments) != 0 or (
             waits and native.synchronize(stream) != 0
@@ -79,15 +79,16 @@ def run(
 
 def _as_input(leaf: Leaf, value: Any, device: int, stream: int) -> Any:
     """A view on the device, or for a scalar an array on the host."""
+    is_tensor = bool(leaf.shape or leaf.part_axes)
     if device_of(value) is not None:
         view = read_dlpack(leaf, value, stream)
-        if leaf.shape and (view.dtype != leaf.dtype or len(view.shape) != len(leaf.shape)):
+        if is_tensor and (view.dtype != leaf.dtype or len(view.shape) != len(leaf.shape)):
             raise mismatch(leaf, view)
-        if leaf.shape and view.is_dense:
+        if is_tensor and view.is_dense:
             return view
         value = download(view, stream)
     array = as_input(leaf, value)
-    return upload(array, device, stream) if leaf.shape else array
+    return upload(array, device, stream) if is_tensor else array
 
 
 def _as_output(leaf: Leaf, value: Any, stream: int) -> _dlpack.View:

@@ -1,12 +1,13 @@
 """Writes the exports behind a differentiable operator. They follow the user's text, which keeps its lines."""
 
+import itertools
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from ._errors import ArgumentError
-from ._types import Leaf, spell
+from ._types import Leaf, Type, leaves_of, spell
 
 _STRING_OR_COMMENT = re.compile(r'"(?:\\.|[^"\\\n])*"|#[^\r\n]*')
 
@@ -59,26 +60,36 @@ def specialise(text: str, name: str, arguments: Sequence[tuple[str, object]]) ->
 
 
 def pullback(
-    export: Export, parameters: Sequence[str], chosen: Sequence[str], results: Sequence[Leaf]
+    export: Export, parameters: Mapping[str, Type], chosen: Sequence[str], results: Sequence[Leaf]
 ) -> Export:
     """Takes a cotangent for each float result too, and gives those of the `chosen` parameters' leaves."""
-    floats = [k for k, leaf in enumerate(results) if leaf.dtype.kind == "f"]
+    floats = [k for k, leaf in enumerate(results) if leaf.dtype.kind in "fc"]
     name = f"{export.name}_backward_"
     seeds = [f"{name}{k}" for k in floats]
     # The helper's own names are out of reach of the user's parameters, which may shadow anything.
     own = {parameter: f"{name}of_{k}" for k, parameter in enumerate(parameters)}
     call = ", ".join(f"{key}={f'{name}[{chosen.index(key)}]' if key in chosen else own[key]}" for key in own)
-    function = (
-        f"|{name}| {{ let y = prelude.leaves({export.name}({call})); {_tuple([f'y[{k}]' for k in floats])} }}"
-    )
+    outputs = _tensors("y", results)
+    kept = _tuple([outputs[k] for k in floats])
+    function = f"|{name}| {{ let y = prelude.leaves({export.name}({call})); {kept} }}"
+    gradients = _tensors("d", leaves_of(*(parameters[parameter] for parameter in chosen)))
     point = _tuple([own[parameter] for parameter in chosen])
     helper = (
         f"\nimport prelude\ndef _{name}({', '.join([*own.values(), *seeds])}) {{\n"
-        f"    prelude.leaves(prelude.vjp({function}, {point}, {_tuple(seeds)})[1])\n}}"
+        f"    let d = prelude.leaves(prelude.vjp({function}, {point}, {_tuple(seeds)})[1])\n"
+        f"    {_tuple(gradients)}\n}}"
     )
     declared, passed = zip(*(_cotangent(seed, results[k]) for seed, k in zip(seeds, floats)))
     signature = ", ".join([export.parameters, *declared])
     return _append(export.text + helper, name, signature, f"_{name}({', '.join([*parameters, *passed])})")
+
+
+def _tensors(parts: str, leaves: Iterable[Leaf]) -> list[str]:
+    """Each leaf, from the tuple `parts` that `prelude.leaves` gave, in which a complex one takes two places."""
+    places = (f"{parts}[{k}]" for k in itertools.count())
+    return [
+        f"prelude.complex({next(places)}, {next(places)})" if leaf.part_axes else next(places) for leaf in leaves
+    ]
 
 
 def _cotangent(name: str, result: Leaf) -> tuple[str, str]:

@@ -2,7 +2,7 @@
 
 import re
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -37,7 +37,7 @@ class Planner:
         self.pack = struct.Struct(f"{len(self._names) + len(inputs) + len(outputs)}P").pack
         self._plans: dict[tuple[Any, ...], Plan] = {}
         words = {word for leaf in inputs + outputs for size in leaf.shape for word in _words(size)}
-        self._integers = [k for k, leaf in enumerate(inputs) if not leaf.shape and leaf.dtype.kind != "f"]
+        self._integers = [k for k, leaf in enumerate(inputs) if not leaf.shape and leaf.dtype.kind not in "fc"]
         if words <= {*self._names, "minimum", "maximum"}:
             self._integers = []
 
@@ -59,8 +59,9 @@ class Planner:
         addresses = [address(sizes) + 8 * k for k in range(len(sizes))]
         pointers = addresses + [0 if array.shape else address(array) for array in arrays]
         arguments = struct.pack(f"{len(pointers)}P", *pointers)
-        actual = np.array([size for array in arrays for size in array.shape], np.int64)
-        wanted = np.empty(len(actual) + sum(len(leaf.shape) for leaf in self.outputs), np.int64)
+        shapes = (array.shape + leaf.part_axes for leaf, array in zip(self.inputs, arrays))
+        actual = np.array([size for shape in shapes for size in shape], np.int64)
+        wanted = np.empty(len(actual) + sum(len(leaf.shape + leaf.part_axes) for leaf in self.outputs), np.int64)
         if self.native.infer(self.position, arguments, address(actual)) != 0:
             raise ArgumentError(self.native.last_error())
         for name, size in zip(self._names, sizes):
@@ -71,9 +72,9 @@ class Planner:
 
         remaining = iter(wanted.tolist())
         for leaf, array in zip(self.inputs, arrays):
-            if (shape := tuple(islice(remaining, len(leaf.shape)))) != array.shape:
+            if (shape := _next_shape(leaf, remaining)) != array.shape:
                 raise self._mismatch(leaf, shape, array.shape, dict(zip(self._names, sizes.tolist())), arrays)
-        results = [tuple(islice(remaining, len(leaf.shape))) for leaf in self.outputs]
+        results = [_next_shape(leaf, remaining) for leaf in self.outputs]
         return Plan(sizes, addresses, results)
 
     def _mismatch(
@@ -93,6 +94,10 @@ class Planner:
         return ArgumentError(
             f"{leaf.path} must be {leaf}{here}{because}, but it is {spell(leaf.element, actual)}"
         )
+
+
+def _next_shape(leaf: Leaf, sizes: Iterator[int]) -> Shape:
+    return tuple(islice(sizes, len(leaf.shape + leaf.part_axes)))[: len(leaf.shape)]
 
 
 def _words(size: int | str) -> list[str]:

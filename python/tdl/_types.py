@@ -11,6 +11,8 @@ Shape = tuple[int, ...]
 DTYPES: dict[str, np.dtype[Any]] = {
     "f32": np.dtype(np.float32),
     "f64": np.dtype(np.float64),
+    "c64": np.dtype(np.complex64),
+    "c128": np.dtype(np.complex128),
     "i32": np.dtype(np.int32),
     "i64": np.dtype(np.int64),
     "u8": np.dtype(np.uint8),
@@ -30,6 +32,11 @@ class Leaf:
     element: str
     dtype: np.dtype[Any]
     shape: tuple[int | str, ...]
+
+    @property
+    def part_axes(self) -> Shape:
+        """The library sees a complex tensor as floats, with this further axis."""
+        return (2,) if self.dtype.kind == "c" else ()
 
     def __str__(self) -> str:
         return spell(self.element, self.shape)

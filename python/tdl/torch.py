@@ -102,9 +102,8 @@ class _Compiled:
 
     def pullback(self, chosen: tuple[str, ...]) -> "_Compiled":
         if chosen not in self._pullbacks:
-            export = _exports.pullback(
-                self._export, list(self.function._parameters), chosen, self.function._planner.outputs
-            )
+            function = self.function
+            export = _exports.pullback(self._export, function._parameters, chosen, function._planner.outputs)
             self._pullbacks[chosen] = _Compiled(self._program, export)
         return self._pullbacks[chosen]
 
@@ -146,7 +145,7 @@ class _Call(torch.autograd.Function):  # type: ignore[misc]
         ctx.compiled, ctx.sizes = compiled, sizes
         ctx.others = [None if isinstance(leaf, torch.Tensor) else leaf for leaf in leaves]
         ctx.save_for_backward(*[leaf if isinstance(leaf, torch.Tensor) else None for leaf in leaves])
-        ctx.mark_non_differentiable(*[result for result in results if not result.is_floating_point()])
+        ctx.mark_non_differentiable(*[each for each in results if not (each.is_floating_point() or each.is_complex())])
         return tuple(results)
 
     @staticmethod
@@ -158,7 +157,7 @@ class _Call(torch.autograd.Function):  # type: ignore[misc]
         seeds = [
             seed
             for seed, leaf in zip(cotangents, compiled.function._planner.outputs)
-            if leaf.dtype.kind == "f"
+            if leaf.dtype.kind in "fc"
         ]
         results = iter(_Call.apply(compiled.pullback(chosen), ctx.sizes, *leaves, *seeds))
         gradients = [next(results) if owner in chosen else None for owner in compiled.owners]
@@ -188,7 +187,7 @@ def _as_array(value: Any, path: str) -> Any:
             raise ArgumentError(f"{path} must be one tensor, not a list of them: use torch.stack")
         return value
     try:
-        plain = value.detach().resolve_neg()
+        plain = value.detach().resolve_neg().resolve_conj()
         return plain.contiguous() if plain.is_cuda else plain.numpy()
     except (TypeError, RuntimeError) as error:
         raise ArgumentError(f"{path} cannot be read: {error}") from None

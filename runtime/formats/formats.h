@@ -19,6 +19,7 @@ struct Unusable {
 struct Entry {
   std::string name;
   std::variant<Tensor, Unusable> content;
+  bool is_complex = false;  // see base/complex.h
 };
 using Entries = std::vector<Entry>;
 
@@ -37,7 +38,7 @@ Entries read_idx(const std::string& path);
 /// The named columns, or a matrix whose name is empty.
 Entries read_csv(const std::string& path, bool may_be_aligned, Warnings& warnings);
 
-void write_npy(const std::string& path, const Tensor& tensor);
+void write_npy(const std::string& path, const Tensor& tensor, bool is_complex);
 void write_npz(const std::string& path, const Tree& value);
 void write_safetensors(const std::string& path, const Tree& value);
 void write_idx(const std::string& path, const Tensor& tensor, bool compress);
@@ -47,7 +48,7 @@ void write_csv(const std::string& path, const Tree& value, char delimiter, bool 
 using ReadBytes = std::function<void(void* destination, std::size_t count)>;
 /// The fields of a structured array, or else a tensor whose name is empty.
 Entries decode_npy(const ReadBytes& read, std::size_t size);
-std::string npy_header(const Tensor& tensor);
+std::string npy_header(const Tensor& tensor, bool is_complex);
 
 inline std::string_view bytes_of(const Tensor& tensor) { return {tensor.as<char>(), tensor.bytes()}; }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <span>
 #include <utility>
 
 #include "base/diagnostic.h"
@@ -58,7 +59,7 @@ std::variant<Tensor, Unusable> decode_field(const NpyType::Field& field, const T
                                             std::vector<std::size_t> strides) {
   if (const auto* unusable = std::get_if<Unusable>(&field.type)) return *unusable;
   const auto type = std::get<StoredType>(field.type);
-  if (field.name.empty() && strides == strides_of(shape, type.width, false))
+  if (field.name.empty() && !field.is_complex && strides == strides_of(shape, type.width, false))
     return decode(type, shape, bytes.data);
   shape.insert(shape.end(), field.shape.begin(), field.shape.end());
   strides.insert(strides.end(), field.strides.begin(), field.strides.end());
@@ -106,17 +107,21 @@ Entries decode_npy(const ReadBytes& read, std::size_t size) {
   read(bytes.data.get(), size);
   Entries entries;
   for (const NpyType::Field& field : type.fields)
-    entries.push_back(
-        {field.name, decode_field(field, bytes, shape, strides_of(shape, width, is_column_major))});
+    entries.push_back({field.name,
+                       decode_field(field, bytes, shape, strides_of(shape, width, is_column_major)),
+                       field.is_complex});
   return entries;
 }
 
-std::string npy_header(const Tensor& tensor) {
+std::string npy_header(const Tensor& tensor, bool is_complex) {
   constexpr std::size_t alignment = 64;
   std::string shape;
-  for (const std::int64_t size : tensor.shape) shape += fmt::format("{}, ", size);
+  for (const std::int64_t size : std::span(tensor.shape).first(tensor.shape.size() - (is_complex ? 1 : 0)))
+    shape += fmt::format("{}, ", size);
   std::string header = fmt::format("{{'descr': '{}', 'fortran_order': False, 'shape': ({}), }}",
-                                   npy_type_code(stored_type_of(tensor.element)), shape);
+                                   is_complex ? fmt::format("<c{}", 2 * byte_size(tensor.element))
+                                              : npy_type_code(stored_type_of(tensor.element)),
+                                   shape);
   const std::size_t unpadded = magic.size() + 4 + header.size() + 1;
   header += std::string((alignment - unpadded % alignment) % alignment, ' ') + '\n';
   return std::string(magic) + '\1' + '\0' + static_cast<char>(header.size() % 256) +
@@ -132,8 +137,8 @@ Entries read_npy(const std::string& path) {
   return decode_npy(read, file.size);
 }
 
-void write_npy(const std::string& path, const Tensor& tensor) {
-  write_file(path, {npy_header(tensor), bytes_of(tensor)});
+void write_npy(const std::string& path, const Tensor& tensor, bool is_complex) {
+  write_file(path, {npy_header(tensor, is_complex), bytes_of(tensor)});
 }
 
 }  // namespace tdl::runtime

@@ -50,12 +50,16 @@ NpyType parse_code(std::string_view description) {
                           ".safetensors, or as float32"},
                  1);
   }
+  if (code == "c8" || code == "c16" || code == fmt::format("c{}", 2 * sizeof(long double))) {
+    const StoredType part{Kind::floating, width / 2, is_big_endian};
+    return {{{.type = part, .shape = {2}, .strides = {part.width}, .is_complex = true}}, width};
+  }
   const std::size_t widest = letter == 'f' ? sizeof(long double) : letter == 'b' ? 1 : 8;
   for (const auto& [known, kind] : type_codes) {
     if (code == fmt::format("{}{}", known, width) && std::has_single_bit(width) && width <= widest)
       return plain(StoredType{kind, width, is_big_endian}, width);
   }
-  const char* elements = letter == 'U' || letter == 'S' ? "text" : letter == 'c' ? "complex" : "not numbers";
+  const char* elements = letter == 'U' || letter == 'S' ? "text" : "not numbers";
   return plain(
       Unusable{fmt::format("its elements are {} (NumPy type '{:.20}')", elements, printable(description))},
       has_width ? std::optional(std::size_t{width} * (letter == 'U' ? 4 : 1)) : std::nullopt);

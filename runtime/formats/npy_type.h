@@ -13,6 +13,7 @@ struct NpyType {
     /// The axes that the field adds to the array's, and the bytes between neighbours along each.
     std::vector<std::int64_t> shape;
     std::vector<std::size_t> strides;
+    bool is_complex = false;  // and so the last of those axes is its parts
   };
   std::vector<Field> fields;
   std::optional<std::size_t> width;  // in bytes; none if the data is pickled or its type is unknown

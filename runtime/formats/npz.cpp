@@ -4,6 +4,7 @@
 #include <array>
 #include <memory>
 
+#include "base/complex.h"
 #include "base/diagnostic.h"
 #include "base/unicode.h"
 #include "runtime/file_system.h"
@@ -71,7 +72,8 @@ Entries read_npz(const std::string& path) {
     name.resize(name.size() - suffix.size());
     try {
       for (const Entry& field : read_member(archive, member, size))
-        entries.push_back({field.name.empty() ? name : name + "." + field.name, field.content});
+        entries.push_back(
+            {field.name.empty() ? name : name + "." + field.name, field.content, field.is_complex});
     } catch (const Error& error) {
       throw Error(fmt::format("entry '{}': {}", name, error.what()));
     }
@@ -85,11 +87,12 @@ void write_npz(const std::string& path, const Tree& value) {
   }
   constexpr time_t fixed_time = 1'000'000'000;  // so that equal values give equal files
   const std::vector<std::string> names = value.structure.leaf_paths();
+  const std::vector<bool> are_complex = complex_leaves(value.structure);
   std::vector<std::string> headers(names.size());
   Archive archive = open_archive(path, ZIP_CREATE | ZIP_TRUNCATE);
   for (std::size_t k = 0; k < names.size(); ++k) {
     const Tensor& tensor = value.leaves[k];
-    headers[k] = npy_header(tensor);
+    headers[k] = npy_header(tensor, are_complex[k]);
     const std::array<zip_buffer_fragment_t, 2> fragments{
         {{reinterpret_cast<zip_uint8_t*>(headers[k].data()), headers[k].size()},
          {tensor.as<zip_uint8_t>(), tensor.bytes()}}};

@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 #include <numeric>
 
+#include "base/complex.h"
 #include "base/diagnostic.h"
 #include "runtime/file_system.h"
 #include "runtime/formats/stored_type.h"
@@ -22,26 +23,19 @@ constexpr Length longest_header = 100'000'000;
 struct NamedType {
   std::string_view name;
   StoredType type;
+  bool is_complex = false;  // with parts of that type
 };
 
-constexpr std::array<NamedType, 18> types{{
-    {"F8_E4M3", {Kind::e4m3, 1}},
-    {"F8_E4M3FNUZ", {Kind::e4m3_fnuz, 1}},
-    {"F8_E5M2", {Kind::e5m2, 1}},
-    {"F8_E5M2FNUZ", {Kind::e5m2_fnuz, 1}},
-    {"F8_E8M0", {Kind::e8m0, 1}},
-    {"F16", {Kind::floating, 2}},
-    {"BF16", {Kind::brain_floating, 2}},
-    {"F32", {Kind::floating, 4}},
-    {"F64", {Kind::floating, 8}},
-    {"I8", {Kind::signed_integer, 1}},
-    {"I16", {Kind::signed_integer, 2}},
-    {"I32", {Kind::signed_integer, 4}},
-    {"I64", {Kind::signed_integer, 8}},
-    {"U8", {Kind::unsigned_integer, 1}},
-    {"U16", {Kind::unsigned_integer, 2}},
-    {"U32", {Kind::unsigned_integer, 4}},
-    {"U64", {Kind::unsigned_integer, 8}},
+constexpr std::array<NamedType, 19> types{{
+    {"F8_E4M3", {Kind::e4m3, 1}},         {"F8_E4M3FNUZ", {Kind::e4m3_fnuz, 1}},
+    {"F8_E5M2", {Kind::e5m2, 1}},         {"F8_E5M2FNUZ", {Kind::e5m2_fnuz, 1}},
+    {"F8_E8M0", {Kind::e8m0, 1}},         {"F16", {Kind::floating, 2}},
+    {"BF16", {Kind::brain_floating, 2}},  {"F32", {Kind::floating, 4}},
+    {"F64", {Kind::floating, 8}},         {"C64", {Kind::floating, 4}, true},
+    {"I8", {Kind::signed_integer, 1}},    {"I16", {Kind::signed_integer, 2}},
+    {"I32", {Kind::signed_integer, 4}},   {"I64", {Kind::signed_integer, 8}},
+    {"U8", {Kind::unsigned_integer, 1}},  {"U16", {Kind::unsigned_integer, 2}},
+    {"U32", {Kind::unsigned_integer, 4}}, {"U64", {Kind::unsigned_integer, 8}},
     {"BOOL", {Kind::boolean, 1}},
 }};
 
@@ -77,6 +71,7 @@ Description describe(const std::string& name, const Json& object, std::size_t da
   }
   if (const auto* known = std::ranges::find(types, description.type, &NamedType::name);
       known != types.end()) {
+    if (known->is_complex) description.shape.push_back(2);
     const std::size_t needed = stored_bytes(known->type.width, description.shape);
     if (needed != description.end - description.begin) {
       throw Error(fmt::format("its shape needs {} bytes, but it has {}", needed,
@@ -134,7 +129,7 @@ Entries read_safetensors(const std::string& path) {
           {description.name, Unusable{fmt::format("TDL has no type for its {} elements", description.type)}});
     } else {
       const std::shared_ptr<std::byte> bytes(file.data, file.data.get() + start + description.begin);
-      entries.push_back({description.name, decode(known->type, description.shape, bytes)});
+      entries.push_back({description.name, decode(known->type, description.shape, bytes), known->is_complex});
     }
   }
   return entries;
@@ -148,6 +143,7 @@ void write_safetensors(const std::string& path, const Tree& value) {
   std::ranges::stable_sort(order, std::greater(),
                            [&](std::size_t k) { return byte_size(value.leaves[k].element); });
 
+  const std::vector<bool> are_complex = complex_leaves(value.structure);
   Json header = Json::object();
   std::vector<std::string_view> pieces(2);
   std::size_t offset = 0;
@@ -156,6 +152,11 @@ void write_safetensors(const std::string& path, const Tree& value) {
     Json& entry = header[names[k]];
     entry["dtype"] = std::ranges::find(types, stored_type_of(tensor.element), &NamedType::type)->name;
     entry["shape"] = tensor.shape;
+    // The format has no wider complex type, so those stay pairs.
+    if (are_complex[k] && tensor.element == ElementType::f32) {
+      entry["dtype"] = "C64";
+      entry["shape"].erase(tensor.shape.size() - 1);
+    }
     entry["data_offsets"] = {offset, offset + tensor.bytes()};
     offset += tensor.bytes();
     pieces.push_back(bytes_of(tensor));

@@ -21,8 +21,9 @@ constexpr ElementType reach_type = ElementType::f32;
 using Place = std::vector<std::optional<Size>>;
 
 Value converted(ir::Builder& builder, const Value& tensor, ElementType type) {
-  return builder.tabulate(tensor.type().shape,
-                          [&](const Sizes& index) { return builder.cast(builder.read(tensor, index), type); });
+  return builder.tabulate(tensor.type().shape, [&](const Sizes& index) {
+    return builder.cast(builder.read(tensor, index), type);
+  });
 }
 
 /// Binds each unknown float to its reach. That of a tensor of unknown shape is one scalar for all elements.
@@ -57,7 +58,8 @@ class Reaches : public ir::Rewriter {
     switch (op->kind) {
       case Kind::check: return {};
       case Kind::primitive: return {of_primitive(*op)};
-      case Kind::stack: return {builder.stack(standing_for(op->operands, Values(op->operands.size(), Value(op))))};
+      case Kind::stack:
+        return {builder.stack(standing_for(op->operands, Values(op->operands.size(), Value(op))))};
       case Kind::reshape: return {builder.reshape(reach(op->operands[0]), (*this)(op->types[0].shape))};
       case Kind::if_else: return unknowns_.include(op->operands[0]) ? both_branches(op) : rebuilt(op);
       case Kind::map:
@@ -101,15 +103,16 @@ class Reaches : public ir::Rewriter {
 
   Value of_primitive(const ir::Operation& op) {
     if (op.primitive() == ir::Primitive::select && !unknowns_.include(op.operands[0]))
-      return builder.apply(op.primitive(), {(*this)(op.operands[0]), reach(op.operands[1]), reach(op.operands[2])});
+      return builder.apply(op.primitive(),
+                           {(*this)(op.operands[0]), reach(op.operands[1]), reach(op.operands[2])});
     Value total = ir::constant(reach_type, 0);
     for (const Value& operand : op.operands) total = sum(total, reach(operand));
     return total;
   }
 
   /// What `access` gives if each index is inside `shape`, and else `otherwise`.
-  Values guarded(std::initializer_list<Sizes> indices, const Sizes& shape, const std::function<Values()>& access,
-                 const Values& otherwise) {
+  Values guarded(std::initializer_list<Sizes> indices, const Sizes& shape,
+                 const std::function<Values()>& access, const Values& otherwise) {
     Sizes margins;
     for (const Sizes& index : indices) {
       for (std::size_t axis = 0; axis < shape.size(); ++axis) {
@@ -135,7 +138,9 @@ class Reaches : public ir::Rewriter {
       const bool is_inner_bound = value.op()->kind == Kind::bound && !around.uses(value);
       return is_inner_bound ? value.op()->sizes[0].substitute(unchecked) : Size(value);
     };
-    const auto is_at_hand = [&](const Value& value) { return around.uses(value) && !unknowns_.include(value); };
+    const auto is_at_hand = [&](const Value& value) {
+      return around.uses(value) && !unknowns_.include(value);
+    };
     Place place;
     for (const Size& size : access.sizes) {
       const Size index = size.substitute(unchecked);
@@ -204,7 +209,8 @@ class Reaches : public ir::Rewriter {
   Value renewed(const Value& parameter) {
     if (!unknowns_.include(parameter)) return renew({parameter})[0];
     const ir::Type type{reach_type, shape_of_reach(parameter)};
-    const Value reaches = parameter.type().is_accumulator ? ir::make_accumulator(type) : ir::make_parameter(type);
+    const Value reaches =
+        parameter.type().is_accumulator ? ir::make_accumulator(type) : ir::make_parameter(type);
     bind(parameter, reaches);
     return reaches;
   }
@@ -241,7 +247,8 @@ class Reaches : public ir::Rewriter {
     };
     std::vector<Op> additions;
     ir::walk({.operations = {op}}, [&](const Op& inner) {
-      inner->kind == Kind::read ? count(inner->operands[0], place_of(*inner, *op)) : count_whole(inner->operands);
+      inner->kind == Kind::read ? count(inner->operands[0], place_of(*inner, *op))
+                                : count_whole(inner->operands);
       for (const Region& region : inner->regions) count_whole(region.results);
       if (inner->kind == Kind::add_to && op->uses(inner->operands[0])) additions.push_back(inner);
     });

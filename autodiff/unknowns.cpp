@@ -91,7 +91,8 @@ void Unknowns::follow(const Op& op) {
     const Region& body = op->body();
     return flow(is_loop(*op) ? body.results : std::span(body.parameters).last(results.size()), results);
   }
-  if (op->kind != Kind::if_else) flow(op->operands, std::span(op->regions[0].parameters).first(op->operands.size()));
+  if (op->kind != Kind::if_else)
+    flow(op->operands, std::span(op->regions[0].parameters).first(op->operands.size()));
   for (const Region& region : std::span(op->regions).first(op->kind == Kind::if_else ? 2 : 1)) {
     follow(region);
     flow(region.results, results);

@@ -184,7 +184,8 @@ void Builder::outline(const Body& body, std::string note) {
 }
 
 void Builder::unit(const Body& body) {
-  Instruction instruction{.opcode = Opcode::branch, .operands = {constant(Scalar::from_bool(true))}, .number = 1};
+  Instruction instruction{
+      .opcode = Opcode::branch, .operands = {constant(Scalar::from_bool(true))}, .number = 1};
   instruction.blocks = {nested(body), {}};
   emit(std::move(instruction));
 }

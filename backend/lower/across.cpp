@@ -123,8 +123,9 @@ class Costs {
         const Sizes extents = ir::extents_of(inner);
         const bool is_while = op->kind == Kind::while_loop;
         const double count = is_while ? while_trips : ir::estimate(extents);
-        const bool has_lanes = ir::is_nest(*op) && ir::holds_only_scalar_code(inner) && inner_lanes < count &&
-                               (!is_unrolled || (!extents.empty() && std::fmod(ir::estimate(extents.back()), plan_.lanes) == 0));
+        const bool has_lanes =
+            ir::is_nest(*op) && ir::holds_only_scalar_code(inner) && inner_lanes < count &&
+            (!is_unrolled || (!extents.empty() && std::fmod(ir::estimate(extents.back()), plan_.lanes) == 0));
         if (has_lanes)
           inside += trips * (op->kind == Kind::reduce ? horizontal_cost : nest_cost) / inner_lanes;
         const double lanes = count / std::ceil(count / plan_.lanes);

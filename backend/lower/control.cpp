@@ -69,9 +69,9 @@ void TensorLowering::lower_unrolled(const Op& op) {
   const Values results = ir::results_of(op);
   std::vector<Id> scalars;
   for (const Value& result : results) {
-    scalars.push_back(result.is_scalar()
-                          ? code.variable(code.constant(Scalar::from_integer(result.element(), 0), frame.lanes))
-                          : no_id);
+    scalars.push_back(result.is_scalar() ? code.variable(code.constant(
+                                               Scalar::from_integer(result.element(), 0), frame.lanes))
+                                         : no_id);
   }
   code.unit([&] {
     PlanText* const plans = std::exchange(frame.plans, nullptr);

@@ -195,7 +195,8 @@ class Carried {
     loops::Builder& code = frame_.code;
     for_each([&](Row& row, std::size_t k, Id variable) {
       const Id value = frame_.scalar(values[k], row);
-      code.set(variable, mask == no_id ? value : code.apply(Primitive::select, {mask, value, code.get(variable)}));
+      code.set(variable,
+               mask == no_id ? value : code.apply(Primitive::select, {mask, value, code.get(variable)}));
     });
   }
 
@@ -373,7 +374,8 @@ void lower_control_flow(Frame& frame, const Op& op, const RegionLowering& lower_
       const ir::Region& condition = op->regions[0];
       carried.bind(condition.parameters);
       lower_region(condition);
-      // Trips in step go on while any has more to do. One that has ended keeps its values, and so stays ended.
+      // Trips in step go on while any has more to do. One that has ended keeps its values, and so stays
+      // ended.
       const Id outer = frame.rows[0].mask;
       const Id goes_on = code.both(outer, frame.scalar(condition.results[0]));
       code.emit({Opcode::leave, {code.apply(Primitive::bit_not, {code.any_lane(goes_on)})}});

@@ -94,7 +94,8 @@ class IdleRuleRemover : public ir::Rewriter {
   using Rewriter::Rewriter;
 
   ir::Values rewrite(const ir::Op& op) override {
-    if (op->kind == Kind::custom && depth_ == 0) return inline_region(op->regions[0], (*this)(op->operands));
+    const bool has_rules = op->kind == Kind::custom || op->kind == Kind::linear_rule;
+    if (has_rules && depth_ == 0) return inline_region(op->regions[0], (*this)(op->operands));
     const int step = is_derivative(*op) ? 1 : 0;
     depth_ += step;
     ir::Values results = clone(op);
@@ -123,8 +124,7 @@ ir::Function differentiate(const ir::Function& function,
                            const std::function<ir::Function(const ir::Function&)>& tidy) {
   if (!holds(function.body, is_derivative) && !holds(function.body, is_marker)) return function;
   ir::Builder builder;
-  ir::Function current =
-      contains(function.body, Kind::custom) ? IdleRuleRemover(builder).run(function) : function;
+  ir::Function current = holds(function.body, is_marker) ? IdleRuleRemover(builder).run(function) : function;
   int labels = 0;
   const std::size_t limit = least_size_limit + greatest_growth * size_of(function);
   while (holds(current.body, is_derivative)) {

@@ -221,7 +221,8 @@ class Verifier {
 
   /// The types that the results of an operation with regions must have.
   Types nested_results(const Operation& op) const {
-    const bool has_two = op.kind == Kind::while_loop || op.kind == Kind::if_else;
+    const bool has_two =
+        op.kind == Kind::while_loop || op.kind == Kind::if_else || op.kind == Kind::linear_rule;
     require(op.regions.size() == (op.kind == Kind::custom ? 3 : has_two ? 2 : 1), "wrong number of regions");
     const Region& first = op.regions[0];
     const Sizes extents = extents_of(first);
@@ -274,6 +275,9 @@ class Verifier {
       case Kind::custom:
         require_types(parameters, operands, "a custom rule's parameters");
         check_rules(op, operands, yielded);
+        return yielded;
+      case Kind::linear_rule:
+        require_types(parameters, operands, "a linear rule's parameters");
         return yielded;
       case Kind::checkpoint:
         require(operands.empty() && parameters.empty(), "a checkpoint takes nothing");

@@ -1,4 +1,4 @@
-"""The models of quadrotor.tdl and arm.tdl in CasADi's scalar expressions."""
+"""The models of quadrotor.tdl, arm.tdl and rod.tdl in CasADi's scalar expressions."""
 
 from collections.abc import Callable
 from typing import Any
@@ -87,8 +87,17 @@ def linearise_by_stages(model: str) -> Any:
     return ca.Function("linearise", [x, u], [both[:, :states].T, both[:, states:].T])
 
 
+def rod(name: str) -> Any:
+    x = SX.sym("x", 4000)
+    u = vertcat(0, x, 0)
+    residual = u[:-2] - 2 * x + u[2:] + 0.1 * ca.exp(x) * (u[2:] - u[:-2])
+    return ca.Function(name, [x], [ca.jacobian(residual, x).T], {"cse": True})
+
+
 def function(model: str, name: str) -> Any:
-    """The export `name`, with dense results. They are transposed, since CasADi stores by columns."""
+    """The export `name`. Its results are transposed, since CasADi stores by columns."""
+    if model == "rod":
+        return rod("entries")
     if (model, name) == ("arm", "linearise"):
         return linearise_by_stages(model)  # as one expression it has 420,000 operations, too many for `cc`
     rates, states, inputs, dt = MODELS[model]

@@ -20,6 +20,15 @@ HERE = Path(__file__).resolve().parent
 CC = ["cc", "-O2", "-march=native", "-shared", "-fPIC"]
 ROUNDS, ROUND_SECONDS = 50, 0.002
 TOLERANCE = 1e-9
+MODELS = [*in_casadi.MODELS, "rod"]
+# For each export that is raced: CasADi's function, and the export that makes its arguments after the first.
+HEATS = {
+    "step": ("step", None),
+    "linearise": ("linearise", None),
+    "curvature": ("curvature", None),
+    "from_pattern": ("entries", "find_pattern"),
+    "from_colours": ("entries", "find_colours"),
+}
 
 
 def casadi_library(model: str, name: str, cache: Path) -> Path:
@@ -51,16 +60,31 @@ def best_times(contestants: list[Callable[[int], float]]) -> list[float]:
     return [min(times) for times in zip(*rounds)]
 
 
-def run_heat(timer: Any, call: Any, position: int, export: dict[str, Any], peer: Path) -> list[float]:
+def blanks(kind: dict[str, Any]) -> list[Any]:
+    """An array for each leaf of a described type."""
+    if "shape" in kind:
+        return [np.full(kind["shape"], -1, {"f64": np.float64, "i64": np.int64}[kind["element"]])]
+    parts = kind.get("elements") or [field["type"] for field in kind["fields"]]
+    return [leaf for part in parts for leaf in blanks(part)]
+
+
+def run_heat(timer: Any, call: Any, exports: list[dict[str, Any]], position: int, peer: Path) -> list[float]:
+    export = exports[position]
+    peer_name, maker = HEATS[export["name"]]
     generator = np.random.default_rng(0)
-    inputs = [generator.uniform(-0.5, 0.5, each["type"]["shape"]) for each in export["parameters"]]
-    shapes = [each["shape"] for each in export["result"].get("elements", [export["result"]])]
-    ours, theirs = ([np.full(shape, np.nan) for shape in shapes] for _ in range(2))
+    given = export["parameters"][:1] if maker else export["parameters"]
+    inputs = [generator.uniform(-0.5, 0.5, each["type"]["shape"]) for each in given]
+    made = []
+    if maker:
+        making = [each["name"] for each in exports].index(maker)
+        made = blanks(exports[making]["result"])
+        call(making, pointers(inputs + made))
+    ours, theirs = blanks(export["result"]), blanks(export["result"])
     library = ctypes.CDLL(str(peer))
     needs = [c_longlong() for _ in range(4)]
-    library[export["name"] + "_work"](*map(ctypes.byref, needs))
+    library[peer_name + "_work"](*map(ctypes.byref, needs))
     parameters, results, integers, floats = (need.value for need in needs)
-    generated, arguments = library[export["name"]], pointers(inputs + ours)
+    generated, arguments = library[peer_name], pointers(inputs + made + ours)
     work = (
         pointers(inputs, parameters),
         pointers(theirs, results),
@@ -81,10 +105,10 @@ def run_heat(timer: Any, call: Any, position: int, export: dict[str, Any], peer:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tdl", help="the compiler")
-    parser.add_argument("models", nargs="*", metavar="MODEL", help="quadrotor or arm; by default both")
+    parser.add_argument("models", nargs="*", metavar="MODEL", help="quadrotor, arm or rod; by default all")
     parser.add_argument("--cache", required=True, type=Path, help="where CasADi's compiled code is kept")
     options = parser.parse_args()
-    if unknown := [name for name in options.models if name not in in_casadi.MODELS]:
+    if unknown := [name for name in options.models if name not in MODELS]:
         parser.error(f"there is no model {', '.join(unknown)}")
     with tempfile.TemporaryDirectory() as folder:
         subprocess.run([*CC, HERE / "time_calls.c", "-o", f"{folder}/timer.so"], check=True)
@@ -95,7 +119,7 @@ def main() -> None:
             "| --- | --- | ---: | ---: | ---: |",
             sep="\n",
         )
-        for model in options.models or in_casadi.MODELS:
+        for model in options.models or MODELS:
             path = f"{folder}/lib{model}.so"
             command = [
                 options.tdl,
@@ -110,10 +134,11 @@ def main() -> None:
             library = ctypes.CDLL(path)
             describe = library[f"{model}_tdl_describe"]
             describe.restype = c_char_p
-            for position, export in enumerate(json.loads(describe())["functions"]):
-                if (name := export["name"]) in ("step", "linearise", "curvature"):
-                    peer = casadi_library(model, name, options.cache)
-                    ours, theirs = run_heat(timer, library[f"{model}_tdl_call"], position, export, peer)
+            exports = json.loads(describe())["functions"]
+            for position, export in enumerate(exports):
+                if (name := export["name"]) in HEATS:
+                    peer = casadi_library(model, HEATS[name][0], options.cache)
+                    ours, theirs = run_heat(timer, library[f"{model}_tdl_call"], exports, position, peer)
                     row = (
                         f"| {model} | {name} | {ours * 1e6:.3f} | {theirs * 1e6:.3f} | {theirs / ours:.2f} |"
                     )

@@ -63,3 +63,20 @@ small_solves = solve_grad
 def small_eighs(a: Array, weight: Array) -> Tree:
     w, v = jnp.linalg.eigh(a)
     return (w**3).sum() + (v * v * weight).sum()
+
+
+def fft2(re: Array, im: Array) -> Tree:
+    z = jnp.fft.fft2(jax.lax.complex(re, im))
+    return z.real, z.imag
+
+
+@jax.value_and_grad
+def spectral(start: Array, target: Array) -> Tree:
+    n = len(start)
+    kx, ky = 2 * jnp.pi * jnp.fft.fftfreq(n, 1 / n), 2 * jnp.pi * jnp.fft.rfftfreq(n, 1 / n)
+    damping = (1 / (1 + 1e-5 * (kx[:, None] ** 2 + ky**2))).astype(start.dtype)
+
+    def step(u: Array, _: None) -> tuple[Array, None]:
+        return jnp.fft.irfft2(damping * jnp.fft.rfft2(u + 0.1 * (u - u**3)), (n, n)), None
+
+    return ((jax.lax.scan(step, start, length=20)[0] - target) ** 2).mean()

@@ -4,7 +4,7 @@ import torch
 from in_torch import Function, Jit, with_gradients
 from torch import Tensor
 
-NOT_COMPILED: set[str] = set()
+NOT_COMPILED = {"fft2", "spectral"}
 
 
 def solve(jit: Jit) -> Function:
@@ -69,3 +69,23 @@ def small_eighs(jit: Jit) -> Function:
         return total
 
     return with_gradients(jit(lambda a, weight: loss((a + a.mT) / 2, weight)), 1)
+
+
+def fft2(jit: Jit) -> Function:
+    def run(re: Tensor, im: Tensor) -> tuple[Tensor, ...]:
+        z = torch.fft.fft2(torch.complex(re, im))
+        return z.real, z.imag
+
+    return jit(run)
+
+
+def spectral(jit: Jit) -> Function:
+    def loss(u: Tensor, target: Tensor) -> Tensor:
+        n = len(u)
+        kx, ky = 2 * torch.pi * torch.fft.fftfreq(n, 1 / n), 2 * torch.pi * torch.fft.rfftfreq(n, 1 / n)
+        damping = 1 / (1 + 1e-5 * (kx[:, None] ** 2 + ky**2))
+        for _ in range(20):
+            u = torch.fft.irfft2(damping * torch.fft.rfft2(u + 0.1 * (u - u**3)), (n, n))
+        return (u - target).square().mean()
+
+    return with_gradients(jit(loss), 1)

@@ -1,7 +1,7 @@
 """Each workload's sizes and arguments."""
 
 import numpy as np
-from inputs import Array, Workloads, f64
+from inputs import Array, Workloads, f32, f64
 
 
 def positive_definite(size: int) -> Array:
@@ -38,4 +38,6 @@ WORKLOADS: Workloads = {
     "svd": (dict(N=500), lambda N: [f64(N, N)]),
     "small_solves": (dict(B=10000, N=6), lambda B, N: [well_conditioned(B, N, N), f64(B, N)]),
     "small_eighs": (dict(B=10000, N=6), lambda B, N: [f64(B, N, N), f64(B, N, N)]),
+    "fft2": (dict(N=256), lambda N: [f64(N, N), f64(N, N)]),
+    "spectral": (dict(N=256), lambda N: [f32(N, N, scale=0.3), f32(N, N)]),
 }

@@ -103,6 +103,12 @@ Value gradient(Context& context, Arguments& arguments) {
   return value_and_grad(context, given[0], given[1], ir::is_constant(given[2].numeric()->value, 1));
 }
 
+/// `_linear(f, transpose, x)`.
+Value linear_map(Context& context, Arguments& arguments) {
+  const Values& given = arguments.positional;
+  return linear(context, given[0], given[1], given[2]);
+}
+
 Value recompute(Context& context, Arguments& arguments) {
   return checkpoint(context,
                     [&] { return call(context, arguments.positional[0], {{arguments.positional[1]}}); });
@@ -180,6 +186,7 @@ std::span<const BuiltinFunction> derivative_builtins() {
       {"_jvp", forward<false>},
       {"_reaches", forward<true>},
       {"_value_and_grad", gradient},
+      {"_linear", linear_map},
       {"_checkpoint", recompute},
       {"_stop_gradient", stop_gradient},
       {"_with_rule_passes", with_rule_passes},

@@ -354,6 +354,17 @@ Value jvp(Context& context, const Value& function, const Value& x, const Value& 
   });
 }
 
+Value linear(Context& context, const Value& function, const Value& transpose, const Value& x) {
+  const auto region_of = [&](const Value& map) {
+    const Value y = open_and_call(context, map, x);
+    unify(context, std::array{x, y}, must_match("the result of a linear map", "its argument"));
+    return context.builder.close(ir_leaves(y));
+  };
+  return with_leaves(x, context.builder.emit({.kind = ir::Kind::linear_rule,
+                                              .operands = ir_leaves(x),
+                                              .regions = {region_of(function), region_of(transpose)}}));
+}
+
 Value checkpoint(Context& context, const std::function<Value()>& body) {
   context.builder.open();
   Yield y(context, hoist_sizes(context, body(), {}));

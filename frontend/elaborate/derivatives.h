@@ -10,6 +10,8 @@ Value vjp(Context& context, const Value& function, const Value& x, const Value& 
 Value jvp(Context& context, const Value& function, const Value& x, const Value& tangent, bool of_reaches);
 /// `(y, gradient)`. If `y` may be a tuple, its first element is the scalar that is differentiated.
 Value value_and_grad(Context& context, const Value& function, const Value& x, bool may_be_tuple);
+/// `function(x)`, which is linear and gives the type of `x`. Derivatives of any order run it or `transpose`.
+Value linear(Context& context, const Value& function, const Value& transpose, const Value& x);
 Value checkpoint(Context& context, const std::function<Value()>& body);
 
 /// The call of a function that has its own rules. Its parameters are in the frame from `first` on.

@@ -88,7 +88,8 @@ void StatementPrinter::print(const Op& op, Block& block) {
 
 void StatementPrinter::define(const Op& op, Expression value, Block& block) {
   const Usage::Nesting nesting = block.usage.nesting(block.position);
-  const bool is_tuple = op->types.size() != 1 || (op->kind >= Kind::vjp && op->kind <= Kind::checkpoint);
+  const bool is_tuple = op->types.size() != 1 || (op->kind >= Kind::vjp && op->kind <= Kind::checkpoint) ||
+                        op->kind == Kind::linear_rule;
   if (!is_tuple && nesting != Usage::Nesting::never) {
     const bool is_short = value.text.size() <= longest_nested_text && !is_multiline(value.text);
     const bool keeps_name = !op->names[0].empty() && op->kind != Kind::read;
@@ -160,6 +161,7 @@ Expression StatementPrinter::derivative_expression(const Operation& op, Block& b
   const Region& body = op.regions[0];
   const std::size_t inputs = body.parameters.size();
   if (op.kind == Kind::checkpoint) return {call("checkpoint", {closure(body)}).text + "(())"};
+  if (op.kind == Kind::linear_rule) return call("(" + closure(body) + ")", {tuple(operands)});
   if (op.kind != Kind::custom) {
     Texts seeds = slice_of(operands, inputs, operands.size());
     while (op.kind == Kind::vjp && seeds.size() < body.results.size()) {

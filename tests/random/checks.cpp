@@ -3,14 +3,17 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 
 #include "backend/cpu/compile.h"
 #include "backend/cpu/executable.h"
+#include "backend/interpreter/interpreter.h"
 #include "backend/lower/lower.h"
 #include "backend/optimise/small_sizes.h"
 #include "base/text.h"
 #include "driver/gradient.h"
+#include "driver/pipeline.h"
 #include "driver/programs.h"
 #include "ir/literal.h"
 #include "ir/printer.h"
@@ -181,6 +184,39 @@ class Checks {
     }
   }
 
+  /// The operations of `function`, and one for each element that it takes; nothing if it stops with an error.
+  std::optional<double> work_of(const ir::Function& function, const SizeValues& sizes) const {
+    const Tensors arguments = arguments_for(function, sizes, seed_);
+    interpreter::Statistics statistics;
+    try {
+      interpreter::run(driver::prepare_for_interpreter(ir::simplify(function)), arguments,
+                       {[](const Effect&, const auto&) {}}, &statistics);
+    } catch (const Error&) {
+      return std::nullopt;
+    }
+    for (const Tensor& argument : arguments) statistics.operations += argument.count();
+    return static_cast<double>(statistics.operations);
+  }
+
+  /// Requires the gradient's work to grow no faster than the function's, from a tenth of each large size.
+  void confirm_cost(const ir::Function& function) const {
+    SizeValues tenths = sizes_;
+    for (auto& [name, size] : tenths) size = size >= 30 ? size / 10 : size;
+    if (tenths == sizes_) return;
+    const ir::Function gradient = driver::gradient_function(function);
+    const auto cost = [&](const SizeValues& sizes) {
+      const std::optional<double> value = work_of(function, sizes);
+      return value ? work_of(gradient, sizes).value_or(NAN) / *value : NAN;
+    };
+    const double small = cost(tenths);
+    const double large = cost(sizes_);
+    // A constant factor shows more fully at the larger size, where less of the work is overhead.
+    if (large > 12 && large > 3 * small) {
+      throw Mismatch{"the gradient's work grows faster than the function's",
+                     fmt::format("{:.1f} times as much, and {:.1f} at a tenth of the size", large, small)};
+    }
+  }
+
   void compare(const std::vector<std::string>& modes) {
     const auto begins = [&](const std::string& mode) { return std::ranges::count(modes, stage_ = mode) > 0; };
     const Target interpreter = parse_target("interp");
@@ -198,6 +234,7 @@ class Checks {
       if (!confirm_derivatives(is_wide ? function : elaborate(source_, "f", true), small_sizes_, seed_))
         kind_ = Verdict::Kind::unstable;
     }
+    if (begins("cost")) confirm_cost(function);
     if (begins("print")) {
       const ir::Function parsed =
           elaborate(ir::print(driver::prepare_for_printing(symbolic, verify_after)), symbolic.name);

@@ -22,13 +22,13 @@ namespace tdl::testing {
 namespace {
 
 constexpr std::string_view usage =
-    "usage: random_programs [--mode literal,gradcheck,print,fixed,symbolic,cuda] [--no-shrink] [--show] "
+    "usage: random_programs [--mode literal,gradcheck,cost,print,fixed,symbolic,cuda] [--no-shrink] [--show] "
     "FIRST..END | "
     "FILE\n"
     "Checks the programs with those seeds, or those in FILE. --show prints them instead.\n";
 
 struct Settings {
-  std::vector<std::string> modes{"literal", "gradcheck", "print", "fixed", "symbolic"};
+  std::vector<std::string> modes{"literal", "gradcheck", "cost", "print", "fixed", "symbolic"};
   bool shrinks = true;
   bool shows = false;
   std::size_t count = 0;

@@ -86,7 +86,7 @@ enum class Kind : std::uint8_t {
   checkpoint,  // regions[0]() yields the results, and is run again by the backward pass
   stop_gradient,  // operands[0], with no derivative
 
-  // What exists only while autodiff/ runs; see autodiff/rules.h. regions[0](operands...) yields the results.
+  // What autodiff/ removes before it ends; see autodiff/rules.h. regions[0](operands...) yields the results.
   rule,         // one use of a custom rule, which may be linear in the operands; regions[1] as below
   linear_rule,  // one that is; regions[1] is its transpose, or empty
 

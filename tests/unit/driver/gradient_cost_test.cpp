@@ -271,6 +271,17 @@ TEST(RuleCost, OnlyAMissingRuleThatIsNotProvablyLinearCostsPasses) {
       1.1);
 }
 
+TEST(Checkpoint, BoundsALoopsTapeByItsLogarithm) {
+  const auto cost = [](int steps) {
+    const std::string loop = "checkpointed_loop(|h, w, i| sin(h * w), x, x, " + std::to_string(steps) + ")";
+    return measure(gradient_function(elaborate("def f(x: f64[N]) { sum(" + loop + ") }")), 100);
+  };
+  const auto few = cost(64);
+  const auto many = cost(64 * 64);
+  EXPECT_LE(ratio(many.peak_bytes, few.peak_bytes), 2);
+  EXPECT_LE(ratio(many.operations, few.operations), 2 * 64);
+}
+
 TEST(Checkpoint, LowersPeakMemory) {
   const std::string source = R"(
 def block(h) { tanh(tanh(tanh(tanh(tanh(tanh(h)))))) }

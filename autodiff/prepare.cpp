@@ -137,12 +137,27 @@ class Preparer : public ir::Rewriter {
   Values counted(const ir::Operation& loop, const ir::Variables& totals) {
     Value trips = Size(0).value();
     Values results = rebuild_carrying(*this, loop, totals + ir::Variables{&trips},
-                                      [&](const ir::Region& body, const Values& arguments) {
+                                      [&](const ir::Region& body, Values arguments) {
+                                        replace_counters(loop, Size(trips), arguments);
                                         trips = (Size(trips) + 1).value();
                                         return inline_region(body, arguments);
                                       });
     trips.suggest_name("trips");
     return results;
+  }
+
+  /// An integer that only counts follows from the trip's number, and so needs no tape.
+  void replace_counters(const ir::Operation& loop, const Size& trip, Values& arguments) const {
+    const auto is_small = [](const Size& size) {
+      constexpr std::int64_t most = 1024;  // so that it cannot wrap
+      return size.constant() && size.offset() > -most && size.offset() < most;
+    };
+    for (std::size_t k = 0; k < arguments.size(); ++k) {
+      if (!arguments[k].is_scalar() || arguments[k].element() != ElementType::i64) continue;
+      const Size first((*this)(loop.operands[k]));
+      const Size step = Size(loop.body().results[k]) - Size(loop.body().parameters[k]);
+      if (is_small(first) && is_small(step)) arguments[k] = (first + step * trip).value();
+    }
   }
 
   bool needs_undoing(const ir::Operation& accumulate) const {

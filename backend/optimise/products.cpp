@@ -176,7 +176,7 @@ class Normaliser : public Rewriter {
       return results;
     }
     if (op->kind != Kind::reduce || op->reducer() != Reducer::sum || !is_float(op->types[0].element) ||
-        !op->is_pure() || !holds_only_scalar_code(op->body()))
+        !op->is_pure())
       return clone(op);
     const Op rolled = with_dot_rolled(*op);
     Value sum = rolled ? reordered(rolled) : Value();
@@ -188,6 +188,7 @@ class Normaliser : public Rewriter {
   /// Empty if that gains nothing.
   Value reordered(const Op& op) {
     const Region& body = op->body();
+    if (!holds_only_scalar_code(body)) return {};
     const Op guard = is_guarded_term(body, Reducer::sum) ? body.results[0].op() : nullptr;
     const Region scope = guard ? without_guard(body) : body;
     std::vector<Term> terms;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/analysis.h"
 #include "ir/product.h"
 #include "ir/queries.h"
 
@@ -11,6 +12,7 @@ namespace {
 using namespace ir;
 
 constexpr std::size_t least_terms = 3;
+constexpr double most_nested_terms = 4;
 
 Values addends_of(const Value& value, const Region& body) {
   if (!is_primitive(value, Primitive::add) || std::ranges::count(body.operations, value.op()) == 0)
@@ -39,6 +41,26 @@ Op rolled_read(const Values& products, std::size_t side, const Value& index) {
                  .location = first.location});
 }
 
+/// A sum over the indices of `body` of the product of `first` and the `factors`, which it holds.
+Op sum_of_products(Region body, Value first, const Values& factors) {
+  for (const Value& factor : factors) {
+    first = Value(body.operations.emplace_back(finish({.kind = Kind::primitive,
+                                                       .operands = {first, factor},
+                                                       .types = {first.type()},
+                                                       .attribute = Primitive::multiply,
+                                                       .location = factor.op()->location})));
+  }
+  body.results = {first};
+  return finish(
+      {.kind = Kind::reduce, .regions = {body}, .types = {first.type()}, .attribute = Reducer::sum});
+}
+
+bool is_short_dot(const Operation& sum) {
+  return sum.kind == Kind::reduce && sum.reducer() == Reducer::sum && sum.is_pure() &&
+         is_constant(extents_of(sum.body())) && estimate(extents_of(sum.body())) <= most_nested_terms &&
+         is_primitive(sum.body().results[0], Primitive::multiply);
+}
+
 }  // namespace
 
 Op with_dot_rolled(const Operation& sum) {
@@ -47,24 +69,21 @@ Op with_dot_rolled(const Operation& sum) {
   for (std::size_t side = 0; side < 2 && is_primitive(Value(term), Primitive::multiply) &&
                              std::ranges::count(body.operations, term) > 0;
        ++side) {
+    const Value& weight = term->operands[1 - side];
+    const Op& dot = term->operands[side].op();
+    if (std::ranges::count(body.operations, dot) > 0 && is_short_dot(*dot)) {
+      body.operations = joined(slice_for(body, joined(dot->free_values, {weight})), dot->body().operations);
+      body.parameters = joined(body.parameters, dot->body().parameters);
+      return sum_of_products(body, weight, dot->body().results[0].op()->operands);
+    }
     const Values products = addends_of(term->operands[side], body);
     if (products.size() < least_terms || !std::ranges::all_of(products, is_product)) continue;
     const Value index = make_index(std::ssize(products));
-    Value product = term->operands[1 - side];
     const std::vector<Op> reads{rolled_read(products, 0, index), rolled_read(products, 1, index)};
     if (!reads[0] || !reads[1]) continue;
-    for (const Op& read : reads) {
-      const Op next = finish({.kind = Kind::primitive,
-                              .operands = {product, Value(read)},
-                              .types = term->types,
-                              .attribute = Primitive::multiply,
-                              .location = term->location});
-      body.operations = joined(body.operations, {read, next});
-      product = Value(next);
-    }
+    body.operations = joined(body.operations, reads);
     body.parameters.push_back(index);
-    body.results = {product};
-    return finish({.kind = Kind::reduce, .regions = {body}, .types = sum.types, .attribute = Reducer::sum});
+    return sum_of_products(body, weight, {Value(reads[0]), Value(reads[1])});
   }
   return nullptr;
 }

@@ -3,7 +3,7 @@
 
 namespace tdl::schedule {
 
-/// Undoes the unrolling of a short dot product in a sum's term, so that it can be ordered with the other
+/// Joins to a sum a short dot product in its term, unrolled or not, so that it can be ordered with the other
 /// factors:
 ///
 ///     sum(w[b] * (m[b, 0] * p[0] + m[b, 1] * p[1] + m[b, 2] * p[2]) for b in 0..B)

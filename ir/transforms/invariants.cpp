@@ -160,7 +160,7 @@ class Extractor : public Rewriter {
 
   std::optional<Values> extract() {
     const bool is_in_condition = invariant_.path[0].region != &loop_->body();
-    if (is_in_condition && invariant_.path.size() > 1) return std::nullopt;
+    if (is_in_condition && invariant_.path.size() > 1) return with_test_in_body();
     if (const Value is_reached = is_in_condition ? boolean(true) : reached()) {
       build_if(builder, is_reached, variables(), [&](bool holds) { holds ? compute() : make_zeros(); });
       return clone(loop_);
@@ -193,6 +193,27 @@ class Extractor : public Rewriter {
     for (Value& value : values_) all.push_back(&value);
     if (is_missing_) all.push_back(&is_missing_);
     return all;
+  }
+
+  /// The `while`, carrying the result of its test, so that a later round finds the invariant in its body.
+  Values with_test_in_body() {
+    const auto with_test = [&](const Values& state) {
+      return joined(state, Rewriter(*this).inline_region(loop_->regions[0], state));
+    };
+    const Values initial = with_test((*this)(loop_->operands));
+    const auto open = [&] {
+      Values parameters = joined(renew(loop_->body().parameters), {make_parameter(initial.back().type())});
+      builder.open(parameters);
+      return parameters;
+    };
+    builder.consume(initial);
+    Region test = builder.close({open().back()});
+    Values state = open();
+    state.pop_back();
+    const Values next = with_test(Rewriter(*this).inline_region(loop_->body(), state));
+    Values results = builder.while_loop(initial, std::move(test), builder.close(next));
+    results.pop_back();
+    return results;
   }
 
   Values carrying(const Operation& op) {
@@ -277,7 +298,88 @@ class Hoister : public Rewriter {
   bool has_moved = false;
 };
 
+/// Moves into the branch that runs once the maps that were too light to be invariants of their own.
+class Sinker : public Rewriter {
+ public:
+  Sinker(Builder& target, const Region& body) : Rewriter(target) { find_homes(body, {}); }
+
+  Values rewrite(const Op& op) override {
+    if (sunk_.contains(op.get())) return Values(op->types.size());
+    const auto guests = guests_.find(op.get());
+    if (guests == guests_.end()) return clone(op);
+    Values results(op->types.size());
+    Variables variables;
+    for (Value& result : results) variables.push_back(&result);
+    build_if(builder, (*this)(op->operands[0]), variables, [&](bool holds) {
+      for (const Op& guest : holds ? std::span(guests->second) : std::span<Op>())
+        bind(results_of(guest), clone(guest));
+      std::ranges::copy(inline_region(op->regions[holds ? 0 : 1], {}), results.begin());
+    });
+    return results;
+  }
+
+  bool has_work() const { return !sunk_.empty(); }
+
+ private:
+  struct Place {
+    const Operation* loop = nullptr;
+    const Operation* once = nullptr;  // an `if` in that loop
+    bool operator==(const Place&) const = default;
+  };
+
+  void note_uses(const Values& values, const Place& place) {
+    for (const Value& value : values) {
+      if (value.is_scalar()) continue;
+      Place& home = homes_.try_emplace(value.op().get(), place).first->second;
+      if (home != place) home = {};
+    }
+  }
+
+  void find_homes(const Region& region, const Place& place) {
+    note_uses(region.results, place);
+    for (auto next = region.operations.rbegin(); next != region.operations.rend(); ++next) {
+      const Op& op = *next;
+      const Place home =
+          op->kind == Kind::map && op->is_pure() && place.once == nullptr ? homes_[op.get()] : Place();
+      if (home.once != nullptr && home.loop == place.loop && is_invariant(*op, *place.loop)) {
+        sunk_.insert(op.get());
+        guests_[home.once].insert(guests_[home.once].begin(), op);
+        note_uses(op->free_values, home);
+      } else if (place.once != nullptr) {
+        note_uses(op->free_values, place);
+      } else {
+        note_uses(op->operands, place);
+        for (const Region& inner : op->regions) {
+          const bool is_once = op->kind == Kind::if_else && runs_once(*op) && &inner == op->regions.data();
+          find_homes(inner, op->kind != Kind::if_else
+                                ? Place{op.get()}
+                                : Place{place.loop, is_once && place.loop != nullptr ? op.get() : nullptr});
+        }
+      }
+    }
+  }
+
+  /// So nothing can overwrite what it reads before its new place.
+  static bool is_invariant(const Operation& map, const Operation& loop) {
+    return std::ranges::all_of(map.free_values, [&](const Value& value) {
+      const Operation& source = *value.op();
+      return value.is_scalar() || loop.uses(value) ||
+             (source.kind == Kind::map && is_invariant(source, loop));
+    });
+  }
+
+  std::unordered_map<const Operation*, Place> homes_;  // of all a tensor's uses
+  std::unordered_set<const Operation*> sunk_;
+  std::unordered_map<const Operation*, std::vector<Op>> guests_;
+};
+
 }  // namespace
+
+Function sink_into_first_trips(const Function& function) {
+  Builder builder;
+  Sinker sinker(builder, function.body);
+  return sinker.has_work() ? sinker.run(function) : function;
+}
 
 Function hoist_invariants(const Function& function) {
   Function current = function;

@@ -12,4 +12,7 @@ namespace tdl::ir {
 /// loop carries the value from the first trip that needs it.
 Function hoist_invariants(const Function& function);
 
+/// Moves a light map that only such a carried invariant uses to where that is computed.
+Function sink_into_first_trips(const Function& function);
+
 }  // namespace tdl::ir

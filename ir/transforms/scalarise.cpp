@@ -152,8 +152,9 @@ class Scalariser : public Rewriter {
   /// sum of its own that stores nothing.
   Value sums_of_coordinates(const Operation& map) {
     const Region& body = map.body();
+    if (map.types.size() != 1) return {};
     const Operation& sum = *body.results[0].op();
-    if (map.weight != 3 || map.types.size() != 1 || body.operations.size() != 1 || sum.kind != Kind::reduce ||
+    if (map.weight != 3 || body.operations.size() != 1 || sum.kind != Kind::reduce ||
         sum.reducer() != Reducer::sum || !is_small(extents_of(body)) || body.parameters.size() != 1)
       return {};
     const Operation& read = *sum.body().results[0].op();

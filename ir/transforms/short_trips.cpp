@@ -7,7 +7,7 @@
 namespace tdl::ir {
 
 Function shorten_trips(const Function& function) {
-  return spare_old_versions(keep_to_few_elements(hoist_invariants(function)));
+  return spare_old_versions(sink_into_first_trips(keep_to_few_elements(hoist_invariants(function))));
 }
 
 }  // namespace tdl::ir

@@ -36,7 +36,8 @@ void expect_interpreters_values(const SizedProgram& program) {
 
 TEST(NativeDerivatives, OnlyTheWinnerOfAMinimumIsDifferentiated) {
   const SizeValues sizes{{"K", 50}, {"D", 24}, {"N", 30}};
-  const std::string cost = "def g(c, p) { sum(min(sum((p[n] - c[k]) ** 2) for k in 0..len(c)) for n in 0..len(p)) }\n";
+  const std::string cost =
+      "def g(c, p) { sum(min(sum((p[n] - c[k]) ** 2) for k in 0..len(c)) for n in 0..len(p)) }\n";
   const std::string head = "def f(c: f64[K, D], p: f64[N, D]) ";
   const SizedProgram gradient{"", sizes, cost + head + "{ grad(g)(c, p) }"};
   EXPECT_LT(operations_ratio(gradient, {"", sizes, cost + head + "{ g(c, p) }"}), 1.4);
@@ -73,7 +74,14 @@ TEST(NativeDerivatives, ASweepThatRecordsHasLanes) {
 TEST(NativeDerivatives, WholePowersAreProducts) {
   const SizedProgram powers{"", {{"M", 37}}, R"(
     def f(x: f64[M], t: f64) { value_and_grad(|t| sum(x[j] * (1 + t / 9) ** (j - 5) for j in 0..M))(t) })"};
-  EXPECT_TRUE(uses_of(ir::Primitive::power, kernel_for(haswell, powers.symbolic())).empty());
+  const loops::Kernel kernel = kernel_for(haswell, powers.symbolic());
+  std::size_t squarings = 0;
+  loops::walk(kernel.body, [&](const loops::Instruction& instruction) {
+    squarings += instruction.opcode == loops::Opcode::repeat ? 1 : 0;
+  });
+  // Each keeps libm's power for huge exponents.
+  EXPECT_GT(squarings, 0);
+  EXPECT_EQ(squarings, uses_of(ir::Primitive::power, kernel).size());
   expect_interpreters_values(powers);
 }
 

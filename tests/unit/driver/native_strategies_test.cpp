@@ -138,7 +138,7 @@ const Strategy strategies[] = {
      "borders peeled"},
     {{"products_of_ragged_length", {{"B", 5}, {"D", 40}}, R"(
       def f(q: f32[B, 12, D], d: f32[B, 50, D], length: i64[B]) {
-          def total(q, d) { sum(sum(max(q[b, i] @ d[b, j] for j in 0..3 * length[b] + 1) for i in 0..12) for b in 0..B) }
+          def total(q, d) { sum(sum(sum(sin(q[b, i] @ d[b, j]) for j in 0..3 * length[b] + 1) for i in 0..12) for b in 0..B) }
           value_and_grad(total, wrt=(0, 1))(q, d)
       })"},
      R"(^(?![\s\S]*accumulate[^\n]*: (no lanes|\d+ lanes along \w+;)))"},

@@ -7,7 +7,7 @@ from types import ModuleType
 
 from inputs import Arrays
 
-SUBJECTS = ["sequences", "vision", "simulation", "learning", "layers", "science", "models", "analysis"]
+SUBJECTS = ["sequences", "vision", "simulation", "learning", "layers", "science", "models", "analysis", "numerics"]
 # Each of a field's folders has workloads/, inputs.py, in_torch.py and in_jax.py.
 FOLDERS = {
     "core": ["."],

@@ -169,24 +169,26 @@ class Normaliser : public Rewriter {
   using Rewriter::Rewriter;
 
   Values rewrite(const Op& op) override {
-    if (op->kind == Kind::vjp) {
-      const bool was_in_vjp = std::exchange(in_vjp_, true);
+    if (op->kind == Kind::vjp || op->kind == Kind::jvp) {
+      bool& is_inside = op->kind == Kind::vjp ? in_vjp_ : in_jvp_;
+      const bool was_inside = std::exchange(is_inside, true);
       Values results = clone(op);
-      in_vjp_ = was_in_vjp;
+      is_inside = was_inside;
       return results;
     }
     if (op->kind != Kind::reduce || op->reducer() != Reducer::sum || !is_float(op->types[0].element) ||
         !op->is_pure())
       return clone(op);
     const Op rolled = with_dot_rolled(*op);
-    Value sum = rolled ? reordered(rolled) : Value();
-    if (!sum) sum = reordered(op);
+    // The passes of a Jacobian will be one more index, so a nested sum must not be stored before then.
+    Value sum = rolled ? reordered(rolled, in_jvp_ && contains(op->body(), Kind::reduce)) : Value();
+    if (!sum) sum = reordered(op, false);
     return sum ? Values{sum} : clone(op);
   }
 
  private:
   /// Empty if that gains nothing.
-  Value reordered(const Op& op) {
+  Value reordered(const Op& op, bool gains) {
     const Region& body = op->body();
     if (!holds_only_scalar_code(body)) return {};
     const Op guard = is_guarded_term(body, Reducer::sum) ? body.results[0].op() : nullptr;
@@ -200,7 +202,6 @@ class Normaliser : public Rewriter {
     const bool is_entered = std::ranges::all_of(
         last_positions, [&](const Size& last) { return builder.proves_non_negative(last); });
     Factors planned;
-    bool gains = false;
     for (Term& term : terms) {
       if (term.factors.size() > most_factors) return {};
       for (Factor& factor : term.factors)
@@ -336,6 +337,7 @@ class Normaliser : public Rewriter {
 
   IndexSets index_sets_;
   bool in_vjp_ = false;
+  bool in_jvp_ = false;
 };
 
 }  // namespace

@@ -7,8 +7,8 @@
 #include <map>
 #include <random>
 
-#include "backend/cpu/compile.h"
 #include "backend/cpu/executable.h"
+#include "backend/cpu/machines.h"
 #include "backend/cuda/timing.h"
 #include "backend/lower/lower.h"
 #include "driver/pipeline.h"

@@ -61,8 +61,9 @@ class Assembler {
 
  private:
   void add_object(const std::vector<loops::Kernel>& kernels, const Target& target) {
-    exports.objects.push_back(
-        cpu::compile(kernels, target, cpu::Output::object, cpu::Effort::full, &exports.stack_bytes));
+    cpu::MachineCode code = cpu::compile(kernels, target);
+    std::ranges::move(code.objects, std::back_inserter(exports.objects));
+    exports.stack_bytes.merge(code.stack_bytes);
   }
 
   schedule::LowerOptions options_for(const ir::Function& function, const std::string& variant) const {

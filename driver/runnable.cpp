@@ -1,7 +1,7 @@
 #include "driver/runnable.h"
 
-#include "backend/cpu/compile.h"
 #include "backend/cpu/executable.h"
+#include "backend/cpu/machines.h"
 #include "backend/cuda/executable.h"
 #include "backend/interpreter/interpreter.h"
 #include "backend/lower/lower.h"

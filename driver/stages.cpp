@@ -61,7 +61,7 @@ std::string emit_stage(const std::vector<ir::Function>& exports, const Target& t
   if (stage <= Stage::loops) return join(texts, "\n");
   // A library has a module for each export, but only one module can be given to an assembler.
   if (stage == Stage::ptx) return cuda::compile_ptx(device_kernels, target.gpu);
-  return cpu::compile(kernels, host, stage == Stage::llvm ? cpu::Output::llvm : cpu::Output::assembly);
+  return cpu::list(kernels, host, stage == Stage::llvm ? cpu::Listing::llvm : cpu::Listing::assembly);
 }
 
 }  // namespace tdl::driver

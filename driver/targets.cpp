@@ -4,7 +4,7 @@
 
 #include <thread>
 
-#include "backend/cpu/compile.h"
+#include "backend/cpu/machines.h"
 #include "runtime/cuda/device.h"
 
 namespace tdl::driver {

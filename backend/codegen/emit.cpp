@@ -1,6 +1,5 @@
 #include "backend/codegen/emit.h"
 
-#include <llvm/ADT/SetVector.h>
 #include <llvm/IR/MDBuilder.h>
 #include <llvm/IR/Module.h>
 
@@ -16,24 +15,69 @@ using loops::Id;
 using loops::Instruction;
 using loops::Opcode;
 
+llvm::Constant* bytes_of(const Tensor& tensor, llvm::LLVMContext& context) {
+  return llvm::ConstantDataArray::getRaw({tensor.as<char>(), tensor.bytes()}, tensor.bytes(),
+                                         llvm::Type::getInt8Ty(context));
+}
+
+llvm::GlobalVariable& declare(const LargeData& data, llvm::Module& module, bool in_process) {
+  auto* type = llvm::ArrayType::get(llvm::Type::getInt8Ty(module.getContext()), data.tensor.bytes());
+  auto& global = llvm::cast<llvm::GlobalVariable>(*module.getOrInsertGlobal(data.symbol, type));
+  global.setConstant(true);
+  if (!in_process) global.setVisibility(llvm::GlobalValue::HiddenVisibility);
+  return global;
+}
+
+llvm::Function& declare(const Part& part, llvm::Module& module) {
+  llvm::IRBuilder<> ir(module.getContext());
+  llvm::SmallVector<llvm::Type*> parameters(2, ir.getPtrTy());
+  if (part.caller != nullptr) parameters.append(2, ir.getInt64Ty());
+  auto* signature = llvm::FunctionType::get(ir.getInt32Ty(), parameters, false);
+  auto& function =
+      llvm::cast<llvm::Function>(*module.getOrInsertFunction(part.symbol, signature).getCallee());
+  // The JIT may put two objects far apart.
+  if (!part.kernel->in_process) function.setVisibility(llvm::GlobalValue::HiddenVisibility);
+  return function;
+}
+
+/// Lets the linker keep one of the copies that several objects have.
+void share(llvm::GlobalObject& global) {
+  global.setLinkage(llvm::GlobalValue::WeakODRLinkage);
+  global.setComdat(global.getParent()->getOrInsertComdat(global.getName()));
+}
+
 /// Emits one LLVM function: a kernel, or a part of one. Each takes the `tdl_call` first and returns a status.
 class Emitter {
  public:
-  Emitter(const loops::Kernel& kernel, std::vector<Value*>& values, llvm::Function* function, bool has_fma)
-      : kernel_(kernel),
-        values_(values),
-        function_(function),
-        has_fma_(has_fma),
-        ir_(function->getContext()),
-        arithmetic_(ir_, has_fma) {
+  Emitter(const loops::Kernel& kernel, llvm::Function* function, bool has_fma)
+      : kernel_(kernel), function_(function), ir_(function->getContext()), arithmetic_(ir_, has_fma) {
     ir_.SetInsertPoint(new_block());
     unused_slot_ = local(ir_.getInt64Ty());
   }
 
   void emit(const loops::Block& block) {
-    for (const Instruction& instruction : block) {
-      Value* result = emit(instruction);
-      if (result != nullptr && instruction.result != loops::no_id) values_[instruction.result] = result;
+    for (const Instruction& instruction : block) define(instruction);
+  }
+
+  void emit(const Part& part, const Parts& parts) {
+    parts_ = &parts;
+    next_callee_ = part.callees.begin();
+    for (const Instruction* constant : part.constants) define(*constant);
+    if (part.caller == nullptr) {
+      sites_ = private_constant(llvm::ConstantDataArray::get(ir_.getContext(), part.sites));
+      return emit(part.block());
+    }
+    llvm::StructType* closure = closure_type(part);
+    const auto field = [&](unsigned k) {
+      return ir_.CreateLoad(closure->getElementType(k),
+                            ir_.CreateStructGEP(closure, function_->getArg(1), k));
+    };
+    for (unsigned k = 0; k < part.inputs.size(); ++k) values_[part.inputs[k]] = field(k);
+    if (!part.sites.empty()) sites_ = field(part.inputs.size());
+    if (part.caller->opcode == Opcode::parallel) {
+      loop(*part.caller, function_->getArg(2), function_->getArg(3));
+    } else {
+      emit(part.block());
     }
   }
 
@@ -42,6 +86,11 @@ class Emitter {
   Extension extension;
 
  private:
+  void define(const Instruction& instruction) {
+    Value* result = emit(instruction);
+    if (result != nullptr && instruction.result != loops::no_id) values_[instruction.result] = result;
+  }
+
   Value* emit(const Instruction& instruction) {
     llvm::SmallVector<Value*, 4> in;
     for (const Id operand : instruction.operands) in.push_back(values_[operand]);
@@ -115,7 +164,7 @@ class Emitter {
       }
       case Opcode::loop: loop(instruction, ir_.getInt64(0), in[0]); break;
       case Opcode::parallel:
-      case Opcode::outline: outline(instruction); break;
+      case Opcode::outline: call_part(*next_callee_++, in); break;
       case Opcode::repeat: repeat(instruction.blocks[0]); break;
       case Opcode::leave: {
         BasicBlock* rest = new_block();
@@ -129,15 +178,15 @@ class Emitter {
             instruction.number == 1);
         break;
       case Opcode::fail:
-        fail(TDL_FAULT, instruction.number, in);
+        fail(TDL_FAULT, in);
         ir_.SetInsertPoint(new_block());
         break;
       case Opcode::effect: {
         const std::size_t leaves = kernel_.effects[instruction.number].leaves.size();
         Value* pointers = local_array(llvm::ArrayRef(in).take_front(leaves));
         Value* sizes = local_array(llvm::ArrayRef(in).drop_front(leaves));
-        propagate(call("tdl_perform", ir_.getInt32Ty(),
-                       {function_->getArg(0), ir_.getInt32(instruction.number), pointers, sizes}));
+        propagate(
+            call("tdl_perform", ir_.getInt32Ty(), {function_->getArg(0), next_site(), pointers, sizes}));
         break;
       }
       case Opcode::poll: {
@@ -209,22 +258,28 @@ class Emitter {
                       : nullptr;
   }
 
-  Value* data(const Tensor& tensor) {
-    if (kernel_.in_process) {
-      return ir_.CreateIntToPtr(ir_.getInt64(reinterpret_cast<std::uintptr_t>(tensor.data.get())),
-                                ir_.getPtrTy());
-    }
-    llvm::Constant* bytes =
-        llvm::ConstantDataArray::getRaw({tensor.as<char>(), tensor.bytes()}, tensor.bytes(), ir_.getInt8Ty());
-    auto* global = new llvm::GlobalVariable(*function_->getParent(), bytes->getType(), true,
-                                            llvm::GlobalValue::PrivateLinkage, bytes, "data");
+  Value* private_constant(llvm::Constant* value) {
+    auto* global = new llvm::GlobalVariable(*function_->getParent(), value->getType(), true,
+                                            llvm::GlobalValue::PrivateLinkage, value, "data");
     global->setAlignment(llvm::Align(64));
     global->setUnnamedAddr(llvm::GlobalValue::UnnamedAddr::Global);
     return global;
   }
 
+  Value* data(const Tensor& tensor) {
+    const LargeData* large = parts_ == nullptr ? nullptr : parts_->find(tensor);
+    if (large == nullptr) return private_constant(bytes_of(tensor, ir_.getContext()));
+    return &declare(*large, *function_->getParent(), kernel_.in_process);
+  }
+
+  /// Where the number of the next site is, or those of the next `count`.
+  Value* take_sites(std::size_t count) {
+    return ir_.CreateConstGEP1_64(ir_.getInt32Ty(), sites_,
+                                  std::exchange(sites_taken_, sites_taken_ + count));
+  }
+  Value* next_site() { return ir_.CreateLoad(ir_.getInt32Ty(), take_sites(1)); }
+
   Value* allocate(const Instruction& instruction, llvm::ArrayRef<Value*> sizes, ElementType element) {
-    const std::int64_t site = instruction.number;
     Value* count = ir_.getInt64(1);
     Value* overflowed = ir_.getFalse();
     for (Value* size : sizes) {
@@ -234,10 +289,12 @@ class Emitter {
                                  ir_.CreateIsNotNull(size));
     }
     count = ir_.CreateSelect(overflowed, ir_.getInt64(-1), count);
-    if (std::holds_alternative<std::string>(instruction.attribute))
-      return call_runtime(instruction, {ir_.getInt64(site), count, ir_.getInt64(byte_size(element))});
+    if (std::holds_alternative<std::string>(instruction.attribute)) {
+      Value* site = ir_.CreateSExt(next_site(), ir_.getInt64Ty());
+      return call_runtime(instruction, {site, count, ir_.getInt64(byte_size(element))});
+    }
     Value* memory = call("tdl_allocate", ir_.getPtrTy(), {count, ir_.getInt64(byte_size(element))});
-    leave_if(ir_.CreateIsNull(memory), [&] { fail(TDL_OUT_OF_MEMORY, site, {}); });
+    leave_if(ir_.CreateIsNull(memory), [&] { fail(TDL_OUT_OF_MEMORY, {}); });
     return memory;
   }
 
@@ -317,10 +374,10 @@ class Emitter {
     leave_if(ir_.CreateIsNotNull(status), [&] { ir_.CreateRet(status); });
   }
 
-  void fail(tdl_status status, std::int64_t site, llvm::ArrayRef<Value*> integers) {
-    auto* report = llvm::cast<llvm::CallInst>(call(
-        "tdl_fault", ir_.getVoidTy(),
-        {function_->getArg(0), ir_.getInt32(site), local_array(integers), ir_.getInt32(integers.size())}));
+  void fail(tdl_status status, llvm::ArrayRef<Value*> integers) {
+    auto* report = llvm::cast<llvm::CallInst>(
+        call("tdl_fault", ir_.getVoidTy(),
+             {function_->getArg(0), next_site(), local_array(integers), ir_.getInt32(integers.size())}));
     report->addFnAttr(llvm::Attribute::Cold);
     ir_.CreateRet(ir_.getInt32(status));
   }
@@ -351,56 +408,29 @@ class Emitter {
     ir_.SetInsertPoint(std::exchange(loop_exit_, outer_exit));
   }
 
-  /// Makes the instruction's block a `tdl_task`, and calls that directly or through `tdl_parallel`.
-  void outline(const Instruction& instruction) {
-    // Whatever has a value already was defined outside the block.
-    llvm::SetVector<Id> captured;
-    loops::walk(instruction.blocks[0], [&](const Instruction& inner) {
-      if (inner.opcode == Opcode::reload) values_[inner.result] = nullptr;
-      for (const Id operand : inner.operands) {
-        if (values_[operand] != nullptr && !llvm::isa<llvm::Constant>(values_[operand]))
-          captured.insert(operand);
-      }
-    });
-    llvm::SmallVector<Value*> outer_values;
-    llvm::SmallVector<llvm::Type*> field_types;
-    for (const Id id : captured) {
-      outer_values.push_back(values_[id]);
-      field_types.push_back(values_[id]->getType());
-    }
-    auto* closure_type = llvm::StructType::get(ir_.getContext(), field_types);
-    Value* closure = local(closure_type);
+  /// The part's inputs, and then any table of sites.
+  llvm::StructType* closure_type(const Part& part) {
+    llvm::SmallVector<llvm::Type*> fields;
+    for (const Id input : part.inputs) fields.push_back(register_type(kernel_.types[input]));
+    if (!part.sites.empty()) fields.push_back(ir_.getPtrTy());
+    return llvm::StructType::get(ir_.getContext(), fields);
+  }
+
+  /// The part is a `tdl_task`, which is called directly or through `tdl_parallel`.
+  void call_part(const Part& part, llvm::ArrayRef<Value*> operands) {
+    llvm::StructType* type = closure_type(part);
+    Value* closure = local(type);
     ir_.CreateLifetimeStart(closure);
-
-    auto* signature = llvm::FunctionType::get(
-        ir_.getInt32Ty(), {ir_.getPtrTy(), ir_.getPtrTy(), ir_.getInt64Ty(), ir_.getInt64Ty()}, false);
-    auto* task = llvm::Function::Create(signature, llvm::GlobalValue::InternalLinkage,
-                                        kernel_.symbol + "_part", function_->getParent());
-    task->setUnnamedAddr(llvm::GlobalValue::UnnamedAddr::Global);
-    Emitter inner(kernel_, values_, task, has_fma_);
-    for (unsigned k = 0; k < captured.size(); ++k) {
-      ir_.CreateStore(outer_values[k], ir_.CreateStructGEP(closure_type, closure, k));
-      values_[captured[k]] =
-          inner.ir_.CreateLoad(field_types[k], inner.ir_.CreateStructGEP(closure_type, task->getArg(1), k));
+    for (unsigned k = 0; k < type->getNumElements(); ++k) {
+      ir_.CreateStore(k < part.inputs.size() ? values_[part.inputs[k]] : take_sites(part.sites.size()),
+                      ir_.CreateStructGEP(type, closure, k));
     }
-    const bool is_parallel = instruction.opcode == Opcode::parallel;
-    if (is_parallel) {
-      inner.loop(instruction, task->getArg(2), task->getArg(3));
-    } else {
-      inner.emit(instruction.blocks[0]);
-    }
-    inner.finish();
-    loops::walk(instruction.blocks[0], [&](const Instruction& local) {
-      if (local.result != loops::no_id) values_[local.result] = nullptr;
-    });
-    for (unsigned k = 0; k < captured.size(); ++k) values_[captured[k]] = outer_values[k];
-
+    llvm::Function* task = &declare(part, *function_->getParent());
     Value* status = nullptr;
-    if (is_parallel) {
-      Value* threads = ir_.CreateSelect(values_[instruction.operands[1]], ir_.getInt32(instruction.number),
-                                        ir_.getInt32(1));
-      status = call("tdl_parallel", ir_.getInt32Ty(),
-                    {function_->getArg(0), task, closure, values_[instruction.operands[0]], threads});
+    if (part.caller->opcode == Opcode::parallel) {
+      Value* threads = ir_.CreateSelect(operands[1], ir_.getInt32(part.caller->number), ir_.getInt32(1));
+      status =
+          call("tdl_parallel", ir_.getInt32Ty(), {function_->getArg(0), task, closure, operands[0], threads});
     } else {
       status = ir_.CreateCall(task, {function_->getArg(0), closure, ir_.getInt64(0), ir_.getInt64(1)});
     }
@@ -409,33 +439,37 @@ class Emitter {
   }
 
   const loops::Kernel& kernel_;
-  std::vector<Value*>& values_;
+  llvm::DenseMap<Id, Value*> values_;
   llvm::Function* function_;
-  bool has_fma_;
   llvm::IRBuilder<> ir_;
   Arithmetic arithmetic_;
   Value* unused_slot_ = nullptr;  // what an inactive scalar load or store touches instead
   BasicBlock* loop_exit_ = nullptr;
+  const Parts* parts_ = nullptr;
+  std::vector<Part>::const_iterator next_callee_;
+  Value* sites_ = nullptr;
+  std::size_t sites_taken_ = 0;
 };
 
 }  // namespace
 
-void emit(const loops::Kernel& kernel, llvm::Module& module, bool has_fma) {
-  auto* pointer = llvm::PointerType::getUnqual(module.getContext());
-  auto* signature =
-      llvm::FunctionType::get(llvm::Type::getInt32Ty(module.getContext()), {pointer, pointer}, false);
-  auto* function =
-      llvm::Function::Create(signature, llvm::GlobalValue::ExternalLinkage, kernel.symbol, module);
-  if (!kernel.in_process) function->setVisibility(llvm::GlobalValue::HiddenVisibility);
-  std::vector<Value*> values(kernel.types.size());
-  Emitter emitter(kernel, values, function, has_fma);
-  emitter.emit(kernel.body);
+void emit(const Part& part, const Parts& parts, llvm::Module& module, bool has_fma) {
+  llvm::Function& function = declare(part, module);
+  if (part.caller != nullptr && !part.kernel->in_process) share(function);
+  Emitter emitter(*part.kernel, &function, has_fma);
+  emitter.emit(part, parts);
   emitter.finish();
 }
 
+void emit(const LargeData& data, llvm::Module& module) {
+  llvm::GlobalVariable& global = declare(data, module, false);
+  global.setInitializer(bytes_of(data.tensor, module.getContext()));
+  global.setAlignment(llvm::Align(64));
+  share(global);
+}
+
 void emit(const loops::Kernel& kernel, llvm::Function& function, const Extension& extension) {
-  std::vector<Value*> values(kernel.types.size());
-  Emitter emitter(kernel, values, &function, true);
+  Emitter emitter(kernel, &function, true);
   emitter.extension = extension;
   emitter.emit(kernel.body);
   emitter.finish();

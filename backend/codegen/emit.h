@@ -3,7 +3,7 @@
 #include <optional>
 #include <span>
 
-#include "backend/loops/kernel.h"
+#include "backend/codegen/parts.h"
 
 namespace llvm {
 class Function;
@@ -14,8 +14,12 @@ class Value;
 
 namespace tdl::codegen {
 
-/// Adds `kernel` to `module` as a `tdl_kernel`. It translates instruction by instruction and decides nothing.
-void emit(const loops::Kernel& kernel, llvm::Module& module, bool has_fma);
+/// Adds one of `parts` to `module`, as a `tdl_kernel` or a `tdl_task`. It translates instruction by
+/// instruction and decides nothing.
+void emit(const Part& part, const Parts& parts, llvm::Module& module, bool has_fma);
+
+/// For a library. In this process its symbol stands for the tensor where it lies.
+void emit(const LargeData& data, llvm::Module& module);
 
 /// Emits an instruction from its operands' values and gives its result, which may be null, or declines.
 using Extension = std::function<std::optional<llvm::Value*>(llvm::IRBuilderBase&, const loops::Instruction&,

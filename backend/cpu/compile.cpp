@@ -1,153 +1,33 @@
 #include "backend/cpu/compile.h"
 
 #include <fmt/core.h>
-#include <llvm/ADT/StringExtras.h>
-#include <llvm/Config/llvm-config.h>
-#include <llvm/IR/Constants.h>
+#include <llvm/ADT/SmallString.h>
 #include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
 #include <llvm/IR/Verifier.h>
-#include <llvm/MC/MCSubtargetInfo.h>
-#include <llvm/MC/TargetRegistry.h>
-#include <llvm/Support/TargetSelect.h>
-#include <llvm/Support/xxhash.h>
+#include <llvm/Support/Threading.h>
 #include <llvm/Target/TargetMachine.h>
-#include <llvm/TargetParser/Host.h>
-#include <unistd.h>
 
-#include <llvm/Support/CommandLine.h>
 #include <algorithm>
-#include <mutex>
+#include <atomic>
+#include <future>
+#include <sstream>
 
 #include "backend/codegen/emit.h"
-#include "backend/cpu/families.h"
+#include "backend/cpu/cache.h"
 #include "backend/cpu/optimise.h"
 #include "backend/cpu/stack_use.h"
-#include "base/text.h"
 
 namespace tdl::cpu {
 namespace {
 
-void register_architectures() {
-  // At the least effort, LLVM 19's fast selector would read 16 bytes for a scalar that a `select` chooses.
-  llvm::cl::getRegisteredOptions().at("fast-isel")->addOccurrence(0, "fast-isel", "false");
-  LLVMInitializeX86TargetInfo();
-  LLVMInitializeX86Target();
-  LLVMInitializeX86TargetMC();
-  LLVMInitializeX86AsmPrinter();
-  LLVMInitializeAArch64TargetInfo();
-  LLVMInitializeAArch64Target();
-  LLVMInitializeAArch64TargetMC();
-  LLVMInitializeAArch64AsmPrinter();
-}
+using codegen::Part;
+using codegen::Parts;
 
-bool is_this_machine(const Target& target) { return target.triple.empty() && target.cpus.empty(); }
-
-[[noreturn]] void refuse_unknown(std::string_view what, llvm::StringRef name, const auto& known) {
-  const auto nearest =
-      std::ranges::min_element(known, {}, [&](const auto& entry) { return name.edit_distance(entry.Key); });
-  throw Error(fmt::format("unknown {} `{}`", what, name.str()), {},
-              {{Note::Kind::help, fmt::format("did you mean `{}`?", nearest->Key)}});
-}
-
-void check_names(const llvm::MCSubtargetInfo& generic, const Target& target) {
-  for (const std::string& cpu : target.cpus) {
-    if (!generic.isCPUStringValid(cpu)) refuse_unknown("CPU", cpu, generic.getAllProcessorDescriptions());
-  }
-  llvm::SmallVector<llvm::StringRef> features;
-  llvm::StringRef(target.features).split(features, ',', -1, false);
-  for (const llvm::StringRef feature : features) {
-    const llvm::StringRef name = feature.ltrim("+-");
-    const auto known = generic.getAllProcessorFeatures();
-    if (std::ranges::none_of(known, [&](const auto& entry) { return name == entry.Key; })) {
-      refuse_unknown("CPU feature", name, known);
-    }
-  }
-}
-
-/// For the first of the target's CPUs.
-std::unique_ptr<llvm::TargetMachine> make_first_machine(const Target& target) {
-  static std::once_flag registered;
-  std::call_once(registered, register_architectures);
-  const llvm::Triple triple(
-      llvm::Triple::normalize(target.triple.empty() ? llvm::sys::getProcessTriple() : target.triple));
-  std::string problem;
-  const llvm::Target* architecture = llvm::TargetRegistry::lookupTarget(triple.str(), problem);
-  if (architecture == nullptr || !triple.isArch64Bit() || !triple.isLittleEndian() ||
-      !triple.isOSBinFormatELF()) {
-    throw Error(fmt::format("cannot compile for `{}`: the platform must be Linux on x86_64 or aarch64",
-                            target.triple));
-  }
-  check_names(
-      *std::unique_ptr<llvm::MCSubtargetInfo>(architecture->createMCSubtargetInfo(triple.str(), "", "")),
-      target);
-
-  std::string cpu = !target.cpus.empty() ? target.cpus[0] : triple.isX86() ? "x86-64" : "generic";
-  llvm::SubtargetFeatures features;
-  if (is_this_machine(target)) {
-    cpu = llvm::sys::getHostCPUName();
-    const llvm::StringMap<bool> present = llvm::sys::getHostCPUFeatures();
-    for (const bool enabled : {false, true}) {
-      for (const auto& feature : present) {
-        if (feature.second == enabled) features.AddFeature(feature.first(), enabled);
-      }
-    }
-  }
-  // These gain nothing here, and without them code for one AVX2 CPU runs on all, and under Valgrind.
-  if (triple.isX86()) {
-    for (const char* name : {"sse4a", "tbm", "gfni", "avxvnni"}) features.AddFeature(name, false);
-  }
-  const llvm::SubtargetFeatures requested(target.features);
-  for (const std::string& feature : requested.getFeatures()) features.AddFeature(feature);
-  llvm::TargetOptions options;
-  options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
-  std::unique_ptr<llvm::TargetMachine> machine(
-      architecture->createTargetMachine(triple.str(), cpu, features.getString(), options, llvm::Reloc::PIC_,
-                                        llvm::CodeModel::Small, llvm::CodeGenOptLevel::Less));
-  const char* baseline = triple.isX86() ? "+64bit,+sse2,-soft-float" : "+fp-armv8";
-  if (!machine->getMCSubtargetInfo()->checkFeatures(baseline))
-    throw Error(fmt::format("cannot compile for `{}`: the CPU must have {}", to_string(target), baseline));
-  return machine;
-}
-
-/// The first that the target needs and this machine lacks, or nothing.
-std::string_view missing_feature(const Target& target) {
-  const llvm::StringMap<bool> present = llvm::sys::getHostCPUFeatures();
-  for (const CpuFeature& feature : required_features(target)) {
-    const auto found = present.find(feature.name);
-    if (found != present.end() && !found->second) return feature.name;
-  }
-  return {};
-}
-
-/// Of several CPUs, the best that this machine can run, or else the least.
-Target choose_cpu(const Target& target) {
-  if (target.cpus.size() <= 1) return target;
-  const std::vector<Target> choices = variants(target);
-  return *std::find_if(choices.begin(), choices.end() - 1,
-                       [](const Target& choice) { return missing_feature(choice).empty(); });
-}
-
-std::unique_ptr<llvm::TargetMachine> make_machine(const Target& target) {
-  return make_first_machine(choose_cpu(target));
-}
-
-/// Names them by their content, so that the linker keeps one copy for all the CPUs of a library.
-void share_large_constants(llvm::Module& module) {
-  constexpr std::size_t least_bytes = 4096;
-  for (llvm::GlobalVariable& global : module.globals()) {
-    if (!global.isConstant() || !global.hasPrivateLinkage()) continue;
-    const auto* data = llvm::dyn_cast<llvm::ConstantDataArray>(global.getInitializer());
-    if (data == nullptr || data->getRawDataValues().size() < least_bytes) continue;
-    const llvm::XXH128_hash_t hash =
-        llvm::xxh3_128bits(llvm::arrayRefFromStringRef(data->getRawDataValues()));
-    global.setName(fmt::format("tdl_data_{:016x}{:016x}", hash.high64, hash.low64));
-    global.setLinkage(llvm::GlobalValue::LinkOnceODRLinkage);
-    global.setVisibility(llvm::GlobalValue::HiddenVisibility);
-    global.setComdat(module.getOrInsertComdat(global.getName()));
-  }
-}
+/// In instructions. LLVM's start on a module costs as much as about 40, and a change has a whole batch made
+/// again.
+constexpr std::int64_t batch_length = 600;
 
 /// Puts a function in the kernel's place that calls it through `tdl_flushing_subnormals`. LLVM would feel
 /// free to move arithmetic across a change of mode in the kernel itself.
@@ -164,135 +44,171 @@ void flush_subnormals_in(llvm::Function& kernel) {
   ir.CreateRet(ir.CreateCall(flushing, {wrapper->getArg(0), wrapper->getArg(1), &kernel}));
 }
 
-bool has(const llvm::TargetMachine& machine, llvm::StringRef x86_feature) {
-  return machine.getTargetTriple().isX86() && machine.getMCSubtargetInfo()->checkFeatures(x86_feature);
+/// LLVM, set up for one thread.
+class Generator {
+ public:
+  Generator(const Target& target, Effort effort)
+      : machine_(make_machine(target)), ftz_(target.ftz), effort_(effort) {
+    context_.setDiscardValueNames(true);
+    if (effort == Effort::least) machine_->setOptLevel(llvm::CodeGenOptLevel::None);
+  }
+
+  /// All that the code depends on, but for the parts and the compiler.
+  std::string setting() const {
+    return codegen::digest_of(
+        fmt::format("{} {} {} {} {}", machine_->getTargetTriple().str(), machine_->getTargetCPU().str(),
+                    machine_->getTargetFeatureString().str(), ftz_, static_cast<int>(effort_)));
+  }
+
+  std::unique_ptr<llvm::Module> module_of(std::span<const Part* const> batch, const Parts& parts) {
+    auto module = std::make_unique<llvm::Module>("tdl", context_);
+    module->setTargetTriple(machine_->getTargetTriple().str());
+    module->setDataLayout(machine_->createDataLayout());
+    const bool has_fma = has(*machine_, "+fma") || machine_->getTargetTriple().isAArch64();
+    for (const Part* part : batch) {
+      codegen::emit(*part, parts, *module, has_fma);
+      if (ftz_ && part->caller == nullptr) flush_subnormals_in(*module->getFunction(part->symbol));
+    }
+    for (llvm::Function& function : *module) {
+      if (!function.isIntrinsic()) function.setDoesNotThrow();
+      if (!function.isDeclaration()) function.addFnAttr("min-legal-vector-width", "512");
+      if (ftz_) function.addFnAttr("denormal-fp-math", "preserve-sign,preserve-sign");
+    }
+    std::string problems;
+    llvm::raw_string_ostream stream(problems);
+    if (llvm::verifyModule(*module, &stream)) throw InternalError("invalid LLVM code: " + problems);
+    if (effort_ == Effort::full) optimise(*module, *machine_);
+    return module;
+  }
+
+  std::string write(llvm::Module& module, llvm::CodeGenFileType type = llvm::CodeGenFileType::ObjectFile) {
+    llvm::SmallString<0> bytes;
+    llvm::raw_svector_ostream stream(bytes);
+    llvm::legacy::PassManager passes;
+    ensure(!machine_->addPassesToEmitFile(passes, stream, nullptr, type),
+           "LLVM cannot write this kind of file");
+    passes.run(module);
+    return bytes.str().str();
+  }
+
+  /// A line with the size of each part's frame, and then the object file.
+  std::string record_of(std::span<const Part* const> batch, const Parts& parts) {
+    const auto module = module_of(batch, parts);
+    const StackUse stack_use(*module);
+    const std::string object = write(*module);
+    std::string frames;
+    for (const Part* part : batch)
+      frames += fmt::format("{} ", stack_use.of(*module->getFunction(part->symbol)));
+    return frames + "\n" + object;
+  }
+
+ private:
+  std::unique_ptr<llvm::TargetMachine> machine_;
+  llvm::LLVMContext context_;
+  bool ftz_;
+  Effort effort_;
+};
+
+struct Batch {
+  std::vector<const Part*> parts;
+  std::int64_t length = 0;
+  std::string key;
+  std::string record;
+};
+
+/// Whether a batch ends after a part depends on that part alone, so a change leaves the other batches as they
+/// were.
+std::vector<Batch> batches_of(const Parts& parts, Effort effort) {
+  std::vector<Batch> batches;
+  bool has_ended = true;
+  for (const Part* part : parts.distinct()) {
+    Batch& batch = has_ended ? batches.emplace_back() : batches.back();
+    batch.parts.push_back(part);
+    batch.length += part->length;
+    batch.key += part->digest;
+    has_ended = effort == Effort::full &&
+                std::stol(part->digest.substr(0, 6), nullptr, 16) % batch_length < part->length;
+  }
+  return batches;
+}
+
+void make_records(std::vector<Batch*> batches, const Parts& parts, Generator& own, const Target& target,
+                  Effort effort) {
+  std::ranges::sort(batches, std::greater(), &Batch::length);
+  std::atomic<std::size_t> taken = 0;
+  const auto work = [&](Generator& generator) {
+    for (std::size_t k = taken++; k < batches.size(); k = taken++)
+      batches[k]->record = generator.record_of(batches[k]->parts, parts);
+  };
+  const std::size_t threads =
+      std::min<std::size_t>(llvm::hardware_concurrency().compute_thread_count(), batches.size());
+  std::vector<std::future<void>> helpers;
+  // One for which there is no thread to be had is deferred, and then finds nothing left.
+  while (helpers.size() + 1 < threads) {
+    helpers.push_back(std::async(std::launch::async | std::launch::deferred, [&] {
+      Generator generator(target, effort);
+      work(generator);
+    }));
+  }
+  work(own);
+  for (std::future<void>& helper : helpers) helper.get();
+}
+
+std::int64_t deepest_frames(const Part& part, const std::map<std::string_view, std::int64_t>& frames) {
+  std::int64_t deepest = 0;
+  for (const Part& callee : part.callees) deepest = std::max(deepest, deepest_frames(callee, frames));
+  return frames.at(part.symbol) + deepest;
+}
+
+void add_large_data(const Parts& parts, llvm::Module& module) {
+  for (const codegen::LargeData& data : parts.large_data) codegen::emit(data, module);
 }
 
 }  // namespace
 
-loops::Machine describe(const Target& target) {
-  const auto machine = make_machine(target);
-  loops::Machine description = machine_of_family(machine->getTargetCPU());
-  description.threads = target.threads;
-  description.vector_bytes = has(*machine, "+avx512f") ? 64 : has(*machine, "+avx") ? 32 : 16;
-  description.vector_registers =
-      has(*machine, "+avx512f") || machine->getTargetTriple().isAArch64() ? 32 : 16;
-  if (is_this_machine(target)) {
-    // The C library answers 0 or -1 where it does not know.
-    description.level1_bytes =
-        std::max<std::int64_t>(description.level1_bytes, sysconf(_SC_LEVEL1_DCACHE_SIZE));
-    if (const std::int64_t bytes = sysconf(_SC_LEVEL2_CACHE_SIZE); bytes > 0)
-      description.level2_bytes = bytes;
+MachineCode compile(std::span<const loops::Kernel> kernels, const Target& target, Effort effort) {
+  Generator generator(target, effort);
+  const Parts parts(kernels, generator.setting());
+  std::vector<Batch> batches = batches_of(parts, effort);
+  const Cache cache = effort == Effort::full ? Cache::of_user() : Cache();
+  std::vector<Batch*> missing;
+  for (Batch& batch : batches) {
+    batch.record = cache.find(batch.key);
+    if (batch.record.empty()) missing.push_back(&batch);
   }
-  return description;
-}
+  make_records(missing, parts, generator, target, effort);
+  for (const Batch* batch : missing) cache.keep(batch->key, batch->record);
+  if (!missing.empty()) cache.prune();
 
-void check(const Target& target) {
-  if (!is_this_machine(target) || !target.features.empty()) make_machine(target);
-}
-
-std::string foreign_architecture(const Target& target) {
-  const llvm::Triple::ArchType own = llvm::Triple(llvm::sys::getProcessTriple()).getArch();
-  const llvm::Triple::ArchType wanted = llvm::Triple(llvm::Triple::normalize(target.triple)).getArch();
-  return target.triple.empty() || wanted == own ? "" : wanted == llvm::Triple::x86_64 ? "x86_64" : "aarch64";
-}
-
-bool is_foreign(const Target& target) { return !foreign_architecture(target).empty(); }
-
-Target baseline(const Target& target) {
-  return {.triple = target.triple.empty() ? llvm::sys::getProcessTriple() : target.triple, .ftz = target.ftz};
-}
-
-std::string cpu_name(const Target& target) { return make_machine(target)->getTargetCPU().str(); }
-
-void require_this_machine(const Target& target) {
-  check(target);
-  if (is_foreign(target)) {
-    throw Error(fmt::format("this machine cannot run code for -mtriple={}", target.triple), {},
-                {{Note::Kind::help, "`tdl compile` builds a library for another machine"}});
+  MachineCode code;
+  std::map<std::string_view, std::int64_t> frames;
+  for (const Batch& batch : batches) {
+    const std::size_t line_end = batch.record.find('\n');
+    std::istringstream line(batch.record.substr(0, line_end));
+    for (const Part* part : batch.parts) line >> frames[part->symbol];
+    code.objects.push_back(batch.record.substr(line_end + 1));
   }
-  if (target.cpus.empty() && target.features.empty()) return;
-  if (const std::string_view name = missing_feature(choose_cpu(target)); !name.empty())
-    throw Error(fmt::format("this machine cannot run code for that target: it lacks {}", name));
+  for (const Part& body : parts.bodies) code.stack_bytes[body.symbol] = deepest_frames(body, frames);
+  if (std::ranges::any_of(kernels, &loops::Kernel::in_process)) {
+    code.needed_data = parts.large_data;
+  } else if (!parts.large_data.empty()) {
+    const auto module = generator.module_of({}, parts);
+    add_large_data(parts, *module);
+    code.objects.push_back(generator.write(*module));
+  }
+  return code;
 }
 
-std::vector<CpuFeature> required_features(const Target& target) {
-  const auto machine = make_machine(target);
-  std::vector<CpuFeature> required;
-  for (const CpuFeature& feature : machine->getTargetTriple().isX86() ? x86_features() : aarch64_features()) {
-    if (machine->getMCSubtargetInfo()->checkFeatures(fmt::format("+{}", feature.name)))
-      required.push_back(feature);
-  }
-  return required;
+std::string list(std::span<const loops::Kernel> kernels, const Target& target, Listing listing) {
+  Generator generator(target, Effort::full);
+  const Parts parts(kernels, generator.setting());
+  const auto module = generator.module_of(parts.distinct(), parts);
+  add_large_data(parts, *module);
+  if (listing == Listing::assembly) return generator.write(*module, llvm::CodeGenFileType::AssemblyFile);
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  module->print(stream, nullptr);
+  return text;
 }
-
-std::vector<Target> variants(const Target& target) {
-  std::vector<Target> all(std::max<std::size_t>(target.cpus.size(), 1), cpu_target(target));
-  for (std::size_t k = 0; k < target.cpus.size(); ++k) all[k].cpus = {target.cpus[k]};
-  std::ranges::stable_sort(all, std::greater(), [](const Target& one) {
-    return std::pair(describe(one).vector_bytes, required_features(one).size());
-  });
-  return all;
-}
-
-std::string describe_this_machine() {
-  const loops::Machine machine = describe({});
-  std::vector<std::string> names;
-  for (const CpuFeature& feature : required_features({})) {
-    if (names.empty() || names.back() != feature.name) names.emplace_back(feature.name);
-  }
-  return fmt::format(
-      "  CPU       llvm -mtriple={} -mcpu={}\n  features  {}\n  vectors   {} registers of {} bits\n",
-      llvm::sys::getProcessTriple(), llvm::sys::getHostCPUName().str(), join(names, " "),
-      machine.vector_registers, machine.vector_bytes * 8);
-}
-
-std::string compile(std::span<const loops::Kernel> kernels, const Target& target, Output output,
-                    Effort effort, std::map<std::string, std::int64_t>* stack_bytes) {
-  const auto machine = make_machine(target);
-  llvm::LLVMContext context;
-  context.setDiscardValueNames(true);
-  llvm::Module module("tdl", context);
-  module.setTargetTriple(machine->getTargetTriple().str());
-  module.setDataLayout(machine->createDataLayout());
-  const bool has_fma = has(*machine, "+fma") || machine->getTargetTriple().isAArch64();
-  for (const loops::Kernel& kernel : kernels) {
-    codegen::emit(kernel, module, has_fma);
-    if (target.ftz) flush_subnormals_in(*module.getFunction(kernel.symbol));
-  }
-  for (llvm::Function& function : module) {
-    if (!function.isIntrinsic()) function.setDoesNotThrow();
-    if (!function.isDeclaration()) function.addFnAttr("min-legal-vector-width", "512");
-    if (target.ftz) function.addFnAttr("denormal-fp-math", "preserve-sign,preserve-sign");
-  }
-
-  llvm::SmallString<0> bytes;
-  llvm::raw_svector_ostream stream(bytes);
-  if (llvm::verifyModule(module, &stream)) throw InternalError("invalid LLVM code: " + bytes.str().str());
-  if (effort == Effort::full) {
-    optimise(module, *machine);
-  } else {
-    machine->setOptLevel(llvm::CodeGenOptLevel::None);
-  }
-  share_large_constants(module);
-  if (output == Output::llvm) {
-    module.print(stream, nullptr);
-  } else {
-    llvm::legacy::PassManager passes;
-    const auto type =
-        output == Output::object ? llvm::CodeGenFileType::ObjectFile : llvm::CodeGenFileType::AssemblyFile;
-    ensure(!machine->addPassesToEmitFile(passes, stream, nullptr, type),
-           "LLVM cannot write this kind of file");
-    const StackUse stack_use(module);
-    passes.run(module);
-    if (stack_bytes != nullptr) {
-      for (const loops::Kernel& kernel : kernels)
-        (*stack_bytes)[kernel.symbol] = stack_use.of(*module.getFunction(kernel.symbol));
-    }
-  }
-  return bytes.str().str();
-}
-
-std::string llvm_version() { return LLVM_VERSION_STRING; }
 
 }  // namespace tdl::cpu

@@ -5,50 +5,29 @@
 #include <string>
 #include <vector>
 
-#include "backend/loops/kernel.h"
-#include "backend/loops/machine.h"
-#include "backend/target/features.h"
-#include "backend/target/target.h"
+#include "backend/codegen/parts.h"
+#include "backend/cpu/machines.h"
 
 namespace tdl::cpu {
-
-// Where a target has several CPUs, these functions take the best that this machine can run.
-
-/// Throws an Error if LLVM does not know the target's triple, CPUs or features.
-void check(const Target& target);
-
-loops::Machine describe(const Target& target);
-std::vector<CpuFeature> required_features(const Target& target);
-
-/// An `llvm` target for each of the CPUs, the most capable first.
-std::vector<Target> variants(const Target& target);
-
-/// The target whose code runs on every CPU of the same architecture.
-Target baseline(const Target& target);
-
-std::string cpu_name(const Target& target);
-
-/// `aarch64` or `x86_64`, or nothing if the architecture is this machine's.
-std::string foreign_architecture(const Target& target);
-bool is_foreign(const Target& target);
-
-/// Throws an Error if code for `target` could use instructions that this machine lacks.
-void require_this_machine(const Target& target);
-
-enum class Output : std::uint8_t { llvm, assembly, object };
 
 /// How hard LLVM works. The least is for tests of very many programs: the same results, from slow code.
 enum class Effort : std::uint8_t { full, least };
 
-/// One position-independent module, in which each kernel is a hidden symbol. It needs libm and the
-/// functions of runtime/kernel/kernel.h. For machine code, `stack_bytes` gains what each symbol's frames
-/// take.
-std::string compile(std::span<const loops::Kernel> kernels, const Target& target, Output output,
-                    Effort effort = Effort::full, std::map<std::string, std::int64_t>* stack_bytes = nullptr);
+struct MachineCode {
+  /// Position-independent, with a hidden symbol for each kernel. They need libm and the functions of
+  /// runtime/kernel/kernel.h.
+  std::vector<std::string> objects;
+  std::vector<codegen::LargeData> needed_data;      // in this process; a library's is in its objects
+  std::map<std::string, std::int64_t> stack_bytes;  // what each kernel's frames take, by its symbol
+};
 
-/// Lines for `tdl targets`.
-std::string describe_this_machine();
+/// Takes what it can from the cache, and makes the rest on all processors. The result depends on neither.
+MachineCode compile(std::span<const loops::Kernel> kernels, const Target& target,
+                    Effort effort = Effort::full);
 
-std::string llvm_version();
+enum class Listing : std::uint8_t { llvm, assembly };
+
+/// The same code as the text of one module.
+std::string list(std::span<const loops::Kernel> kernels, const Target& target, Listing listing);
 
 }  // namespace tdl::cpu

@@ -93,7 +93,7 @@ Executable::Executable(ir::Function function, loops::Kernel kernel, const Target
     : function_(std::move(function)), kernel_(std::move(kernel)), invoke_(std::move(invoke)) {
   ensure(kernel_.in_process, "the kernel was lowered for a library");
   require_this_machine(target);
-  code_ = load_object(compile({&kernel_, 1}, target, Output::object, effort), kernel_.symbol);
+  code_ = load(compile({&kernel_, 1}, target, effort), kernel_.symbol);
 }
 
 std::vector<Tensor> Executable::run(const std::vector<Tensor>& arguments, const Host& host) const {

@@ -21,12 +21,12 @@ Result succeed(llvm::Expected<Result> expected) {
 
 }  // namespace
 
-std::shared_ptr<void> load_object(const std::string& object, const std::string& symbol) {
+std::shared_ptr<void> load(const MachineCode& code, const std::string& symbol) {
   const std::shared_ptr<llvm::orc::LLJIT> jit =
       succeed(llvm::orc::LLJITBuilder().setPlatformSetUp(llvm::orc::setUpInactivePlatform).create());
   llvm::orc::SymbolMap runtime;
-  const auto offer = [&](llvm::StringRef name, auto* function) {
-    runtime[jit->mangleAndIntern(name)] = {llvm::orc::ExecutorAddr::fromPtr(function),
+  const auto offer = [&](llvm::StringRef name, auto* address) {
+    runtime[jit->mangleAndIntern(name)] = {llvm::orc::ExecutorAddr::fromPtr(address),
                                            llvm::JITSymbolFlags::Exported};
   };
   offer("tdl_allocate", tdl_allocate);
@@ -44,8 +44,10 @@ std::shared_ptr<void> load_object(const std::string& object, const std::string& 
   offer("tdl_cuda_upload", tdl_cuda_upload);
   offer("tdl_cuda_reserve_shared", tdl_cuda_reserve_shared);
   offer("tdl_cuda_launch", tdl_cuda_launch);
+  for (const codegen::LargeData& data : code.needed_data) offer(data.symbol, data.tensor.data.get());
   succeed(jit->getMainJITDylib().define(llvm::orc::absoluteSymbols(std::move(runtime))));
-  succeed(jit->addObjectFile(llvm::MemoryBuffer::getMemBufferCopy(object)));
+  for (const std::string& object : code.objects)
+    succeed(jit->addObjectFile(llvm::MemoryBuffer::getMemBufferCopy(object)));
   return {jit, succeed(jit->lookup(symbol)).toPtr<void*>()};
 }
 

@@ -2,9 +2,11 @@
 #include <memory>
 #include <string>
 
+#include "backend/cpu/compile.h"
+
 namespace tdl::cpu {
 
-/// Links an object file into this process and returns the address of `symbol`, which keeps the code loaded.
-std::shared_ptr<void> load_object(const std::string& object, const std::string& symbol);
+/// Links the code into this process and returns the address of `symbol`, which keeps the code loaded.
+std::shared_ptr<void> load(const MachineCode& code, const std::string& symbol);
 
 }  // namespace tdl::cpu

@@ -37,9 +37,9 @@ void run_passes(llvm::Module& module, llvm::TargetMachine& machine, const char* 
 }
 
 void optimise(llvm::Module& module, llvm::TargetMachine& machine) {
-  run_passes(module, machine,
-             "constmerge,mergefunc,function(sroa,early-cse,instcombine<no-"
-             "verify-fixpoint>,simplifycfg,loop-mssa(licm))");
+  run_passes(
+      module, machine,
+      "constmerge,function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,loop-mssa(licm))");
   for (llvm::Function& function : module) hide_clamps(function);
 }
 

@@ -32,7 +32,7 @@ std::int64_t StackUse::of(const llvm::Function& function) const {
   for (const llvm::Instruction& instruction : llvm::instructions(function)) {
     for (const llvm::Value* operand : instruction.operand_values()) {
       const auto* callee = llvm::dyn_cast<llvm::Function>(operand);
-      if (callee != nullptr && !callee->isDeclaration()) deepest = std::max(deepest, of(*callee));
+      if (callee != nullptr && callee->hasInternalLinkage()) deepest = std::max(deepest, of(*callee));
     }
   }
   const auto frame = frames_->find(&function);

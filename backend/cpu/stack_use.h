@@ -16,7 +16,7 @@ class StackUse {
   /// Call it before generating the code.
   explicit StackUse(llvm::Module& module);
 
-  /// The deepest chain of the module's own frames that starts at `function`, in bytes.
+  /// The frame of `function` and of the internal functions below it, in bytes.
   std::int64_t of(const llvm::Function& function) const;
 
  private:

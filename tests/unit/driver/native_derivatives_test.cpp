@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "backend/cpu/compile.h"
+#include "backend/cpu/machines.h"
 #include "backend/interpreter/interpreter.h"
 #include "driver/runnable.h"
 #include "tests/unit/driver/accuracy.h"

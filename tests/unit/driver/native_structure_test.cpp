@@ -145,8 +145,7 @@ TEST(NativeStructure, AProductsTileFitsTheRegisters) {
       const int sums = largest_tile(kernel) / lanes;
       EXPECT_GE(sums, registers / 2);
       EXPECT_LE(sums, registers - 3) << "the operands need registers too";
-      EXPECT_TRUE(
-          cpu::compile({&kernel, 1}, parse_target(target), cpu::Output::object).starts_with("\177ELF"));
+      EXPECT_TRUE(cpu::compile({&kernel, 1}, parse_target(target)).objects.at(0).starts_with("\177ELF"));
     }
   }
 }

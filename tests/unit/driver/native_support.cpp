@@ -4,7 +4,7 @@
 #include <ostream>
 #include <random>
 
-#include "backend/cpu/compile.h"
+#include "backend/cpu/machines.h"
 #include "backend/lower/lower.h"
 #include "driver/runnable.h"
 #include "frontend/program.h"

@@ -1,0 +1,47 @@
+#pragma once
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "backend/loops/machine.h"
+#include "backend/target/features.h"
+#include "backend/target/target.h"
+
+namespace llvm {
+class TargetMachine;
+}  // namespace llvm
+
+namespace tdl::cpu {
+
+// Where a target has several CPUs, these functions take the best that this machine can run.
+
+/// Throws an Error if LLVM does not know the target's triple, CPUs or features.
+void check(const Target& target);
+
+loops::Machine describe(const Target& target);
+std::vector<CpuFeature> required_features(const Target& target);
+
+/// An `llvm` target for each of the CPUs, the most capable first.
+std::vector<Target> variants(const Target& target);
+
+/// The target whose code runs on every CPU of the same architecture.
+Target baseline(const Target& target);
+
+std::string cpu_name(const Target& target);
+
+/// `aarch64` or `x86_64`, or nothing if the architecture is this machine's.
+std::string foreign_architecture(const Target& target);
+bool is_foreign(const Target& target);
+
+/// Throws an Error if code for `target` could use instructions that this machine lacks.
+void require_this_machine(const Target& target);
+
+std::unique_ptr<llvm::TargetMachine> make_machine(const Target& target);
+bool has(const llvm::TargetMachine& machine, const char* x86_feature);
+
+/// Lines for `tdl targets`.
+std::string describe_this_machine();
+
+std::string llvm_version();
+
+}  // namespace tdl::cpu

@@ -1,6 +1,7 @@
 #include "autodiff/differentiate.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "autodiff/dependence.h"
 #include "autodiff/forward.h"
@@ -88,23 +89,39 @@ class InnermostExpander : public ir::Rewriter {
   bool is_inside_ = false;
 };
 
-/// Drops the rules that no derivative is around, so that the derivatives inside them are never expanded.
+/// Drops the rules that no derivative can use, so that the derivatives inside them are never expanded.
 class IdleRuleRemover : public ir::Rewriter {
  public:
   using Rewriter::Rewriter;
 
   ir::Values rewrite(const ir::Op& op) override {
     const bool has_rules = op->kind == Kind::custom || op->kind == Kind::linear_rule;
-    if (has_rules && depth_ == 0) return inline_region(op->regions[0], (*this)(op->operands));
-    const int step = is_derivative(*op) ? 1 : 0;
-    depth_ += step;
+    if (has_rules && around_.empty()) return inline_region(op->regions[0], (*this)(op->operands));
+    if (op->kind == Kind::custom) return with_needed_rules(*op);
+    if (!is_derivative(*op)) return clone(op);
+    around_.push_back(op->kind);
     ir::Values results = clone(op);
-    depth_ -= step;
+    around_.pop_back();
     return results;
   }
 
  private:
-  int depth_ = 0;
+  /// No derivative enters the function's body, and a first one takes its own rule just as it is.
+  ir::Values with_needed_rules(const ir::Operation& custom) {
+    const std::vector<Kind> around = std::exchange(around_, {});
+    const bool is_reverse = around[0] == Kind::vjp;
+    const bool needs_one =
+        around.size() == 1 && reach_of_rule(custom, is_reverse) >= reach_of_rule(custom, !is_reverse);
+    ir::Region body = clone_region(custom.regions[0]);
+    if (!needs_one) around_ = around;
+    ir::Region pullback = needs_one && !is_reverse ? ir::Region() : clone_region(custom.regions[1]);
+    ir::Region pushforward = needs_one && is_reverse ? ir::Region() : clone_region(custom.regions[2]);
+    around_ = around;
+    return builder.custom((*this)(custom.operands), std::move(body), std::move(pullback),
+                          std::move(pushforward));
+  }
+
+  std::vector<Kind> around_;  // the derivatives
 };
 
 class MarkerRemover : public ir::Rewriter {
@@ -120,11 +137,16 @@ class MarkerRemover : public ir::Rewriter {
 
 }  // namespace
 
+ir::Function drop_idle_rules(const ir::Function& function) {
+  ir::Builder builder;
+  return holds(function.body, is_marker) ? IdleRuleRemover(builder).run(function) : function;
+}
+
 ir::Function differentiate(const ir::Function& function,
                            const std::function<ir::Function(const ir::Function&)>& tidy) {
   if (!holds(function.body, is_derivative) && !holds(function.body, is_marker)) return function;
   ir::Builder builder;
-  ir::Function current = holds(function.body, is_marker) ? IdleRuleRemover(builder).run(function) : function;
+  ir::Function current = drop_idle_rules(function);
   int labels = 0;
   const std::size_t limit = least_size_limit + greatest_growth * size_of(function);
   while (holds(current.body, is_derivative)) {

@@ -9,4 +9,7 @@ namespace tdl::autodiff {
 ir::Function differentiate(const ir::Function& function,
                            const std::function<ir::Function(const ir::Function&)>& tidy = {});
 
+/// Drops the custom rules that no derivative can use, which spares every later pass their code.
+ir::Function drop_idle_rules(const ir::Function& function);
+
 }  // namespace tdl::autodiff

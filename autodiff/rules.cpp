@@ -126,11 +126,7 @@ class CustomRules {
   static std::string name_of(Mode mode) { return mode == Mode::reverse ? "pullback" : "pushforward"; }
   const Region& rule(Mode mode) const { return custom_.regions[mode == Mode::reverse ? 1 : 2]; }
 
-  /// How many of the first operands the mode's rule deals with.
-  std::size_t reach(Mode mode) const {
-    if (mode == Mode::reverse || rule(mode).parameters.empty()) return rule(mode).results.size();
-    return rule(mode).parameters.size() - custom_.operands.size() - results_.size();
-  }
+  std::size_t reach(Mode mode) const { return reach_of_rule(custom_, mode == Mode::reverse); }
 
   bool covers(Mode mode) const { return active_.back() < reach(mode); }
 
@@ -250,6 +246,12 @@ class Exposer : public ir::Rewriter {
 };
 
 }  // namespace
+
+std::size_t reach_of_rule(const ir::Operation& custom, bool is_reverse) {
+  const Region& rule = custom.regions[is_reverse ? 1 : 2];
+  if (is_reverse || rule.parameters.empty()) return rule.results.size();
+  return rule.parameters.size() - custom.operands.size() - custom.types.size();
+}
 
 Region expose_rules(Builder& builder, Region region, std::size_t result_count) {
   // The code as written may use further rules.

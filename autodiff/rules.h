@@ -28,4 +28,7 @@ ir::Values push_through_rule(Primal& primal, const Activity& activity, const ir:
 void pull_through_rule(Primal& primal, const Activity& activity, const ir::Op& op, const ir::Values& seeds,
                        Cotangents& cotangents);
 
+/// How many of the first operands a `custom`'s pullback, or else its pushforward, deals with.
+std::size_t reach_of_rule(const ir::Operation& custom, bool is_reverse);
+
 }  // namespace tdl::autodiff

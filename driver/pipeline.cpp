@@ -90,6 +90,7 @@ void flatten_sums(Passes& passes) {
 }
 
 void differentiate_into_nests(Passes& passes, const Passes::Pass& scalarise) {
+  if (holds(passes, ir::Kind::custom)) passes.run("idle rules", autodiff::drop_idle_rules);
   passes.run("simplify", ir::simplify);
   if (holds(passes, ir::Kind::for_loop)) {
     passes.run("sums", schedule::find_hidden_sums);

@@ -72,6 +72,7 @@ def parse_options() -> argparse.Namespace:
 
 def favour_the_peers() -> None:
     """Spares them a page fault on every result, and gives conda's torch.compile its vector maths."""
+    os.environ["TDL_CACHE_MB"] = "0"  # so that compile times are cold
     os.environ.update(MALLOC_ARENA_MAX="1", MALLOC_MMAP_MAX_="0", MALLOC_TRIM_THRESHOLD_=str(2**32))
     if (sleef := Path(sys.prefix, "lib/libsleef.so")).exists():
         os.environ["LD_PRELOAD"] = str(sleef)

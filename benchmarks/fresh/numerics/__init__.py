@@ -1,0 +1,1 @@
+"""Derivatives through control flow, and programs that use the numerical library."""

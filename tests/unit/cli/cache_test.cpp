@@ -39,8 +39,10 @@ TEST_F(Cache, GivesTheSameLibraryAsOneThreadWithoutIt){
     mkdir cold warm alone
     tdl compile p.tdl -o cold/libp.so
     tdl compile p.tdl -o warm/libp.so
-    TDL_CACHE_MB=0 taskset -c "$(taskset -cp $$ | grep -o '[0-9]*$')" tdl compile p.tdl -
-              o alone / libp.so cmp cold / libp.so warm / libp.so cmp cold / libp.so alone / libp.so) ");
+    processor=$(taskset -cp $$ | grep -o '[0-9]*$')
+    TDL_CACHE_MB=0 taskset -c $processor tdl compile p.tdl -o alone/libp.so
+    cmp cold/libp.so warm/libp.so
+    cmp cold/libp.so alone/libp.so)");
 }
 
 TEST_F(Cache, EqualKernelsKeepTheirOwnLinesInErrors) {

@@ -4,6 +4,7 @@
 
 #include "autodiff/rules.h"
 #include "ir/control.h"
+#include "ir/trace.h"
 
 namespace tdl::autodiff {
 namespace {
@@ -60,7 +61,7 @@ class Pushforward {
   Values push(const Region& region, const Values& arguments) {
     primal_.bind(region.parameters, arguments);
     for (const Op& op : region.operations) {
-      builder_.location = op->location;
+      builder_.location = in_pass(ir::Pass::tangent, op->location);
       if (activity_.touches(op)) {
         push(op);
       } else {

@@ -5,12 +5,12 @@
 
 #include <algorithm>
 
+#include "autodiff/counted_loop.h"
 #include "autodiff/deferral.h"
 #include "autodiff/rules.h"
 #include "autodiff/tapes.h"
 #include "ir/analysis.h"
-
-#include "autodiff/counted_loop.h"
+#include "ir/trace.h"
 
 namespace tdl::autodiff {
 namespace {
@@ -97,7 +97,7 @@ class Sweep {
   void run_backward(const Region& region, Record& record) {
     for (std::size_t position = region.operations.size(); position-- > 0;) {
       const Op& op = region.operations[position];
-      builder_.location = op->location;
+      builder_.location = in_pass(ir::Pass::backward, op->location);
       if (const auto old = record.overwritten.find(op.get()); old != record.overwritten.end())
         undo(op, old->second);
       if (const auto tapes = record.tapes.find(op.get()); tapes != record.tapes.end()) {
@@ -294,7 +294,7 @@ class Sweep {
       seeds[k] = cotangents_.or_zeros(seeds[k], loop.results[k]);
     }
     const ir::Size trips = primal_(loop.trips);
-    const Value back = ir::make_index(trips, loop.index.name());
+    const Value back = ir::make_index(trips, ir::backwards(loop.index.name(), op->location));
     const ir::Variables variables = variables_in(versions) + variables_in(seeds) + tapes.cursors_inside(*op);
     cotangents_.repeat(free_values(op->body()), back, variables, [&] {
       for (std::size_t k = 0; k < count; ++k) {
@@ -359,7 +359,7 @@ class Sweep {
     cotangents_.add(region.results, seeds);
     for (std::size_t position = end; position-- > 0;) {
       const Op& op = region.operations[position];
-      builder_.location = op->location;
+      builder_.location = in_pass(ir::Pass::backward, op->location);
       if (tapes.plan.tapes_inside(*op) == nullptr) {
         if (const auto log = plan.logged.find(op.get()); log != plan.logged.end())
           undo(op, tapes.load(log->second));

@@ -2,12 +2,11 @@
 
 #include <algorithm>
 
+#include "autodiff/counted_loop.h"
 #include "autodiff/primal.h"
 #include "ir/analysis.h"
 #include "ir/control.h"
 #include "ir/transforms/few_elements.h"
-
-#include "autodiff/counted_loop.h"
 
 namespace tdl::autodiff {
 namespace {

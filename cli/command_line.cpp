@@ -104,7 +104,8 @@ Invocation parse(const Command& command, const std::vector<std::string>& words) 
 
 void validate(const Command& command, const Invocation& call) {
   const std::size_t count = call.operands.size();
-  if (count > command.operands.size()) {
+  if (count > command.operands.size() &&
+      (command.operands.empty() || !command.operands.back().ends_with("..."))) {
     throw wrong_call(command,
                      fmt::format("unexpected '{}'{}", call.operands[command.operands.size()],
                                  command.takes_assignments ? ": an argument is written NAME=VALUE" : ""));

@@ -8,14 +8,18 @@
 #include "base/text.h"
 #include "cli/failure.h"
 #include "cli/interrupts.h"
+#include "cli/lsp/server.h"
 #include "cli/repl/repl.h"
 #include "driver/bench.h"
 #include "driver/compile.h"
 #include "driver/exports.h"
+#include "driver/find_nan.h"
 #include "driver/programs.h"
 #include "driver/runnable.h"
 #include "driver/stages.h"
 #include "driver/targets.h"
+#include "frontend/syntax/formatter.h"
+#include "frontend/syntax/source.h"
 #include "runtime/effects.h"
 #include "runtime/file_system.h"
 #include "runtime/files.h"
@@ -74,12 +78,17 @@ int run(const Invocation& call) {
   const std::string output = call.one("output");
   if (!output.empty()) runtime::check_can_save(output);
   const frontend::Program program = driver::open_program(call.operands[0]);
-  const auto [function, leaves, sizes] = program.call(call.operands.size() > 1 ? call.operands[1] : "main",
-                                                      driver::read_arguments(call.assignments));
-  const driver::Runnable runnable = driver::make_runnable(function, target);
+  ir::TracedIndices indices;
+  const bool finds_nan = call.options.contains("find-nan");
+  const auto [function, leaves, sizes] = program.call(
+      call.operands.size() > 1 ? call.operands[1] : "main", driver::read_arguments(call.assignments),
+      frontend::Missing::refuse, finds_nan ? &indices : nullptr);
+  const driver::Runnable runnable = finds_nan ? nullptr : driver::make_runnable(function, target);
   // Stopping in good order lets a `save` finish, and a progress bar be erased.
   const std::atomic<bool>& interrupted = catch_interrupts(Interrupts::first);
-  const Tree result = runnable(leaves, {runtime::make_effect_handler(), &interrupted});
+  const Host host{runtime::make_effect_handler(), &interrupted};
+  const Tree result =
+      finds_nan ? driver::run_finding_nan(function, indices, leaves, target, host) : runnable(leaves, host);
   if (interrupted) throw Interrupted();
   if (runtime::job().rank != 0) return exit_status::success;
   if (output.empty()) {
@@ -113,7 +122,7 @@ int compile(const Invocation& call) {
   const std::string& source = call.operands[0];
   const driver::CompileOptions options{
       parse_option(call.one("target", call.one("emit") == "ptx" ? "cuda" : "llvm"), driver::library_target),
-      sizes_of(call), call.one("depfile")};
+      sizes_of(call), call.one("depfile"), call.options.contains("interruptible")};
   const std::string output = call.one("output");
   if (call.options.contains("emit")) {
     if (call.options.contains("depfile"))
@@ -147,6 +156,28 @@ int bench(const Invocation& call) {
       driver::open_program(call.operands[0]), call.operands[1], driver::read_arguments(call.assignments),
       target, {call.options.contains("profile"), call.options.contains("any-size")}));
   return exit_status::success;
+}
+
+/// Each file is dealt with whatever happens to the others.
+int format(const Invocation& call) {
+  const bool only_checks = call.options.contains("check");
+  int status = exit_status::success;
+  for (const std::string& path : call.operands) {
+    try {
+      std::string given;
+      runtime::naming_file("read", path, [&] {
+        given = path == "-" ? driver::read_standard_input() : runtime::map_file(path).text();
+      });
+      const std::string text =
+          frontend::syntax::formatted(frontend::syntax::make_source(path == "-" ? "<stdin>" : path, given));
+      if (only_checks && text != given) throw Error(fmt::format("{} is not formatted", path));
+      if (!only_checks && path == "-") runtime::standard_output().write(text);
+      if (path != "-" && text != given) runtime::save_bytes(path, text);
+    } catch (const Error&) {
+      status = report_current_exception();
+    }
+  }
+  return status;
 }
 
 int targets(const Invocation& call) {
@@ -185,10 +216,12 @@ const std::vector<Command>& commands() {
        {"FILE", "[FUNC]"},
        true,
        {{"output,o", "OUT", "write the result to a data file instead of printing it"},
+        {"find-nan", nullptr, "if it prints or gives a NaN, say what made that, and fail"},
         {"target", "T", any_target}},
        "Run a function",
        "FUNC is `main` by default. A VALUE is a TDL literal, or else a data file:\n"
-       ".npy, .npz, .safetensors, IDX, or a table such as .csv, .tsv or .txt.",
+       ".npy, .npz, .safetensors, IDX, .png, .jpg, or a table such as .csv, .tsv or .txt.\n"
+       "bytes:FILE gives any file as a u8 vector. A FILE of - is standard input.",
        "tdl run train.tdl epochs=5\n  tdl run model.tdl predict p=weights.npz 'x=[[1.0, 2.0]]' -o y.npy",
        run},
       {"check",
@@ -196,9 +229,26 @@ const std::vector<Command>& commands() {
        false,
        {},
        "Check types and shapes",
-       "It prints nothing if all is well. A generic function is checked where it is called.",
+       "It prints nothing if all is well. A generic function's types are checked where it is called.",
        "tdl check model.tdl",
        check},
+      {"fmt",
+       {"FILE..."},
+       false,
+       {{"check", nullptr, "change nothing, and fail if a file would change"}},
+       "Rewrite files in the one style",
+       "Spaces, indents and blank lines change; comments and line breaks stay.\n"
+       "A FILE of - is standard input, and goes to standard output.",
+       "tdl fmt model.tdl train.tdl",
+       format},
+      {"lsp",
+       {},
+       false,
+       {{"stdio", nullptr, "changes nothing; some editors add it"}},
+       "Serve an editor by the Language Server Protocol",
+       "It speaks on standard input and output.",
+       "tdl lsp",
+       [](const Invocation&) { return run_language_server(); }},
       {"grad",
        {"FILE", "FUNC"},
        false,
@@ -223,6 +273,7 @@ const std::vector<Command>& commands() {
         {"target", "T", "llvm (the default) or cuda, with options; see `tdl targets`"},
         {"size", "N=128", "fix a size variable; may be repeated", true},
         {"depfile", "PATH", "list the files that were read, as a rule for Make"},
+        {"interruptible", nullptr, "add NAME_tdl_call_interruptibly, which Ctrl-C stops"},
         {"emit", "STAGE", "print ir, plan, loops, llvm, asm or ptx instead, or write it to OUT"}},
        "Build a C library of every `export def`",
        "NAME.h is written beside the library. The code is for this machine's CPU unless\n"

@@ -27,7 +27,8 @@ struct Option {
 
 struct Command {
   std::string name;
-  std::vector<std::string_view> operands;  // an optional one is in brackets
+  std::vector<std::string_view>
+      operands;  // an optional one is in brackets, and one that repeats ends in `...`
   bool takes_assignments;
   std::vector<Option> options;
   std::string_view summary;

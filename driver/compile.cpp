@@ -16,8 +16,11 @@ namespace {
 /// Lowers and compiles all the kernels of one library.
 class Assembler {
  public:
-  Assembler(const Target& target, const std::string& prefix)
-      : exports{to_string(target), cpu::foreign_architecture(target)}, target_(target), prefix_(prefix) {}
+  Assembler(const CompileOptions& options, const std::string& prefix)
+      : exports{to_string(options.target), cpu::foreign_architecture(options.target),
+                options.is_interruptible},
+        target_(options.target),
+        prefix_(prefix) {}
 
   void add_cpu_code(const std::vector<ir::Function>& functions, const Target& variant) {
     const loops::Machine machine = cpu::describe(variant);
@@ -27,6 +30,7 @@ class Assembler {
       const ir::Function prepared = prepare_native(function, machine);
       if (exports.functions.size() < functions.size()) exports.functions.push_back(prepared);
       schedule::LowerOptions options = options_for(function, number);
+      options.is_interruptible = exports.is_interruptible;
       options.small_form = prepare_small_form(function, machine);
       code.kernels.push_back(schedule::lower(prepared, machine, options));
     }
@@ -108,14 +112,14 @@ void build_library(const std::string& source_path, const CompileOptions& options
   const std::string rule = rule_path.empty() ? "" : dependency_rule(destination.path, source.files);
 
   const bool is_gpu = options.target.kind == Target::Kind::cuda;
-  Assembler assembler(options.target, destination.prefix);
+  Assembler assembler(options, destination.prefix);
   if (is_gpu) assembler.add_gpu_code(source.exports);
   if (!is_gpu || options.target.falls_back_to_cpu) {
     for (const Target& variant : cpu::variants(options.target))
       assembler.add_cpu_code(source.exports, variant);
   }
-  const library::Interface interface =
-      library::describe_interface(assembler.exports.functions, destination.prefix, is_gpu);
+  const library::Interface interface = library::describe_interface(
+      assembler.exports.functions, destination.prefix, is_gpu, options.is_interruptible);
   assembler.add_baseline_code();
   const library::Files built = library::build(interface, assembler.exports, destination);
   std::vector<runtime::FileContent> files{{destination.path, built.library.text()},

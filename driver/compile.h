@@ -13,6 +13,7 @@ struct CompileOptions {
   Target target;
   std::map<std::string, std::int64_t> sizes;  // the size variables to fix
   std::string dependency_file;                // if not empty, where to list the files that were read
+  bool is_interruptible = false;
 };
 
 /// Throws an Error unless a library can be built for it.

@@ -3,11 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cstdio>
 
 #include "base/spelling.h"
 #include "driver/programs.h"
-#include "frontend/limits.h"
 #include "ir/queries.h"
 #include "ir/transforms/specialise.h"
 #include "runtime/files.h"
@@ -29,14 +27,6 @@ void check_sizes_exist(const std::vector<ir::Function>& functions,
                   suggest_nearest(name, names));
     }
   }
-}
-
-/// It stops once the text is too long for a source file.
-std::string read_standard_input() {
-  std::string text;
-  for (int byte = 0; text.size() <= frontend::limits::source_bytes && (byte = std::getchar()) != EOF;)
-    text += static_cast<char>(byte);
-  return text;
 }
 
 }  // namespace

@@ -1,11 +1,13 @@
 #include "driver/programs.h"
 
 #include <cctype>
+#include <cstdio>
 #include <filesystem>
 
 #include "driver/gradient.h"
 #include "driver/gradient_check.h"
 #include "driver/pipeline.h"
+#include "frontend/limits.h"
 #include "frontend/suggestions.h"
 #include "frontend/syntax/parser.h"
 #include "frontend/syntax/source.h"
@@ -20,7 +22,8 @@ bool is_like_a_path(const std::string& value) {
   const std::string extension = std::filesystem::path(value).extension();
   const bool has_extension =
       extension.size() > 1 && std::isalpha(static_cast<unsigned char>(extension[1])) != 0;
-  return value.find_first_of("[(") != 0 && (has_extension || value.find('/') != std::string::npos);
+  return value.find_first_of("[(") != 0 &&
+         (has_extension || value.find('/') != std::string::npos || value.starts_with("bytes:"));
 }
 
 /// Throws the value's syntax error, or else adds advice to the failure to read it as a file.
@@ -45,8 +48,18 @@ frontend::Options frontend_options(bool widen_floats) {
   return {.load = runtime::load_file, .widen_floats = widen_floats, .warn = warn};
 }
 
+std::string read_standard_input() {
+  std::string text;
+  for (int byte = 0; text.size() <= frontend::limits::source_bytes && (byte = std::getchar()) != EOF;)
+    text += static_cast<char>(byte);
+  return text;
+}
+
 frontend::Program open_program(const std::string& path, bool widen_floats) {
-  frontend::Program program = frontend::Program::from_file(path, frontend_options(widen_floats));
+  frontend::Program program =
+      path == "-"
+          ? frontend::Program::from_text("<stdin>", read_standard_input(), frontend_options(widen_floats))
+          : frontend::Program::from_file(path, frontend_options(widen_floats));
   program.check();
   return program;
 }

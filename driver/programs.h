@@ -24,4 +24,7 @@ std::string gradient_source(const ir::Function& function, const std::vector<std:
 std::string check_gradient_of(const frontend::Program& program, const std::string& name,
                               const std::vector<frontend::Argument>& arguments, const Host& host);
 
+/// It stops once the text is too long for a source file.
+std::string read_standard_input();
+
 }  // namespace tdl::driver

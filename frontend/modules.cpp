@@ -197,8 +197,8 @@ const Module* Modules::library(std::string_view name) {
   return &module;
 }
 
-const Tree& Modules::data(const std::string& path, const SourceFile& source) {
-  const std::string full_path = beside(source, path);
+const Tree& Modules::data(const std::string& path, const SourceFile& source, bool as_bytes) {
+  const std::string full_path = (as_bytes ? "bytes:" : "") + beside(source, path);
   if (!data_.contains(full_path)) {
     if (!options.load) throw Error("`load` is not available here");
     data_.emplace(full_path, options.load(full_path));
@@ -248,7 +248,7 @@ const Module& Modules::import(const Module& importer, const std::string& name, c
   if (importing_.size() > limits::import_depth) {
     throw Error(fmt::format("imports nest deeper than the limit of {}", limits::import_depth), location);
   }
-  return add_file(syntax::read_source(path));
+  return add_file(options.read_source ? options.read_source(path) : syntax::read_source(path));
 }
 
 std::vector<std::string> library_modules() {

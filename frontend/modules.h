@@ -60,7 +60,7 @@ class Modules {
   const Module& prelude() { return *library("prelude"); }
 
   /// The content of a data file, whose path is relative to `source`.
-  const Tree& data(const std::string& path, const SourceFile& source);
+  const Tree& data(const std::string& path, const SourceFile& source, bool as_bytes);
   /// The user's modules, each after those that it imports.
   const std::vector<const Module*>& user_modules() const { return user_modules_; }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "frontend/check.h"
 #include "frontend/elaborate/complex.h"
 #include "frontend/elaborate/entry.h"
 #include "frontend/elaborate/literal.h"
@@ -47,29 +48,7 @@ Program Program::from_text(const std::string& path, const std::string& text, Opt
   return Program(load(syntax::make_source(path, text), std::move(options)));
 }
 
-void Program::check() const {
-  std::vector<Diagnostic> errors;
-  Context context(*modules_, main_module(*modules_));
-  context.errors = &errors;
-  context.summaries.emplace();
-  for (const Module* module : modules_->user_modules()) {
-    for (const Global& global : module->globals) {
-      if (!global.parsed) continue;
-      context.steps = 0;
-      context.attempt([&] {
-        const auto at = context.at(global.location);
-        const Value value = value_of(context, global);
-        if (global.parsed->as<syntax::Let>() == nullptr) check_definition(context, *value.as<Definition>());
-      });
-    }
-  }
-  if (errors.empty()) return;
-  // A callee that is defined later can report first.
-  std::ranges::stable_sort(errors, {}, [](const Diagnostic& error) {
-    return std::pair(error.location.file ? error.location.file->path : "", error.location.begin);
-  });
-  throw Error(std::move(errors));
-}
+void Program::check() const { check_modules(*modules_); }
 
 std::vector<Description> Program::definitions() const {
   std::vector<Description> descriptions;
@@ -90,8 +69,10 @@ ir::Function Program::elaborate(const std::string& name) const {
   return elaborate_for_all_sizes(context, find_function(context, name));
 }
 
-Call Program::call(const std::string& name, const std::vector<Argument>& arguments, Missing missing) const {
+Call Program::call(const std::string& name, const std::vector<Argument>& arguments, Missing missing,
+                   ir::TracedIndices* trace) const {
   Context context(*modules_, main_module(*modules_));
+  context.trace_into(trace);
   return elaborate_call(context, find_function(context, name), arguments, missing);
 }
 

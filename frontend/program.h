@@ -10,20 +10,26 @@
 
 #include "base/structure.h"
 #include "ir/function.h"
+#include "ir/trace.h"
 
 namespace tdl::frontend {
 
 class Modules;
+struct Value;
 
 struct Options {
-  /// Reads a data file for `load`. A file of several tensors is a tree of tuples and nameless
-  /// records. A child of kind `text` is an entry that is an error only when it is used, such
-  /// as a CSV's text column; its name is the message.
+  /// Reads a data file for `load`, or after `bytes:` any file. A file of several tensors is a tree of tuples
+  /// and nameless records. A child of kind `text` is an entry that is an error only when it is used, such as
+  /// a CSV's text column; its name is the message.
   std::function<Tree(const std::string& path)> load;
   /// Reads every f32 as f64, in the program and in its data.
   bool widen_floats = false;
   /// Is given each warning, once.
   std::function<void(const Diagnostic&)> warn;
+  /// Reads an imported file, in place of the disk.
+  std::function<std::shared_ptr<const SourceFile>(const std::string& path)> read_source;
+  /// Is given each value that a name or a field in the user's code takes.
+  std::function<void(const Location& name, const Value& value)> observe;
 };
 
 /// A named function, struct or constant, as help and the library's reference show it.
@@ -76,9 +82,9 @@ class Program {
   /// The function for all sizes. An unannotated parameter is compiled in at its default and left out.
   ir::Function elaborate(const std::string& name) const;
   /// The function with its sizes fixed by `arguments`. A parameter that takes its default, or is
-  /// unannotated and given a literal, is compiled in and left out.
+  /// unannotated and given a literal, is compiled in and left out. With `trace`, the function is traced.
   Call call(const std::string& name, const std::vector<Argument>& arguments,
-            Missing missing = Missing::refuse) const;
+            Missing missing = Missing::refuse, ir::TracedIndices* trace = nullptr) const;
 
  private:
   explicit Program(std::shared_ptr<Modules> modules) : modules_(std::move(modules)) {}

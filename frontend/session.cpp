@@ -11,6 +11,7 @@
 #include "frontend/syntax/free_names.h"
 #include "frontend/syntax/parser.h"
 #include "frontend/syntax/source.h"
+#include "frontend/syntax/tokens.h"
 #include "ir/rewriter.h"
 
 namespace tdl::frontend {
@@ -138,6 +139,12 @@ Call with_data_as_parameters(ir::Function function) {
   return call;
 }
 
+Value with_f64(const Value& value) {
+  return map_leaves(value, [](const Numeric& leaf) {
+    return leaf.is_typed() || leaf.value.element() != ElementType::f64 ? leaf : Numeric{leaf.value};
+  });
+}
+
 std::string shown_type(const Value& value) {
   if (value.is_function()) return "function";
   if (value.as<Text>() != nullptr) return "string";
@@ -148,31 +155,54 @@ std::string shown_type(const Value& value) {
 }  // namespace
 
 void Session::State::declare_in(Context& context) const {
-  for (const auto& [name, kept] : bindings) {
-    if (context.frame->module->find(name) != nullptr) continue;
-    context.frame->declare(name, kept.value,
-                           kept.is_variable ? Variable::Kind::variable : Variable::Kind::constant);
-  }
+  for (const auto& binding : bindings) declare_in(context, binding.first);
+}
+
+void Session::State::declare_in(Context& context, std::string_view name) const {
+  const auto found = bindings.find(name);
+  if (found == bindings.end() || context.frame->module->find(name) != nullptr || context.frame->find(name))
+    return;
+  const Kept& kept = found->second;
+  context.frame->declare(found->first, kept.value,
+                         kept.is_variable ? Variable::Kind::variable : Variable::Kind::constant);
 }
 
 Session::Session(Options options)
-    : state_(std::make_shared<const State>(State{std::make_shared<Modules>(std::move(options))})) {}
+    : state_(std::make_shared<State>(State{std::make_shared<Modules>(std::move(options))})) {}
 
-Session::Entry Session::prepare(const std::string& text, const std::string& path) const {
+Session::Entry Session::prepare(const std::string& text, const std::string& path,
+                                ir::TracedIndices* trace) const {
   const std::shared_ptr<const SourceFile> source = syntax::make_source(path, text);
+  // An entry's cost must not grow with the session, so it sees only the names in it. An error may suggest
+  // others.
+  try {
+    return prepare_seeing(source, false, trace);
+  } catch (const Error& error) {
+    if (!std::string_view(error.what()).starts_with("unknown name")) throw;
+    return prepare_seeing(source, true, trace);
+  }
+}
+
+Session::Entry Session::prepare_seeing(const std::shared_ptr<const SourceFile>& source, bool sees_all,
+                                       ir::TracedIndices* trace) const {
   const auto is_kept = [&](std::string_view name) { return state_->bindings.contains(name); };
   Context context(*state_->modules, state_->modules->add_entry(source, is_kept));
+  context.trace_into(trace);
   context.builder.location = {source, 0, static_cast<std::uint32_t>(source->text.size())};
   state_->modules->warn_of_hiding(*context.frame->module, [&](std::string_view name) {
     const auto kept = state_->bindings.find(name);
     return kept != state_->bindings.end() && !kept->second.value.is_function();
   });
-  state_->declare_in(context);
+  if (sees_all) state_->declare_in(context);
+  for (const syntax::Token& token : syntax::tokenise(context.builder.location).list)
+    state_->declare_in(context, token.text);
   Frame& frame = *context.frame;
   const std::size_t kept = frame.size();
 
-  State next{state_->modules, state_->bindings};
-  next.shown = interleaved(context, settle(context, EntryRunner(context).run()));
+  State next{state_->modules};
+  const Value last = EntryRunner(context).run();
+  if (!last.is_unit()) frame.declare("_", last);
+  next.shown = interleaved(context, settle(context, shows_f64 ? with_f64(last) : last));
   const Structure shown = structure_of(next.shown, next.results);
   const std::size_t shown_count = next.results.size();
   LeafReplacer collect([&](const ir::Value& leaf) { return next.results.emplace_back(leaf); });
@@ -180,8 +210,7 @@ Session::Entry Session::prepare(const std::string& text, const std::string& path
     const Variable& variable = frame[k];
     const bool is_variable = variable.kind == Variable::Kind::variable;
     if ((k < kept && !is_variable) || frame.find(variable.name) != k) continue;
-    State::Kept& binding = next.bindings[next.changed.emplace_back(variable.name)];
-    binding = {variable.value, is_variable};
+    next.bindings[std::string(variable.name)] = {variable.value, is_variable};
     collect(variable.value);
   }
 
@@ -199,13 +228,12 @@ std::optional<Session::Shown> Session::commit(const Entry& entry, const std::vec
     constants.try_emplace(pending.results[k], make_data(results.at(k)));
   LeafReplacer replace([&](const ir::Value& leaf) { return constants.at(leaf); });
 
-  State next{pending.modules, pending.bindings};
-  for (const std::string& name : pending.changed) {
-    Value& value = next.bindings.at(name).value;
-    value = replace(value);
-    if (value.numeric() != nullptr) value.numeric()->value.suggest_name(name);
+  if (state_.use_count() > 1) state_ = std::make_shared<State>(*state_);
+  for (const auto& [name, kept] : pending.bindings) {
+    const Value value = replace(kept.value);
+    if (value.numeric() != nullptr && name != "_") value.numeric()->value.suggest_name(name);
+    state_->bindings[name] = {value, kept.is_variable};
   }
-  state_ = std::make_shared<const State>(std::move(next));
   if (pending.shown.is_unit()) return std::nullopt;
 
   const Value shown = replace(pending.shown);
@@ -224,6 +252,7 @@ std::string Session::type_of(const std::string& expression) const {
 std::vector<Session::Binding> Session::bindings() const {
   std::vector<Binding> all;
   for (const auto& [name, kept] : state_->bindings) {
+    if (name == "_") continue;
     const auto* definition = kept.value.as<Definition>();
     const bool has_signature = definition != nullptr && definition->function() != nullptr;
     all.push_back(

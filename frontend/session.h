@@ -39,9 +39,11 @@ class Session {
 
   /// Checks any number of imports, definitions and statements, and changes nothing. `path` appears in
   /// diagnostics, and imports and `load` are relative to its folder. Imported files are read afresh.
-  Entry prepare(const std::string& text, const std::string& path = "<repl>") const;
+  /// With `trace`, the function is traced.
+  Entry prepare(const std::string& text, const std::string& path = "<repl>",
+                ir::TracedIndices* trace = nullptr) const;
   /// Keeps what the entry bound, given its function's results. Returns the value of its last statement,
-  /// unless that is `()`.
+  /// unless that is `()`, and binds it to `_`.
   std::optional<Shown> commit(const Entry& entry, const std::vector<Tensor>& results);
 
   std::string type_of(const std::string& expression) const;
@@ -56,8 +58,14 @@ class Session {
   /// For `sum`, `nn`, `nn.relu` or one of the user's names. Library modules need not be imported.
   std::optional<Description> describe(const std::string& name) const;
 
+  /// Whether an untyped float is shown as an f64.
+  bool shows_f64 = false;
+
  private:
-  std::shared_ptr<const State> state_;
+  Entry prepare_seeing(const std::shared_ptr<const SourceFile>& source, bool sees_all,
+                       ir::TracedIndices* trace) const;
+
+  std::shared_ptr<State> state_;  // copied before a change if it is shared
 };
 
 /// Whether `text` stops inside brackets or after an operator, so that another line must follow.

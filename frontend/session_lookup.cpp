@@ -13,6 +13,10 @@ namespace {
 /// A context that sees the session's bindings and the prelude.
 struct Lookup {
   explicit Lookup(const Session::State& state) : context(*state.modules, bare) { state.declare_in(context); }
+  /// It sees only the binding that `path` starts with.
+  Lookup(const Session::State& state, std::string_view path) : context(*state.modules, bare) {
+    state.declare_in(context, path.substr(0, path.find('.')));
+  }
 
   const Module bare;
   Context context;
@@ -60,14 +64,14 @@ std::vector<std::string> Session::complete(const std::string& prefix) const {
   } else if (const std::optional<Value> base = find(lookup.context, prefix.substr(0, dot))) {
     for (const std::string& member : members_of(*base)) words.push_back(prefix.substr(0, dot + 1) + member);
   }
-  std::erase_if(words, [&](const std::string& word) { return !word.starts_with(prefix); });
+  std::erase_if(words, [&](const std::string& word) { return !word.starts_with(prefix) || word == "_"; });
   std::ranges::sort(words);
   words.erase(std::ranges::unique(words).begin(), words.end());
   return words;
 }
 
 std::optional<Description> Session::describe(const std::string& name) const {
-  Lookup lookup(*state_);
+  Lookup lookup(*state_, name);
   const std::optional<Value> value = find(lookup.context, name);
   if (!value) return std::nullopt;
   if (const auto* module = value->as<const Module*>()) return frontend::describe(**module);

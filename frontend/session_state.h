@@ -15,14 +15,15 @@ struct Session::State {
   std::shared_ptr<Modules> modules;
   std::map<std::string, Kept, std::less<>> bindings;
 
-  // While an entry waits for its results: the names that it bound, whose leaves are not yet constants, its
-  // value, and the leaves of all those in the order of its function's results.
-  std::vector<std::string> changed;
+  // While an entry waits for its results, `bindings` has only what it bound, whose leaves are not yet
+  // constants. These are its value, and the leaves of all those in the order of its function's results.
   Value shown;
   ir::Values results;
 
   /// Declares the bindings in the context's frame, but for those that its module defines again.
   void declare_in(Context& context) const;
+  /// The same for one, if it is among them.
+  void declare_in(Context& context, std::string_view name) const;
 };
 
 }  // namespace tdl::frontend

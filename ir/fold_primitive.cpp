@@ -5,6 +5,7 @@
 
 #include "ir/literal.h"
 #include "ir/prover.h"
+#include "ir/trace.h"
 #include "ir/wrapping.h"
 
 namespace tdl::ir {
@@ -141,13 +142,17 @@ std::optional<Value> fold_arithmetic(Builder& builder, Primitive primitive, cons
 std::optional<Value> fold_primitive(Builder& builder, const Operation& operation) {
   const Primitive primitive = operation.primitive();
   const Values& operands = operation.operands;
+  if (primitive == stamp) return std::nullopt;
   ensure(operands.size() == arity(primitive), "a primitive has the wrong number of operands");
   const Value& a = operands.front();
   const Value& b = operands.back();
   if (std::ranges::all_of(operands, [](const Value& value) { return value.constant().has_value(); })) {
     std::vector<Scalar> scalars;
     for (const Value& operand : operands) scalars.push_back(*operand.constant());
-    return Value(evaluate(primitive, scalars, primitive == cast ? operation.types[0].element : a.element()));
+    const Scalar result =
+        evaluate(primitive, scalars, primitive == cast ? operation.types[0].element : a.element());
+    if (std::isnan(result.as_float()) && is_traced(builder.location)) return std::nullopt;
+    return Value(result);
   }
   if (primitive == cast) return fold_cast(builder, a, operation.types[0].element);
   if (primitive == select) return fold_select(builder, a, operands[1], b);

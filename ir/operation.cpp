@@ -41,6 +41,16 @@ std::string Message::format(std::span<const std::int64_t> integers) const {
   return text;
 }
 
+Error Message::error(std::span<const std::int64_t> integers, const Location& location) const {
+  std::string text = format(integers);
+  std::vector<Note> notes;
+  for (std::size_t start = text.rfind(note); start != std::string::npos; start = text.rfind(note)) {
+    notes.insert(notes.begin(), {Note::Kind::note, text.substr(start + note.size())});
+    text.erase(start);
+  }
+  return Error(text, location, std::move(notes));
+}
+
 const Message& out_of_range_message() {
   static const Message message{{"index ", " is out of range for an axis of size ", ""}};
   return message;

@@ -98,7 +98,11 @@ struct Message {
   static constexpr std::size_t max_integers = 8;
   std::vector<std::string> pieces;
 
+  /// Starts each remark that follows the text itself, such as a call that led to the check.
+  static constexpr std::string_view note = "\nnote: ";
+
   std::string format(std::span<const std::int64_t> integers) const;
+  Error error(std::span<const std::int64_t> integers, const Location& location) const;
   bool operator==(const Message&) const = default;
 };
 

@@ -130,7 +130,8 @@ std::string_view name_of(Primitive primitive) {
        "log1p",  "log2",     "sin",      "cos",          "tan",         "asin",       "acos",
        "atan",   "atan2",    "sinh",     "cosh",         "tanh",        "asinh",      "acosh",
        "atanh",  "erf",      "equal",    "not_equal",    "less",        "less_equal", "bit_and",
-       "bit_or", "bit_xor",  "bit_not",  "shift_left",   "shift_right", "select",     "cast"});
+       "bit_or", "bit_xor",  "bit_not",  "shift_left",   "shift_right", "stamp",      "select",
+       "cast"});
   static_assert(names.size() == static_cast<std::size_t>(cast) + 1);
   return names[static_cast<std::size_t>(primitive)];
 }

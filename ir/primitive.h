@@ -64,6 +64,10 @@ enum class Primitive : std::uint8_t {
   // Integers. A count outside the type's width shifts everything out; signed types keep their sign.
   shift_left,
   shift_right,
+  // stamp(log, site, integers and floats..., value) is the float `value`. If that is a NaN with no payload,
+  // the
+  // other operands go into a log, and the payload says where. See ir/transforms/stamp_nans.h.
+  stamp,
   // select(condition, if_true, if_false), and the conversion to the operation's result type.
   select,
   cast,

@@ -132,6 +132,7 @@ class Verifier {
 
   Type primitive_result(const Operation& op) const {
     const Primitive primitive = op.primitive();
+    if (primitive == Primitive::stamp) return op.operands.back().type();
     require_counts(op, arity(primitive),
                    primitive == Primitive::multiply || primitive == Primitive::chain ? op.sizes.size() : 0);
     const Type common{op.operands.back().element()};

@@ -1,6 +1,7 @@
 #include "runtime/files.h"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cctype>
@@ -17,7 +18,9 @@
 namespace tdl::runtime {
 namespace {
 
-enum class Format : std::uint8_t { npy, npz, safetensors, shards, csv, tsv, other_table, idx };
+enum class Format : std::uint8_t { npy, npz, safetensors, shards, csv, tsv, other_table, idx, png, jpeg };
+
+constexpr std::string_view bytes_prefix = "bytes:";
 
 std::string lowercase_name(const std::string& path) {
   std::string name = path.substr(path.rfind('/') + 1);
@@ -32,6 +35,8 @@ Format format_of(const std::string& path) {
   if (name.ends_with(".npy")) return Format::npy;
   if (name.ends_with(".npz")) return Format::npz;
   if (name.ends_with(".safetensors")) return Format::safetensors;
+  if (name.ends_with(".png")) return Format::png;
+  if (name.ends_with(".jpg") || name.ends_with(".jpeg")) return Format::jpeg;
   if (name.ends_with(".json") && name.find(".index.") != std::string::npos) return Format::shards;
   if (is_gzipped(path)) name.erase(name.rfind('.'));
   if (name.ends_with(".csv")) return Format::csv;
@@ -50,7 +55,8 @@ Format format_of(const std::string& path) {
         {Note::Kind::help, "a Python pickle is never loaded; save the tensors as .safetensors or .npz"});
   }
   throw Error(
-      "its name does not end in .npy, .npz, .safetensors, .index.json, .csv, .tsv, .txt, .dat, .data or .idx",
+      "its name does not end in .npy, .npz, .safetensors, .index.json, .csv, .tsv, .txt, .dat, .data, .idx, "
+      ".png or .jpg",
       {}, notes);
 }
 
@@ -151,6 +157,8 @@ Entries read_entries(const std::string& path, Format format, std::vector<std::st
     case Format::safetensors: return read_safetensors(path);
     case Format::shards: return read_shards(path, paths);
     case Format::idx: return read_idx(path);
+    case Format::png:
+    case Format::jpeg: return read_image(path);
     default: return read_csv(path, /*may_be_aligned=*/format == Format::other_table, warnings);
   }
 }
@@ -170,9 +178,19 @@ std::vector<std::string> render_warnings(const std::string& path, Warnings warni
   return lines;
 }
 
+DataFile read_bytes(const std::string& path) {
+  MappedFile file;
+  naming_file("read", path, [&] { file = map_file(path); });
+  const auto size = static_cast<std::int64_t>(file.size);
+  const Tensor bytes =
+      size == 0 ? Tensor::allocate(ElementType::u8, {0}) : Tensor{ElementType::u8, {size}, file.data};
+  return {{Structure{}, {bytes}}, {path}};
+}
+
 Format writable_format_of(const std::string& path) {
   const Format format = format_of(path);
   if (format == Format::shards) throw Error("a sharded checkpoint is only read; save one .safetensors file");
+  if (format == Format::jpeg) throw Error("a JPEG is only read; save a .png");
   return format;
 }
 
@@ -190,12 +208,15 @@ void write_value(const std::string& path, Format format, bool compress, const Tr
                 {{Note::Kind::help, ".npz and .safetensors hold tuples and structs"}});
   }
   if (format == Format::npy) return write_npy(path, value.leaves[0], complex_leaves(value.structure)[0]);
+  if (format == Format::png) return write_png(path, value.leaves[0]);
   write_idx(path, value.leaves[0], compress);
 }
 
 }  // namespace
 
 DataFile read_data_file(const std::string& path) {
+  if (path.starts_with(bytes_prefix) && access(path.c_str(), F_OK) != 0)
+    return read_bytes(path.substr(bytes_prefix.size()));
   DataFile file{.paths = {path}};
   Warnings warnings;
   naming_file("read", path, [&] {

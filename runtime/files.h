@@ -12,7 +12,8 @@ struct DataFile {
   std::vector<std::string> warnings;  // each a whole line, with its position
 };
 
-/// Reads a data file, in the format that its name implies. Throws an Error that names the file.
+/// Reads a data file, in the format that its name implies. Throws an Error that names the file. After
+/// `bytes:`, the name is that of any file, which is a u8 vector.
 ///
 /// Dotted names nest. A level whose names are exactly 0, 1, … is a tuple, and any other a record with no
 /// name; a file that holds only `0` is that tensor. Stored types widen to the nearest that TDL has. An entry

@@ -82,9 +82,9 @@ std::string type_text(const Tensor& tensor) {
 
 std::string type_text(const Tree& value) { return type_within(value, 0); }
 
-std::string format_value(const Tree& value) {
+std::string format_value(const Tree& value, int decimals) {
   const Structure& structure = value.structure;
-  if (structure.kind == Kind::leaf) return format_leaf(value);
+  if (structure.kind == Kind::leaf) return format_leaf(value, 0, default_elements, decimals);
   if (structure.kind == Kind::text || structure.kind == Kind::symbol) return structure.name;
   const bool is_record = structure.kind == Kind::record;
   std::string text = structure.name + "(";
@@ -96,19 +96,21 @@ std::string format_value(const Tree& value) {
     if (is_unusable(structure, child)) {
       text += "<unusable data>";
     } else {
-      append_block(text, child.kind == Kind::text ? '"' + child.name + '"' : format_value(children[k]));
+      append_block(text,
+                   child.kind == Kind::text ? '"' + child.name + '"' : format_value(children[k], decimals));
     }
   }
   return text + (!is_record && children.size() == 1 ? ",)" : ")");
 }
 
-std::string format_typed(const std::string& heading, const Tree& value, std::size_t width) {
+std::string format_typed(const std::string& heading, const Tree& value, std::size_t width, int decimals) {
   const Structure& structure = value.structure;
   if (structure.kind == Kind::symbol) return heading;
   if (structure.kind == Kind::text) return fmt::format("{} = \"{}\"", heading, structure.name);
-  if (structure.kind == Kind::leaf) return headed(heading, format_leaf(value, width), width);
+  if (structure.kind == Kind::leaf)
+    return headed(heading, format_leaf(value, width, default_elements, decimals), width);
   if (!has_record(structure)) {
-    if (std::string line = heading + " = " + format_value(value); fits(line, width)) return line;
+    if (std::string line = heading + " = " + format_value(value, decimals); fits(line, width)) return line;
   }
 
   constexpr std::size_t narrowest = 40;
@@ -122,9 +124,10 @@ std::string format_typed(const std::string& heading, const Tree& value, std::siz
     if (is_unusable(structure, child.structure)) {
       block += "unusable data";
     } else if (child.structure.kind == Kind::leaf) {
-      block = headed(block + type_text(child), format_leaf(child, inner_width, most_elements), inner_width);
+      block = headed(block + type_text(child), format_leaf(child, inner_width, most_elements, decimals),
+                     inner_width);
     } else {
-      block = format_typed(block + type_text(child), child, inner_width);
+      block = format_typed(block + type_text(child), child, inner_width, decimals);
     }
     const bool is_last = k + 1 == children.size();
     text += (is_last ? "\n└─ " : "\n├─ ") + indented(block, is_last ? "   " : "│  ");

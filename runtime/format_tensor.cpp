@@ -9,9 +9,7 @@
 namespace tdl::runtime {
 namespace {
 
-// NumPy's defaults.
-constexpr std::int64_t edge_items = 3;
-constexpr int most_decimals = 8;
+constexpr std::int64_t edge_items = 3;  // as in NumPy
 
 constexpr std::int64_t gap = -1;
 
@@ -21,7 +19,7 @@ std::size_t decimals_of(std::string_view number) {
 }
 
 /// The fewest decimals that identify `scalar`, up to the limit.
-std::string float_text(Scalar scalar, bool is_scientific) {
+std::string float_text(Scalar scalar, bool is_scientific, int most_decimals) {
   const double value = scalar.as_float();
   if (!std::isfinite(value)) return to_string(scalar);
   std::string text;
@@ -46,8 +44,9 @@ std::string complex_text(const std::string& real, const std::string& imaginary) 
 class TensorFormatter {
  public:
   /// A complex tensor's last axis holds the `parts`.
-  TensorFormatter(Tensor tensor, std::size_t width, std::int64_t most_elements, std::size_t parts)
-      : tensor_(std::move(tensor)), width_(width), parts_(parts) {
+  TensorFormatter(Tensor tensor, std::size_t width, std::int64_t most_elements, std::size_t parts,
+                  int decimals)
+      : tensor_(std::move(tensor)), width_(width), parts_(parts), decimals_(decimals) {
     if (parts > 1) tensor_.shape.pop_back();
     is_elided_ = tensor_.count() > most_elements;
     collect(0, 0);
@@ -68,8 +67,8 @@ class TensorFormatter {
   }
 
  private:
-  static std::string cell(Scalar scalar, bool is_scientific) {
-    return is_float(scalar.type()) ? float_text(scalar, is_scientific) : to_string(scalar);
+  std::string cell(Scalar scalar, bool is_scientific) const {
+    return is_float(scalar.type()) ? float_text(scalar, is_scientific, decimals_) : to_string(scalar);
   }
 
   std::vector<std::int64_t> shown_indices(std::size_t axis) const {
@@ -152,6 +151,7 @@ class TensorFormatter {
   Tensor tensor_;
   std::size_t width_;
   std::size_t parts_;
+  int decimals_;
   bool is_elided_ = false;
   std::vector<Scalar> shown_;
   std::vector<std::string> cells_;
@@ -161,16 +161,17 @@ class TensorFormatter {
 
 }  // namespace
 
-std::string format_tensor(const Tensor& tensor, std::size_t width, std::int64_t most_elements) {
+std::string format_tensor(const Tensor& tensor, std::size_t width, std::int64_t most_elements, int decimals) {
   if (tensor.shape.empty()) return to_string(tensor.get(0));
-  return tensor.count() == 0 ? "[]" : TensorFormatter(tensor, width, most_elements, 1).format();
+  return tensor.count() == 0 ? "[]" : TensorFormatter(tensor, width, most_elements, 1, decimals).format();
 }
 
-std::string format_leaf(const Tree& leaf, std::size_t width, std::int64_t most_elements) {
+std::string format_leaf(const Tree& leaf, std::size_t width, std::int64_t most_elements, int decimals) {
   const Tensor& tensor = leaf.leaves[0];
-  if (!is_complex(leaf.structure) || tensor.count() == 0) return format_tensor(tensor, width, most_elements);
+  if (!is_complex(leaf.structure) || tensor.count() == 0)
+    return format_tensor(tensor, width, most_elements, decimals);
   if (tensor.shape.size() == 1) return complex_text(to_string(tensor.get(0)), to_string(tensor.get(1)));
-  return TensorFormatter(tensor, width, most_elements, 2).format();
+  return TensorFormatter(tensor, width, most_elements, 2, decimals).format();
 }
 
 }  // namespace tdl::runtime

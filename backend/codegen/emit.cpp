@@ -111,6 +111,7 @@ class Emitter {
       case Opcode::data: return data(std::get<Tensor>(instruction.attribute));
       case Opcode::primitive: {
         const auto primitive = std::get<ir::Primitive>(instruction.attribute);
+        if (primitive == ir::Primitive::stamp) return stamp(in);
         const ElementType element = operand_type(in.size() - 1).element;
         return primitive == ir::Primitive::cast ? arithmetic_.cast(in[0], element, type.element)
                                                 : arithmetic_.apply(primitive, in, element);
@@ -256,6 +257,36 @@ class Emitter {
     propagate(call(std::get<std::string>(instruction.attribute), ir_.getInt32Ty(), arguments));
     return has_result ? ir_.CreateLoad(register_type(kernel_.types[instruction.result]), unused_slot_)
                       : nullptr;
+  }
+
+  /// Hands `tdl_stamp` a word for each lane of each operand, with floats as doubles, and takes back the
+  /// last's.
+  Value* stamp(llvm::ArrayRef<Value*> operands) {
+    llvm::Type* type = operands.back()->getType();
+    const int lanes =
+        type->isVectorTy() ? static_cast<int>(llvm::cast<llvm::FixedVectorType>(type)->getNumElements()) : 1;
+    llvm::Type* bits = type->getWithNewType(ir_.getIntNTy(type->getScalarSizeInBits()));
+    llvm::Type* doubles = widen(ir_.getDoubleTy(), lanes);
+    Value* magnitude = ir_.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, operands.back());
+    Value* is_new = ir_.CreateICmpEQ(ir_.CreateBitCast(magnitude, bits),
+                                     ir_.CreateBitCast(llvm::ConstantFP::getNaN(type), bits));
+    Value* result = local(type);
+    ir_.CreateStore(operands.back(), result);
+    const auto log = [&] {
+      Value* words = local(llvm::ArrayType::get(ir_.getInt64Ty(), lanes * operands.size()));
+      ir_.CreateLifetimeStart(words);
+      Value* row = nullptr;
+      for (std::size_t k = 0; k < operands.size(); ++k) {
+        row = ir_.CreateConstGEP1_64(ir_.getInt64Ty(), words, k * lanes);
+        const bool is_float = operands[k]->getType()->isFPOrFPVectorTy();
+        store(row, is_float ? ir_.CreateFPExt(operands[k], doubles) : operands[k], nullptr);
+      }
+      call("tdl_stamp", ir_.getVoidTy(), {words, ir_.getInt64(operands.size()), ir_.getInt64(lanes)});
+      ir_.CreateStore(ir_.CreateFPTrunc(ir_.CreateAlignedLoad(doubles, row, llvm::Align(8)), type), result);
+      ir_.CreateLifetimeEnd(words);
+    };
+    when(arithmetic_.any_lane(is_new), log, {}, true);
+    return ir_.CreateLoad(type, result);
   }
 
   Value* private_constant(llvm::Constant* value) {

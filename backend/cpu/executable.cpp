@@ -123,7 +123,7 @@ void Executable::run_into(std::vector<Tensor>& results, const std::vector<Tensor
     locate_errors(kernel_.effects[call.site].location, [&] { std::rethrow_exception(context.failure); });
   }
   const loops::FaultSite& site = kernel_.faults[call.site];
-  throw Error(site.message.format({call.integers, site.message.pieces.size() - 1}), site.location);
+  throw site.message.error({call.integers, site.message.pieces.size() - 1}, site.location);
 }
 
 }  // namespace tdl::cpu

@@ -2,6 +2,7 @@
 
 #include <llvm/ExecutionEngine/Orc/LLJIT.h>
 
+#include "backend/cpu/nan_log.h"
 #include "base/diagnostic.h"
 #include "runtime/cuda/device.h"
 #include "runtime/kernel/kernel.h"
@@ -35,6 +36,7 @@ std::shared_ptr<void> load(const MachineCode& code, const std::string& symbol) {
   offer("tdl_flushing_subnormals", tdl_flushing_subnormals);
   offer("tdl_fault", tdl_fault);
   offer("tdl_perform", tdl_perform);
+  offer("tdl_stamp", NanLog::stamp);
   offer("tdl_cuda_load", tdl_cuda_load);
   offer("tdl_cuda_constant", tdl_cuda_constant);
   offer("tdl_cuda_allocate", tdl_cuda_allocate);

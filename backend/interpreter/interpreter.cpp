@@ -240,7 +240,7 @@ class Machine {
         return [=] {
           if (operand->cell.integer != 0) return;
           const auto& message = std::get<ir::Message>(op->attribute);
-          throw Error(message.format(integers(std::span(operands).subspan(1))), op->location);
+          throw message.error(integers(std::span(operands).subspan(1)), op->location);
         };
       case Kind::effect: return effect_step(op, operands, results, block);
       default: throw InternalError("the interpreter was given a function that is not yet differentiated");

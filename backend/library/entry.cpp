@@ -170,8 +170,10 @@ std::string write_cpus(const Exports& exports) {
 std::string write_entries(const Interface& interface, const Exports& exports) {
   // The header comes first, before any macro of the C library can change a name in it.
   std::string text =
-      "#pragma GCC visibility push(default)\n#include \"interface.h\"\n#pragma GCC visibility pop\n"
-      "#include \"runtime/bridge/entry.h\"\n#include \"runtime/bridge/perform.h\"\n";
+      "#pragma GCC visibility push(default)\n#include \"interface.h\"\n#pragma GCC visibility pop\n";
+  if (exports.is_interruptible)
+    text = "#define _POSIX_C_SOURCE 200809L\n" + text + "#include \"runtime/bridge/interrupt.h\"\n";
+  text += "#include \"runtime/bridge/entry.h\"\n#include \"runtime/bridge/perform.h\"\n";
   text += exports.cuda.empty() ? "#define TDL_CALL tdl_call_cpu\n\n"
                                : fmt::format(
                                      "#define TDL_GPU_ARCHITECTURE {}\n#include "

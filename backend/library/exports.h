@@ -21,6 +21,7 @@ struct Exports {
 
   std::string target;        // as it prints
   std::string architecture;  // `aarch64`, or empty for this machine's
+  bool is_interruptible = false;
   std::vector<ir::Function> functions;
   std::vector<Cpu> cpus;            // the most capable first; none if there is only code for a GPU
   std::vector<loops::Kernel> cuda;  // which run on the host, and launch the GPU's

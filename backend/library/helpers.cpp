@@ -2,7 +2,7 @@
 
 namespace tdl::library {
 
-std::vector<CHelper> helpers_of(const std::string& prefix, bool has_cuda) {
+std::vector<CHelper> helpers_of(const std::string& prefix, bool has_cuda, bool is_interruptible) {
   std::vector<CHelper> helpers{
       {"last_error", "const char*", "void",
        "Why the last call that failed on this thread did so, with its source position.", "return tdl_error;"},
@@ -25,6 +25,14 @@ std::vector<CHelper> helpers_of(const std::string& prefix, bool has_cuda) {
        "Writes the sizes of all leaves end to end, the parameters' first. It reads no tensor.",
        "return TDL_WITH_EXPORT(tdl_shapes(tdl_exports()[function], arguments, 0, shapes));"},
   };
+  if (is_interruptible) {
+    helpers.push_back(
+        {"tdl_call_interruptibly", "int", "int32_t function, void* const* arguments",
+         "The same call, which SIGINT stops with status 3. The signal is then raised again.\n"
+         "Only one thread of a process may use this at a time.",
+         "tdl_catch_interrupt(); return "
+         "tdl_pass_on_interrupt(TDL_WITH_EXPORT(TDL_CALL(tdl_exports()[function], arguments)));"});
+  }
   if (has_cuda) {
     helpers.push_back(
         {"tdl_call_cuda", "int", "int32_t function, void* stream, void* const* arguments",

@@ -75,8 +75,9 @@ void refuse_cuda_namesake(const ir::Function& function, const std::vector<ir::Fu
 
 class InterfaceBuilder {
  public:
-  InterfaceBuilder(const std::vector<ir::Function>& functions, const std::string& prefix, bool has_cuda)
-      : interface_{.prefix = prefix, .helpers = helpers_of(prefix, has_cuda)} {
+  InterfaceBuilder(const std::vector<ir::Function>& functions, const std::string& prefix, bool has_cuda,
+                   bool is_interruptible)
+      : interface_{.prefix = prefix, .helpers = helpers_of(prefix, has_cuda, is_interruptible)} {
     for (const CHelper& helper : interface_.helpers) globals_.claim(helper.name);
     for (const ir::Function& function : functions) {
       if (function.name == "last_error" || function.name.starts_with("tdl_")) {
@@ -218,8 +219,8 @@ class InterfaceBuilder {
 }  // namespace
 
 Interface describe_interface(const std::vector<ir::Function>& functions, const std::string& prefix,
-                             bool has_cuda) {
-  return InterfaceBuilder(functions, prefix, has_cuda).result();
+                             bool has_cuda, bool is_interruptible) {
+  return InterfaceBuilder(functions, prefix, has_cuda, is_interruptible).result();
 }
 
 std::vector<std::string> public_names(const Interface& interface) {

@@ -60,7 +60,7 @@ struct Interface {
 
 /// Throws an Error if an export's name is reserved, or a result's shape depends on a tensor's elements.
 Interface describe_interface(const std::vector<ir::Function>& functions, const std::string& prefix,
-                             bool has_cuda);
+                             bool has_cuda, bool is_interruptible);
 
 /// All the functions that the header declares.
 std::vector<std::string> public_names(const Interface& interface);

@@ -123,7 +123,8 @@ struct Kernel {
   std::vector<EffectSite> effects;
   std::vector<Conflict> conflicts;
   bool uses_threads = false;
-  bool in_process = false;  // its `data` may be referred to by address
+  bool in_process = false;        // its `data` may be referred to by address
+  bool is_interruptible = false;  // as one in this process always is
 };
 
 void walk(const Block& block, const std::function<void(const Instruction&)>& visit);

@@ -166,7 +166,8 @@ void Frame::with_rows(std::size_t count, const std::function<void()>& body) {
 }
 
 void Frame::poll() {
-  if (code.kernel().in_process && !unrolls) code.emit({loops::Opcode::poll});
+  if ((code.kernel().in_process || code.kernel().is_interruptible) && !unrolls)
+    code.emit({loops::Opcode::poll});
 }
 
 }  // namespace tdl::schedule

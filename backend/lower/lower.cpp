@@ -83,7 +83,9 @@ void lower_body(const ir::Function& function, const std::vector<Destination>& de
 
 loops::Kernel lower(const ir::Function& function, const loops::Machine& machine,
                     const LowerOptions& options) {
-  loops::Kernel kernel{.symbol = options.symbol, .in_process = options.in_process};
+  loops::Kernel kernel{.symbol = options.symbol,
+                       .in_process = options.in_process,
+                       .is_interruptible = options.is_interruptible};
   Frame frame(kernel, machine);
   frame.plans = options.plans;
   TensorLowering lowering(frame, options.times_kernels);

@@ -13,6 +13,8 @@ struct LowerOptions {
   /// For code that runs inside the compiler's process: it polls for interrupts, and reads large constants
   /// where they lie instead of embedding them.
   bool in_process = false;
+  /// Has a library's code poll too.
+  bool is_interruptible = false;
   /// Puts an effect site before and after each nest, for a profile.
   bool times_kernels = false;
   /// The same function, for when its size variables keep within the limits that they have there.

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <charconv>
 #include <cstdio>
 
 #include "base/spelling.h"
@@ -14,6 +15,7 @@
 #include "cli/repl/delayed_hint.h"
 #include "cli/repl/entries.h"
 #include "driver/bench.h"
+#include "driver/find_nan.h"
 #include "driver/programs.h"
 #include "driver/runnable.h"
 #include "ir/printer.h"
@@ -84,6 +86,8 @@ class Repl {
         {":grad", "FUNC [A,B]", "the source of a gradient, by all parameters or those named", &Repl::grad},
         {":ir", "FUNC|EXPR", "the loops that it comes to, inlined and differentiated", &Repl::show_ir},
         {":time", "EXPR", "run it and say how long that took", &Repl::time},
+        {":nan", "EXPR", "run it, and say what made a NaN that it gives or prints", &Repl::find_nan},
+        {":digits", "[N]", "show up to N decimals of each element; the default is 8", &Repl::digits},
         {":target", "[TARGET]", "run later input on llvm, cuda or interp", &Repl::target},
         {":quit", "", "leave, as Ctrl-D does", &Repl::quit},
     };
@@ -177,10 +181,31 @@ class Repl {
     const Tree results = runnable(entry.call.leaves, host);
     const Timing timing{compiled - start, Clock::now() - compiled};
     hint.reset();
-    if (const auto shown = session_.commit(entry, results.leaves)) {
-      say(runtime::format_typed(shown->type, shown->value, runtime::standard_output().width));
-    }
+    commit(entry, results);
     return timing;
+  }
+
+  void commit(const frontend::Session::Entry& entry, const Tree& results) {
+    if (const auto shown = session_.commit(entry, results.leaves))
+      say(runtime::format_typed(shown->type, shown->value, runtime::standard_output().width, decimals_));
+  }
+
+  void find_nan(const std::string& code) {
+    ir::TracedIndices indices;
+    const frontend::Session::Entry entry = session_.prepare(code, "<repl>", &indices);
+    commit(entry, driver::run_finding_nan(entry.call.function, indices, entry.call.leaves, target_,
+                                          {runtime::make_effect_handler(), interrupt_}));
+  }
+
+  void digits(const std::string& text) {
+    if (text.empty()) return say(std::to_string(decimals_));
+    constexpr int most = 21;  // 17 digits, after the zeros of the least number that has no exponent
+    int count = 0;
+    const auto [end, failure] = std::from_chars(text.data(), text.data() + text.size(), count);
+    if (failure != std::errc() || end != text.data() + text.size() || count < 1 || count > most)
+      throw Error(fmt::format(":digits takes a whole number from 1 to {}, not '{}'", most, text));
+    decimals_ = count;
+    session_.shows_f64 = count > runtime::default_decimals;
   }
 
   void help(const std::string& name) {
@@ -283,6 +308,7 @@ class Repl {
   bool is_interactive_;
   std::atomic<bool>* interrupt_;
   std::string last_loaded_;
+  int decimals_ = runtime::default_decimals;
   int worst_status_ = exit_status::success;
   bool is_done_ = false;
 };

@@ -107,6 +107,15 @@ Values evaluate_tuple(Context& context, const syntax::Node& source) {
                                 : "run over its indices: `for i in 0..len(x)`"));
 }
 
+/// The counter of a loop that may stop is behind a `bound`.
+void trace_index(ir::TracedIndices& trace, std::string name, const ir::Size& trip, const ir::Size& value) {
+  const auto counter_of = [](const ir::Value& part) {
+    return part.op()->kind == ir::Kind::bound ? part.op()->sizes[0] : ir::Size(part);
+  };
+  if (const auto counter = trip.substitute(counter_of).variable())
+    trace.add({std::move(name), *counter, value.substitute(counter_of)});
+}
+
 }  // namespace
 
 ir::Values Nest::make_indices(const Context& context) const {
@@ -126,9 +135,15 @@ void Nest::bind(Context& context, const ir::Sizes& trip) const {
   std::size_t next = 0;
   for (std::size_t k = 0; k < binders.size(); ++k) {
     ir::Sizes index;
-    for (; index.size() < ranks[k]; ++next)
-      index.push_back(lasts.contains(next) ? lasts.at(next) - trip[next] : starts[next] + trip[next]);
     const syntax::Pattern& pattern = binders[k].pattern;
+    for (; index.size() < ranks[k]; ++next) {
+      index.push_back(lasts.contains(next) ? lasts.at(next) - trip[next] : starts[next] + trip[next]);
+      if (context.trace != nullptr && !context.in_library() && pattern.name != "_")
+        trace_index(
+            *context.trace,
+            binders[k].is_spread ? fmt::format("{}[{}]", pattern.name, index.size() - 1) : pattern.name,
+            trip[next], index.back());
+    }
     context.frame->declare(pattern.name, binders[k].is_spread ? tuple_of_sizes(index) : untyped(index[0]),
                            Variable::Kind::index, &pattern.location);
   }

@@ -150,6 +150,7 @@ std::size_t bind_parameters(Context& context, const syntax::Function& function, 
       frame[first + k].value = std::move(value);
     }
     if (!context.in_library()) introduce(context, parameters[k].name, frame[first + k].value);
+    context.observe(parameters[k].location, frame[first + k].value);
   }
   return first;
 }
@@ -221,6 +222,12 @@ Value with_general_type(Context& context, const Definition& callee, const Value&
 /// would not tell them apart.
 std::shared_ptr<const Location> helper_call(const Context& context, const Definition& callee) {
   const Location& site = context.builder.location;
+  if (context.trace != nullptr) {
+    const Location& signature = callee.function()->signature;
+    if (site.file == signature.file && site.begin == signature.begin && site.end == signature.end)
+      return context.first_link;
+    return callee.module->is_library ? site.helper_call : std::make_shared<const Location>(site);
+  }
   if (callee.module->is_library || callee.function()->name.empty() || context.activation == nullptr ||
       context.in_library() || syntax::text_of(callee.node->location).find('\n') != std::string_view::npos)
     return callee.function()->name.empty() ? site.helper_call : nullptr;
@@ -239,7 +246,8 @@ Value call_function(Context& context, const Definition& callee, Arguments argume
                               context.guards,
                               caller,
                               caller != nullptr ? caller->depth + 1 : 1,
-                              helper_call(context, callee)};
+                              helper_call(context, callee),
+                              context.frame};
   const Override active(context.activation, &activation);
   Frame frame = frame_of(callee);
   const Override in_frame(context.frame, &frame);

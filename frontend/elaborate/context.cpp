@@ -32,6 +32,69 @@ std::vector<Note> chain_of_calls(const Context& context) {
   return notes;
 }
 
+/// The user's, outermost first.
+std::vector<std::pair<std::string_view, ir::Size>> open_indices(const Context& context) {
+  std::vector<std::pair<std::string_view, ir::Size>> indices;
+  const auto add = [&](const Frame& frame) {
+    for (std::size_t k = frame.module->is_library ? 0 : frame.size(); k-- > 0;) {
+      const Numeric* number = frame[k].value.numeric();
+      if (frame[k].kind == Variable::Kind::index && frame[k].name != "_" && number != nullptr &&
+          number->value.is_scalar() && number->value.element() == ElementType::i64)
+        indices.emplace(indices.begin(), frame[k].name, ir::Size(number->value));
+    }
+  };
+  add(*context.frame);
+  for (const Activation* call = context.activation; call != nullptr; call = call->caller)
+    add(*call->caller_frame);
+  return indices;
+}
+
+bool follows_from_sizes(const ir::Value& value, int depth = 0) {
+  constexpr int deepest = 6;
+  const ir::Operation& op = *value.op();
+  return op.kind == ir::Kind::size_variable ||
+         ((op.kind == ir::Kind::primitive || value.is_floating()) && depth < deepest &&
+          std::ranges::all_of(
+              op.free_values, [&](const ir::Value& part) { return follows_from_sizes(part, depth + 1); }));
+}
+
+/// The types of the tensors that the user gave to the library.
+std::vector<std::string> library_arguments(const Context& context) {
+  const Frame* entered = nullptr;
+  const Frame* frame = context.frame;
+  for (const Activation* call = context.activation; call != nullptr && call->callee.module->is_library;
+       call = call->caller)
+    entered = std::exchange(frame, call->caller_frame);
+  std::vector<std::string> types;
+  for (std::size_t k = 0; entered != nullptr && k < entered->size(); ++k) {
+    if ((*entered)[k].kind != Variable::Kind::parameter) continue;
+    for (const Numeric& leaf : leaves_of((*entered)[k].value)) {
+      if (!leaf.value.is_scalar()) types.push_back(type_name(leaf));
+    }
+  }
+  return types;
+}
+
+/// A message about tensors that the library made for itself becomes one about those that it was given. The
+/// library's assertions are already worded for the user.
+std::string in_users_terms(const Context& context, const std::string& message) {
+  if (context.library_entry().empty() || context.activation->callee.function()->name == "assert")
+    return message;
+  constexpr std::size_t most_listed = 6;
+  const std::vector<std::string> types = library_arguments(context);
+  const std::string given = join(types, " and ");
+  bool is_foreign = false;
+  for (std::size_t open = message.find('['); open != std::string::npos; open = message.find('[', open + 1))
+    is_foreign = is_foreign ||
+                 given.find(message.substr(open, message.find(']', open) + 1 - open)) == std::string::npos;
+  const std::size_t colon = message.rfind(": ");
+  if (!is_foreign || !message.starts_with("cannot ") || types.empty() || types.size() > most_listed)
+    return message;
+  const bool has_reason = colon != std::string::npos && message.find('[', colon) == std::string::npos;
+  return fmt::format("cannot apply `{}` to {}{}", context.library_entry(), given,
+                     has_reason ? message.substr(colon) : "");
+}
+
 bool escapes(const Value& value, std::size_t depth) {
   const auto any = [&](const Values& values) {
     return std::ranges::any_of(values, [&](const Value& part) { return escapes(part, depth); });
@@ -64,7 +127,13 @@ std::string_view Context::library_entry() const {
   return name;
 }
 
-void Context::fail(const std::string& message, std::vector<Note> notes) const {
+void Context::trace_into(ir::TracedIndices* indices) {
+  trace = indices;
+  if (indices != nullptr) first_link = ir::first_link();
+}
+
+void Context::fail(const std::string& found, std::vector<Note> notes) const {
+  const std::string message = in_users_terms(*this, found);
   const std::string entry = fmt::format("`{}`", library_entry());
   if (entry != "``" && entry != "`assert`" && message.find(entry) == std::string::npos) {
     notes.insert(notes.begin(), {Note::Kind::note, fmt::format("found inside the library's {}", entry)});
@@ -134,6 +203,26 @@ void Context::check(const ir::Value& condition, const std::vector<MessagePart>& 
     }
   }
   builder.check(condition, std::move(text), integers);
+}
+
+void Context::check_with_notes(const ir::Value& condition, std::vector<MessagePart> message) {
+  // A check of sizes alone must stay free to leave its loops.
+  if ((is_certain && condition.constant()) || summaries ||
+      (activation->is_from_library && follows_from_sizes(condition)))
+    return check(condition, message);
+  const auto is_computed = [](const MessagePart& part) {
+    return std::holds_alternative<ir::Size>(part) && !std::get<ir::Size>(part).constant();
+  };
+  std::string separator = std::string(ir::Message::note) + "with ";
+  for (const auto& [name, value] : open_indices(*this)) {
+    if (std::cmp_greater_equal(std::ranges::count_if(message, is_computed), ir::Message::max_integers)) break;
+    message.insert(message.end(), {fmt::format("{}{} = ", std::exchange(separator, ", "), name), value});
+  }
+  for (const Note& call : chain_of_calls(*this)) {
+    message.emplace_back(fmt::format("{}{}: {}:{}:{}", ir::Message::note, call.message,
+                                     call.location.file->path, call.location.line(), call.location.column()));
+  }
+  check(condition, message);
 }
 
 void Context::check_at_most(const ir::Size& smaller, const ir::Size& larger,

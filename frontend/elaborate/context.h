@@ -46,6 +46,7 @@ struct Activation {
   const Activation* caller = nullptr;
   std::size_t depth = 1;
   std::shared_ptr<const Location> helper_call;  // see `Location`
+  const Frame* caller_frame = nullptr;
 };
 
 struct Landing;
@@ -99,6 +100,16 @@ struct Context {
   /// The contents of the function's parameters, when it is elaborated for one call.
   std::unordered_map<ir::Value, Tensor> argument_data;
 
+  /// Set if the function is traced; see ir/trace.h.
+  ir::TracedIndices* trace = nullptr;
+  std::shared_ptr<const Location> first_link;
+  void trace_into(ir::TracedIndices* indices);
+
+  /// Tells whoever asked what the name at `location` stands for.
+  void observe(const Location& location, const Value& value) const {
+    if (modules.options.observe && !in_library()) modules.options.observe(location, value);
+  }
+
   /// The library function that the user called, while it is being elaborated.
   std::string_view library_entry() const;
   bool in_library() const { return frame->module->is_library; }
@@ -109,7 +120,7 @@ struct Context {
 
   /// Makes `location` current for as long as the result lives, unless it is in the library.
   [[nodiscard]] Override<Location> at(Location location) {
-    if (activation != nullptr) location.helper_call = activation->helper_call;
+    location.helper_call = activation != nullptr ? activation->helper_call : first_link;
     return {builder.location, in_library() ? builder.location : location};
   }
   /// While the result lives, no jump can leave what the user knows as `construct`.
@@ -117,7 +128,7 @@ struct Context {
     return {frame->reach, {.barrier = construct}};
   }
   /// Throws an Error at the current location, with the chain of calls.
-  [[noreturn]] void fail(const std::string& message, std::vector<Note> notes = {}) const;
+  [[noreturn]] void fail(const std::string& found, std::vector<Note> notes = {}) const;
   /// Fails at `location`, unless that is in the library.
   [[noreturn]] void fail_at(const Location& location, const std::string& message,
                             std::vector<Note> notes = {});
@@ -133,6 +144,8 @@ struct Context {
   }
   /// Checks at run time that the bool `condition` holds, or fails now if it is certain not to.
   void check(const ir::Value& condition, const std::vector<MessagePart>& message);
+  /// The same, and a failure at run time also shows the user's loop indices and calls.
+  void check_with_notes(const ir::Value& condition, std::vector<MessagePart> message);
   void check_at_most(const ir::Size& smaller, const ir::Size& larger,
                      const std::vector<MessagePart>& message);
   /// Checks that `size` is not negative.

@@ -267,6 +267,11 @@ ir::Region rule_region(Context& context, const syntax::Function& function, bool 
   const std::optional<syntax::Rule>& rule = is_pullback ? function.pullback : function.pushforward;
   if (!rule) return {};
   const Override uncertain(context.is_certain, false);
+  const ir::Pass pass = is_pullback ? ir::Pass::backward : ir::Pass::tangent;
+  Activation marked = *context.activation;
+  marked.helper_call = in_pass(pass, {.helper_call = marked.helper_call}).helper_call;
+  const Override in_rule(context.activation, &marked);
+  const Override at_rule(context.builder.location, in_pass(pass, context.builder.location));
   const Scope scope(*context.frame);
   const ir::Values results = parameters_like(y.region.results);
   const ir::Values point = joined(renew_arguments(context, arguments, first), results);

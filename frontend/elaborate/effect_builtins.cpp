@@ -41,7 +41,7 @@ Value assertion(Context& context, Arguments& arguments) {
   if (!is_from_library) message.emplace_back(parts.empty() ? "assertion failed" : "assertion failed: ");
   for (const Value& part : parts) add_to_message(context, part, message);
   const auto now = context.insist(is_from_library && condition.is_compile_time());
-  context.check(condition.value, message);
+  context.check_with_notes(condition.value, std::move(message));
   return make_tuple({});
 }
 
@@ -104,8 +104,13 @@ Value load(Context& context, Arguments& arguments) {
   require(context, path != nullptr,
           "`load` reads its file when the program is compiled, so the path must be a string",
           arguments.positional[0]);
+  const Numeric* flag = arguments.positional[1].numeric();
+  require(context,
+          flag != nullptr && flag->is_compile_time() && flag->value.element() == ElementType::boolean,
+          "`bytes` of `load` must be `true` or `false`", arguments.positional[1]);
   try {
-    return stored_value(context, context.modules.data(path->text, *context.builder.location.file));
+    return stored_value(context, context.modules.data(path->text, *context.builder.location.file,
+                                                      ir::is_constant(flag->value, 1)));
   } catch (Error& error) {
     if (context.effect_count > 0)
       error.diagnostics[0].notes.push_back(

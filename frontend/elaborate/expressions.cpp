@@ -27,7 +27,9 @@ class Evaluator {
   }
   Value operator()(const syntax::String& string) const { return Text{string.text}; }
   Value operator()(const syntax::None&) const { return None{}; }
-  Value operator()(const syntax::Name& name) const { return look_up(context_, name.text); }
+  Value operator()(const syntax::Name& name) const {
+    return observed(look_up(context_, name.text), name.text);
+  }
   Value operator()(const syntax::Unary& unary) const {
     return apply_operator(context_, unary.op, of(unary.operand));
   }
@@ -63,7 +65,8 @@ class Evaluator {
   }
 
   Value operator()(const syntax::Member& member) const {
-    return member_of(context_, of(member.base), member.name, syntax::text_of(member.base->location));
+    return observed(member_of(context_, of(member.base), member.name, syntax::text_of(member.base->location)),
+                    member.name);
   }
 
   Value operator()(const syntax::Call& form) const {
@@ -109,6 +112,14 @@ class Evaluator {
 
  private:
   Value of(const syntax::Node& node) const { return evaluate(context_, node); }
+
+  /// The name ends the node.
+  Value observed(Value value, const std::string& name) const {
+    const Location& whole = node_->location;
+    if (context_.modules.options.observe)
+      context_.observe({whole.file, whole.end - static_cast<std::uint32_t>(name.size()), whole.end}, value);
+    return value;
+  }
 
   Value chain(const syntax::Comparison& comparison, std::size_t link, const Value& left) const {
     const Value right = of(comparison.operands[link + 1]);

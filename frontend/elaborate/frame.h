@@ -35,6 +35,7 @@ class Frame {
 
   std::size_t size() const { return variables_.size(); }
   Variable& operator[](std::size_t position) { return variables_[position]; }
+  const Variable& operator[](std::size_t position) const { return variables_[position]; }
   std::optional<std::size_t> find(std::string_view name) const;
   void declare(std::string_view name, Value value, Variable::Kind kind = Variable::Kind::constant,
                const Location* definition = nullptr);

@@ -20,19 +20,6 @@ const Global* find_global(Context& context, std::string_view name) {
   return is_hidden ? nullptr : context.modules.prelude().find(name);
 }
 
-std::vector<Note> advice_for_unknown(Context& context, std::string_view name) {
-  if (context.modules.library(name) != nullptr) return help(fmt::format("add `import {}`", name));
-  for (const std::string& module : library_modules()) {
-    if (!name.starts_with('_') && context.modules.library(module)->find(name) != nullptr) {
-      return help(fmt::format("after `import {0}`, write `{0}.{1}`", module, name));
-    }
-  }
-  if (const std::string_view habit = name_habit(name); !habit.empty()) return help(habit);
-  std::vector<Note> near = suggest(name, visible_names(context), "");
-  if (!near.empty() || !syntax::is_capitalised(name)) return near;
-  return help("a size variable is bound by a parameter's shape, as in `x: f32[N]`");
-}
-
 /// Evaluates a top-level `let` apart from whatever region first needs it.
 void evaluate_constant(Context& context, const Global& global) {
   const syntax::Node& node = global.definition();
@@ -62,6 +49,19 @@ std::optional<ElementType> element_type_named(std::string_view name) {
     if (name_of(type) == name) return type;
   }
   return std::nullopt;
+}
+
+std::vector<Note> advice_for_unknown(Context& context, std::string_view name) {
+  if (context.modules.library(name) != nullptr) return help(fmt::format("add `import {}`", name));
+  for (const std::string& module : library_modules()) {
+    if (!name.starts_with('_') && context.modules.library(module)->find(name) != nullptr) {
+      return help(fmt::format("after `import {0}`, write `{0}.{1}`", module, name));
+    }
+  }
+  if (const std::string_view habit = name_habit(name); !habit.empty()) return help(habit);
+  std::vector<Note> near = suggest(name, visible_names(context), "");
+  if (!near.empty() || !syntax::is_capitalised(name)) return near;
+  return help("a size variable is bound by a parameter's shape, as in `x: f32[N]`");
 }
 
 bool is_bound(Context& context, std::string_view name) {

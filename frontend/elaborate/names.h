@@ -21,4 +21,6 @@ Definition capture(Context& context, const syntax::Node& definition);
 /// A frame that sees what `definition` does.
 Frame frame_of(const Definition& definition);
 
+std::vector<Note> advice_for_unknown(Context& context, std::string_view name);
+
 }  // namespace tdl::frontend

@@ -24,6 +24,7 @@ void bind_unusable(Context& context, const syntax::Syntax& statement) {
 
 void bind_name(Context& context, const syntax::Pattern& name, Value value, Variable::Kind kind) {
   introduce(context, name.name, value);
+  context.observe(name.location, value);
   if (kind == Variable::Kind::variable) {
     value = map_leaves(value, [](Numeric leaf) {
       if (!leaf.is_typed()) leaf.met = std::make_shared<std::optional<ElementType>>();

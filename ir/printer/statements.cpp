@@ -198,11 +198,13 @@ void StatementPrinter::print_effect(const Operation& op, Block& block) {
     Texts arguments{operands[0]};
     for (std::size_t k = 0; k < pieces.size(); ++k) {
       // The source's `assert` says this itself.
-      std::string_view piece = pieces[k];
+      const std::size_t first_note = pieces[k].find(Message::note);
+      std::string_view piece = std::string_view(pieces[k]).substr(0, first_note);
       for (const std::string_view prefix : {"assertion failed: ", "assertion failed"}) {
         if (k == 0 && piece.starts_with(prefix)) piece.remove_prefix(prefix.size());
       }
       if (!piece.empty()) arguments.push_back(quoted(piece));
+      if (first_note != std::string::npos) break;
       if (k + 1 < operands.size()) arguments.push_back(operands[k + 1]);
     }
     return block.lines.push_back(call("assert", arguments).text);

@@ -12,6 +12,12 @@ from ._errors import ArgumentError, Error
 
 __all__ = ["ArgumentError", "CudaArray", "Error", "Function", "Library", "compile", "load", "release"]
 
+
+def load_ipython_extension(shell: object) -> None:
+    """`%load_ext tdl` calls this."""
+    import_module("._magic", __name__).register(shell)
+
+
 if TYPE_CHECKING:
     from . import torch as torch
     from ._device import CudaArray

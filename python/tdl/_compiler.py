@@ -69,7 +69,7 @@ def build(program: Program) -> Path:
     with unwinding_on_signals(), TemporaryFolder(folder.parent) as scratch:
         built, new_listing = Path(scratch, "libmodel.so"), Path(scratch, "inputs")
         started = time.time_ns()
-        _run(compiler, program, ["-o", str(built), "--depfile", str(new_listing)])
+        _run(compiler, program, ["-o", str(built), "--depfile", str(new_listing), "--interruptible"])
         inputs = _inputs(program, new_listing)
         name = _hash_files(inputs)
         # A file that changed meanwhile may not be what was compiled, so no later call may find this library.

@@ -1,3 +1,4 @@
+import copy
 import functools
 import operator
 from collections.abc import Sequence
@@ -5,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from . import _cuda, _host
+from . import _cuda, _host, _nan
 from ._arrays import as_input, stack
+from ._compiler import Program
 from ._errors import ArgumentError, Error
 from ._native import Native
 from ._shapes import Planner
@@ -125,6 +127,26 @@ class Function:
         for whole, argument in zip(self._parameters.values(), arguments):
             flatten(whole, argument, stacker, values)
         return values, sizes
+
+
+class NanFindingFunction(Function):
+    """A function that raises an Error in place of giving a NaN."""
+
+    def __init__(self, native: Native, position: int, program: Program) -> None:
+        super().__init__(native, position)
+        self._program = program
+
+    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
+        given = dict(zip(self._parameters, arguments)) | keywords
+        # Results may be written over the arguments.
+        kept = {name: self.convert(name, given[name]) for name in self._parameters if name in given}
+        if keywords.get(self._out) is not None:
+            kept = copy.deepcopy(kept)
+        result = super().__call__(*arguments, **keywords)
+        if _nan.holds_nan(result):
+            sizes = {name: keywords[name] for name in self._sizes if name in keywords}
+            raise _nan.explain(self._program, self.__name__, kept, sizes)
+        return result
 
 
 def _as_size(name: str, value: Any) -> int:

@@ -31,7 +31,8 @@ def run(
         ]
 
     native = planner.native
-    if native.call(planner.position, planner.pack(*plan.addresses, *map(address, inputs + outputs))) != 0:
+    arguments = planner.pack(*plan.addresses, *map(address, inputs + outputs))
+    if native.caller()(planner.position, arguments) != 0:
         raise Error(native.last_error())
 
     if given is None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from ._compiler import Program, Target, build, read_program
 from ._device import CudaArray
 from ._errors import Error
-from ._function import Function
+from ._function import Function, NanFindingFunction
 from ._native import Native, release
 
 __all__ = ["CudaArray", "Function", "Library", "compile", "load", "release"]
@@ -15,10 +15,12 @@ class Library:
 
     __module__ = "tdl"
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    def __init__(self, path: str | os.PathLike[str], _traced: Program | None = None) -> None:
         native = Native(os.fspath(path))
         for position, description in enumerate(native.functions):
-            vars(self)[description["name"]] = Function(native, position)
+            vars(self)[description["name"]] = (
+                NanFindingFunction(native, position, _traced) if _traced else Function(native, position)
+            )
 
     def __getattr__(self, name: str) -> Function:
         raise AttributeError(f"the library has no export '{name}'; it has {', '.join(self)}")
@@ -40,21 +42,27 @@ def load(path: str | os.PathLike[str]) -> Library:
 
 
 def compile(
-    source: str | os.PathLike[str], *, target: Target = "llvm", sizes: Mapping[str, int] | None = None
+    source: str | os.PathLike[str],
+    *,
+    target: Target = "llvm",
+    sizes: Mapping[str, int] | None = None,
+    find_nan: bool = False,
 ) -> Library:
     """Compiles a `.tdl` file, or source text, unless the cache has the result.
 
     Text finds its imports and data files in the working directory. `target` is as for `tdl compile`, or
-    a dict for its JSON form. `sizes` fixes size variables.
+    a dict for its JSON form. `sizes` fixes size variables. With `find_nan`, a call whose result holds NaN
+    raises an Error that says what made it.
     """
-    return library_of(read_program(source, target, sizes))
+    return library_of(read_program(source, target, sizes), find_nan)
 
 
-def library_of(program: Program) -> Library:
+def library_of(program: Program, find_nan: bool = False) -> Library:
+    traced = program if find_nan else None
     path = build(program)
     try:
-        return Library(path)
+        return Library(path, traced)
     except Error:
         # The cache's copy may be damaged.
         path.unlink(missing_ok=True)
-    return Library(build(program))
+    return Library(build(program), traced)

@@ -1,11 +1,13 @@
 """The helpers that every compiled library exports."""
 
+import _signal  # type: ignore[import-not-found]  # `signal.getsignal` takes as long as a small call
 import ctypes
 import json
 import mmap
 import os
 import struct
 import tempfile
+import threading
 from collections.abc import Callable
 from ctypes import c_char_p, c_int, c_int32, c_void_p
 from typing import Any
@@ -37,12 +39,21 @@ class Native:
         self.infer = self._helper("tdl_infer", c_int, c_int32, c_void_p, c_void_p)
         self.shapes = self._helper("tdl_shapes", c_int, c_int32, c_void_p, c_void_p)
         self.call = self._helper("tdl_call", c_int, c_int32, c_void_p)
+        self._call_interruptibly = self.call
+        if hasattr(self._handle, f"{self._prefix}_tdl_call_interruptibly"):
+            self._call_interruptibly = self._helper("tdl_call_interruptibly", c_int, c_int32, c_void_p)
         if any(function["cuda_symbol"] for function in self.functions):
             self.call_cuda = self._helper("tdl_call_cuda", c_int, c_int32, c_void_p, c_void_p)
             self.synchronize = self._helper("tdl_synchronize", c_int, c_void_p)
         self._last_error = self._helper("last_error", c_char_p)
         if hasattr(self._handle, f"{self._prefix}_tdl_release"):  # version 0.1 has none
             _releases.append(self._helper("tdl_release", None))
+
+    def caller(self) -> Callable[..., Any]:
+        """Ctrl-C stops a call where it would raise KeyboardInterrupt. Another handler may want it to go on."""
+        is_main = threading.get_ident() == threading.main_thread().ident
+        raises = _signal.getsignal(_signal.SIGINT) is _signal.default_int_handler
+        return self._call_interruptibly if is_main and raises else self.call
 
     def last_error(self) -> str:
         message: bytes = self._last_error()

@@ -111,6 +111,7 @@ __attribute__((cold)) static int tdl_refuse_size(const tdl_export* function, con
 
 __attribute__((cold)) static int tdl_report(int status, const tdl_call* call, const tdl_code* code) {
   if (status == TDL_EFFECT_FAILED) return status; /* which has left its message */
+  if (status == TDL_INTERRUPTED) return tdl_fail(status, "interrupted");
   long long n[8];
   for (int k = 0; k < 8; ++k) n[k] = call->integers[k];
   return tdl_fail(status, code->faults[call->site], n[0], n[1], n[2], n[3], n[4], n[5], n[6], n[7]);
@@ -193,6 +194,9 @@ static inline int tdl_invoke(const tdl_code* code, void* const* arguments, int f
   tdl_context context = {.results = arguments + first_result};
   tdl_call call;
   memset(&call, 0, offsetof(tdl_call, integers)); /* a fault sets the integers that it needs */
+#ifdef TDL_INTERRUPT_FLAG
+  call.interrupt = TDL_INTERRUPT_FLAG;
+#endif
   call.perform = code->perform;
   call.context = &context;
   const int status = tdl_run(code->kernel, &call, arguments);

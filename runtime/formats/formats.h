@@ -35,6 +35,9 @@ Entries read_npz(const std::string& path);
 Entries read_safetensors(const std::string& path);
 Entries read_shards(const std::string& index_path, std::vector<std::string>& shard_paths);
 Entries read_idx(const std::string& path);
+/// `[height, width]` for grey, or else with an axis of 2 to 4 channels. The content says if it is PNG or
+/// JPEG.
+Entries read_image(const std::string& path);
 /// The named columns, or a matrix whose name is empty.
 Entries read_csv(const std::string& path, bool may_be_aligned, Warnings& warnings);
 
@@ -42,6 +45,7 @@ void write_npy(const std::string& path, const Tensor& tensor, bool is_complex);
 void write_npz(const std::string& path, const Tree& value);
 void write_safetensors(const std::string& path, const Tree& value);
 void write_idx(const std::string& path, const Tensor& tensor, bool compress);
+void write_png(const std::string& path, const Tensor& tensor);
 void write_csv(const std::string& path, const Tree& value, char delimiter, bool compress);
 
 /// Copies the next bytes of a stream, all of which are there.

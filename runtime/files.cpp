@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cctype>
 #include <map>
 #include <set>
 
@@ -12,53 +11,14 @@
 #include "base/diagnostic.h"
 #include "base/unicode.h"
 #include "runtime/file_system.h"
+#include "runtime/formats/file_names.h"
 #include "runtime/formats/formats.h"
 #include "runtime/terminal.h"
 
 namespace tdl::runtime {
 namespace {
 
-enum class Format : std::uint8_t { npy, npz, safetensors, shards, csv, tsv, other_table, idx, png, jpeg };
-
 constexpr std::string_view bytes_prefix = "bytes:";
-
-std::string lowercase_name(const std::string& path) {
-  std::string name = path.substr(path.rfind('/') + 1);
-  for (char& letter : name) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  return name;
-}
-
-bool is_gzipped(const std::string& path) { return lowercase_name(path).ends_with(".gz"); }
-
-Format format_of(const std::string& path) {
-  std::string name = lowercase_name(path);
-  if (name.ends_with(".npy")) return Format::npy;
-  if (name.ends_with(".npz")) return Format::npz;
-  if (name.ends_with(".safetensors")) return Format::safetensors;
-  if (name.ends_with(".png")) return Format::png;
-  if (name.ends_with(".jpg") || name.ends_with(".jpeg")) return Format::jpeg;
-  if (name.ends_with(".json") && name.find(".index.") != std::string::npos) return Format::shards;
-  if (is_gzipped(path)) name.erase(name.rfind('.'));
-  if (name.ends_with(".csv")) return Format::csv;
-  if (name.ends_with(".tsv")) return Format::tsv;
-  if (name.ends_with(".txt")) return Format::other_table;
-  // IDX has no settled extension: train-images-idx3-ubyte.gz, t10k-labels.idx1-ubyte, x.idx.
-  for (const char* mark : {".idx", "-idx", "ubyte"}) {
-    if (name.find(mark) != std::string::npos) return Format::idx;
-  }
-  for (const char* extension : {".dat", ".data", ".test", ".tab", ".prn", ".asc"}) {
-    if (name.ends_with(extension)) return Format::other_table;
-  }
-  std::vector<Note> notes;
-  if (name.ends_with(".pt") || name.ends_with(".pth") || name.ends_with(".pkl")) {
-    notes.push_back(
-        {Note::Kind::help, "a Python pickle is never loaded; save the tensors as .safetensors or .npz"});
-  }
-  throw Error(
-      "its name does not end in .npy, .npz, .safetensors, .index.json, .csv, .tsv, .txt, .dat, .data, .idx, "
-      ".png or .jpg",
-      {}, notes);
-}
 
 /// Turns a file's flat list of entries into a tree.
 class Nester {
@@ -187,31 +147,6 @@ DataFile read_bytes(const std::string& path) {
   return {{Structure{}, {bytes}}, {path}};
 }
 
-Format writable_format_of(const std::string& path) {
-  const Format format = format_of(path);
-  if (format == Format::shards) throw Error("a sharded checkpoint is only read; save one .safetensors file");
-  if (format == Format::jpeg) throw Error("a JPEG is only read; save a .png");
-  return format;
-}
-
-void write_value(const std::string& path, Format format, bool compress, const Tree& value) {
-  switch (format) {
-    case Format::npz: return write_npz(path, value);
-    case Format::safetensors: return write_safetensors(path, value);
-    case Format::csv: return write_csv(path, value, ',', compress);
-    case Format::tsv:
-    case Format::other_table: return write_csv(path, value, '\t', compress);
-    default: break;
-  }
-  if (value.leaves.size() != 1) {
-    throw Error(fmt::format("this format holds one tensor, but the value has {}", value.leaves.size()), {},
-                {{Note::Kind::help, ".npz and .safetensors hold tuples and structs"}});
-  }
-  if (format == Format::npy) return write_npy(path, value.leaves[0], complex_leaves(value.structure)[0]);
-  if (format == Format::png) return write_png(path, value.leaves[0]);
-  write_idx(path, value.leaves[0], compress);
-}
-
 }  // namespace
 
 DataFile read_data_file(const std::string& path) {
@@ -239,21 +174,6 @@ Tree load_file_listing(const std::string& path, std::vector<std::string>& paths)
 Tree load_file(const std::string& path) {
   std::vector<std::string> paths;
   return load_file_listing(path, paths);
-}
-
-void save_file(const std::string& path, const Tree& value) {
-  naming_file("write", path, [&] {
-    const Format format = writable_format_of(path);
-    replace_file(
-        path, [&](const std::string& temporary) { write_value(temporary, format, is_gzipped(path), value); });
-  });
-}
-
-void check_can_save(const std::string& path) {
-  naming_file("write", path, [&] {
-    writable_format_of(path);
-    check_can_replace(path);
-  });
 }
 
 }  // namespace tdl::runtime

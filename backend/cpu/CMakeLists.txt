@@ -1,2 +1,2 @@
 llvm_map_components_to_libnames(llvm_libraries orcjit passes x86codegen aarch64codegen)
-tdl_component(cpu USES tdl_codegen tdl_runtime ${llvm_libraries})
+tdl_component(cpu USES tdl_codegen tdl_runtime tdl_target ${llvm_libraries})

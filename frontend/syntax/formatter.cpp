@@ -46,8 +46,7 @@ void assign_role(std::string_view text, antlr4::ParserRuleContext& rule, bool is
   role.hugs_right = is_tight || is_prefix || is_among(text, {"(", "["}) || (is_angle && text == "<");
   role.begins_part = role.begins_part || text == "else";
   if (text != "{") return;
-  const auto& owner =
-      is<G::BlockContext>(rule) ? dynamic_cast<antlr4::ParserRuleContext&>(*rule.parent) : rule;
+  auto& owner = is<G::BlockContext>(rule) ? dynamic_cast<antlr4::ParserRuleContext&>(*rule.parent) : rule;
   role.owner = owner.getStart()->getTokenIndex();
   role.begins_part = role.begins_part || !is<G::NestedContext>(owner);
 }

@@ -1,12 +1,14 @@
 """Runs `tdl compile`, and keeps its libraries on disk under the hash of all that they depend on."""
 
 import atexit
+import contextlib
 import functools
 import hashlib
 import json
 import operator
 import os
 import re
+import shutil
 import subprocess
 import time
 import uuid
@@ -63,7 +65,8 @@ def build(program: Program) -> Path:
     listing = folder / "inputs"
     if listing.exists():
         library = folder / f"{_hash_files(_inputs(program, listing))}.so"
-        if library.exists():
+        with contextlib.suppress(OSError):
+            os.utime(library)
             return library
 
     with unwinding_on_signals(), TemporaryFolder(folder.parent) as scratch:
@@ -75,6 +78,7 @@ def build(program: Program) -> Path:
         # A file that changed meanwhile may not be what was compiled, so no later call may find this library.
         if any(path.exists() and started < path.stat().st_ctime_ns <= time.time_ns() for path in inputs):
             name = uuid.uuid4().hex
+        _evict(folder.parent, _limit() - built.stat().st_size)
         folder.mkdir(exist_ok=True)
         new_listing.replace(listing)
         return built.replace(folder / f"{name}.so")
@@ -141,7 +145,28 @@ def _cpu() -> list[str]:
     return re.findall(r"(?m)^(?:model name|flags|Features|CPU part)\s*:.*", first)
 
 
+def _limit() -> int:
+    """In bytes. The compiler refuses a setting that is no number."""
+    megabytes = os.environ.get("TDL_CACHE_MB", "")
+    return (int(megabytes) if megabytes.isdecimal() else 500) << 20
+
+
+def _evict(cache: Path, room: int) -> None:
+    """Removes the libraries that were used longest ago, until the others fit."""
+    # Another process may be doing the same.
+    with contextlib.suppress(OSError):
+        found = [(path.stat(), path) for path in cache.glob("?" * 32 + "/*.so")]
+        for status, path in sorted(found, key=lambda each: -each[0].st_mtime_ns):
+            room -= status.st_size
+            if room < 0:
+                path.unlink()
+                if not any(path.parent.glob("*.so")):
+                    shutil.rmtree(path.parent)
+
+
 def _cache() -> Path:
+    if _limit() == 0:
+        return _cache_of_this_process()
     folder = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "tdl").absolute()
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -28,8 +28,9 @@ struct Options {
   std::function<void(const Diagnostic&)> warn;
   /// Reads an imported file, in place of the disk.
   std::function<std::shared_ptr<const SourceFile>(const std::string& path)> read_source;
-  /// Is given each value that a name or a field in the user's code takes.
-  std::function<void(const Location& name, const Value& value)> observe;
+  /// Is given each value that a name or a field in the user's code takes. It `is_general` if no
+  /// caller has had a say in it.
+  std::function<void(const Location& name, const Value& value, bool is_general)> observe;
 };
 
 /// A named function, struct or constant, as help and the library's reference show it.

@@ -77,14 +77,16 @@ void Analysis::add_problems(const Error& error) {
   }
 }
 
-void Analysis::observe(const Location& location, const Value& value) {
+void Analysis::observe(const Location& location, const Value& value, bool is_general) {
   // A function in a deep model is seen hundreds of times.
   constexpr int most_sightings = 6;
   const std::string_view text = syntax::text_of(location);
   const std::size_t start = text.starts_with('*') ? 1 : 0;
   const auto name_end = std::find_if_not(text.begin() + start, text.end(), syntax::is_in_word) - text.begin();
   Seen& seen = seen_.try_emplace({location.file.get(), location.begin + name_end}, Seen{value}).first->second;
-  if (++seen.count > most_sightings || value.as<Unusable>() != nullptr) return;
+  if (is_general && !seen.is_general) seen = {.first = value, .is_general = true};
+  if (is_general != seen.is_general || ++seen.count > most_sightings || value.as<Unusable>() != nullptr)
+    return;
   if (const std::string type = type_name(value); std::ranges::count(seen.types, type) == 0)
     seen.types.push_back(type);
 }

@@ -93,11 +93,12 @@ class Analysis {
     Value first;
     std::vector<std::string> types;
     int count = 0;
+    bool is_general = false;
   };
 
   void load(const Options& given);
   void add_problems(const Error& error);
-  void observe(const Location& location, const Value& value);
+  void observe(const Location& location, const Value& value, bool is_general);
   const Seen* seen_at(const Location& location) const;
 
   Symbol symbol_of(const syntax::Binding& binding) const;

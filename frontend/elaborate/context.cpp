@@ -127,6 +127,16 @@ std::string_view Context::library_entry() const {
   return name;
 }
 
+void Context::observe(const Location& location, const Value& value) const {
+  if (!modules.options.observe || in_library()) return;
+  const Activation* first = activation;
+  while (first != nullptr && first->caller != nullptr) first = first->caller;
+  const Location& checked = first != nullptr ? first->callee.node->location : location;
+  modules.options.observe(
+      location, value,
+      checked.file == location.file && checked.begin <= location.begin && location.end <= checked.end);
+}
+
 void Context::trace_into(ir::TracedIndices* indices) {
   trace = indices;
   if (indices != nullptr) first_link = ir::first_link();

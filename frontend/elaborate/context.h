@@ -106,9 +106,7 @@ struct Context {
   void trace_into(ir::TracedIndices* indices);
 
   /// Tells whoever asked what the name at `location` stands for.
-  void observe(const Location& location, const Value& value) const {
-    if (modules.options.observe && !in_library()) modules.options.observe(location, value);
-  }
+  void observe(const Location& location, const Value& value) const;
 
   /// The library function that the user called, while it is being elaborated.
   std::string_view library_entry() const;

@@ -5,6 +5,7 @@
 
 #include "autodiff/dependence.h"
 #include "autodiff/forward.h"
+#include "autodiff/high_orders.h"
 #include "autodiff/prepare.h"
 #include "autodiff/reverse.h"
 #include "autodiff/rules.h"
@@ -146,7 +147,7 @@ ir::Function differentiate(const ir::Function& function,
                            const std::function<ir::Function(const ir::Function&)>& tidy) {
   if (!holds(function.body, is_derivative) && !holds(function.body, is_marker)) return function;
   ir::Builder builder;
-  ir::Function current = drop_idle_rules(function);
+  ir::Function current = push_high_orders(drop_idle_rules(function));
   int labels = 0;
   const std::size_t limit = least_size_limit + greatest_growth * size_of(function);
   while (holds(current.body, is_derivative)) {

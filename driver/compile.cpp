@@ -1,12 +1,18 @@
 #include "driver/compile.h"
 
-#include <algorithm>
+#include <fmt/core.h>
 
+#include <algorithm>
+#include <cstdlib>
+#include <filesystem>
+
+#include "backend/cpu/cache.h"
 #include "backend/cpu/compile.h"
 #include "backend/cuda/lower.h"
 #include "backend/library/shapes.h"
 #include "driver/dependencies.h"
 #include "driver/exports.h"
+#include "driver/fingerprint.h"
 #include "driver/pipeline.h"
 #include "runtime/file_system.h"
 
@@ -78,6 +84,50 @@ class Assembler {
   const std::string& prefix_;
 };
 
+struct Built {
+  std::string header;
+  std::string_view library;
+  std::shared_ptr<const void> storage;  // of that
+};
+
+Built build(const Source& source, const CompileOptions& options, const library::Destination& destination) {
+  const bool is_gpu = options.target.kind == Target::Kind::cuda;
+  Assembler assembler(options, destination.prefix);
+  if (is_gpu) assembler.add_gpu_code(source.exports);
+  if (!is_gpu || options.target.falls_back_to_cpu) {
+    for (const Target& variant : cpu::variants(options.target))
+      assembler.add_cpu_code(source.exports, variant);
+  }
+  const library::Interface interface = library::describe_interface(
+      assembler.exports.functions, destination.prefix, is_gpu, options.is_interruptible);
+  assembler.add_baseline_code();
+  const library::Files built = library::build(interface, assembler.exports, destination);
+  return {built.header, built.library.text(), built.library.data};
+}
+
+/// A library is kept whole unless it is large, or is linked by tools that the user chose.
+Built cached_library(const Source& source, const CompileOptions& options,
+                     const library::Destination& destination) {
+  constexpr std::size_t most_kept_bytes = 32 << 20;
+  if (std::getenv("CC") != nullptr || std::getenv("AR") != nullptr)
+    return build(source, options, destination);
+  Fingerprint print;
+  print.add(fmt::format("library {} {} {}", options.is_interruptible, to_string(options.target),
+                        std::filesystem::path(destination.path).filename().string()));
+  for (const Target& variant : cpu::variants(options.target)) print.add(cpu::identity(variant));
+  for (const ir::Function& function : source.exports) print.add(function);
+  const cpu::Cache cache = cpu::Cache::of_user();
+  const auto record = std::make_shared<const std::string>(cache.find(print.digest()));
+  if (const std::size_t end = record->find('\0'); end != std::string::npos)
+    return {record->substr(0, end), std::string_view(*record).substr(end + 1), record};
+  Built built = build(source, options, destination);
+  if (built.library.size() <= most_kept_bytes && built.header.find('\0') == std::string::npos) {
+    cache.keep(print.digest(), built.header + '\0' + std::string(built.library));
+    cache.prune();
+  }
+  return built;
+}
+
 }  // namespace
 
 Target library_target(const std::string& text) {
@@ -111,18 +161,8 @@ void build_library(const std::string& source_path, const CompileOptions& options
   check_outputs_are_apart(outputs, source.files);
   const std::string rule = rule_path.empty() ? "" : dependency_rule(destination.path, source.files);
 
-  const bool is_gpu = options.target.kind == Target::Kind::cuda;
-  Assembler assembler(options, destination.prefix);
-  if (is_gpu) assembler.add_gpu_code(source.exports);
-  if (!is_gpu || options.target.falls_back_to_cpu) {
-    for (const Target& variant : cpu::variants(options.target))
-      assembler.add_cpu_code(source.exports, variant);
-  }
-  const library::Interface interface = library::describe_interface(
-      assembler.exports.functions, destination.prefix, is_gpu, options.is_interruptible);
-  assembler.add_baseline_code();
-  const library::Files built = library::build(interface, assembler.exports, destination);
-  std::vector<runtime::FileContent> files{{destination.path, built.library.text()},
+  const Built built = cached_library(source, options, destination);
+  std::vector<runtime::FileContent> files{{destination.path, built.library},
                                           {destination.header_path, built.header}};
   if (!rule_path.empty()) files.push_back({rule_path, rule});
   runtime::save_files(files);

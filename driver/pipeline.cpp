@@ -23,6 +23,7 @@
 #include "backend/optimise/sparse_passes.h"
 #include "backend/optimise/sparse_updates.h"
 #include "ir/analysis.h"
+#include "ir/equivalence.h"
 #include "ir/transforms/distribute.h"
 #include "ir/transforms/gather.h"
 #include "ir/transforms/limit_trips.h"
@@ -50,12 +51,16 @@ class Passes {
 
   void run_and_simplify(std::string_view name, const Pass& pass) {
     run(name, pass);
+    if (ir::outline_of(function_.body) == simplified_) return;
     run("simplify", ir::simplify);
+    simplified_ = swept_ = ir::outline_of(function_.body);
   }
 
   void run_and_sweep(std::string_view name, const Pass& pass) {
     run(name, pass);
+    if (ir::outline_of(function_.body) == swept_) return;
     run("dead code", ir::remove_dead_code);
+    swept_ = ir::outline_of(function_.body);
   }
 
   const ir::Function& result() const { return function_; }
@@ -63,6 +68,9 @@ class Passes {
  private:
   ir::Function function_;
   const Observer& observe_;
+  // The outlines that those left. Most passes change nothing, and then need neither.
+  std::size_t simplified_ = 0;
+  std::size_t swept_ = 0;
 };
 
 ir::Function differentiate_literally(const ir::Function& function) {

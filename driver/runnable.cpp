@@ -4,7 +4,7 @@
 #include "backend/cpu/machines.h"
 #include "backend/cuda/executable.h"
 #include "backend/interpreter/interpreter.h"
-#include "backend/lower/lower.h"
+#include "driver/cached_executable.h"
 
 namespace tdl::driver {
 namespace {
@@ -14,12 +14,7 @@ cpu::Executable make_executable(const ir::Function& function, const Target& targ
     const ir::Function prepared = prepare_cuda(function, observe);
     return cuda::make_executable(prepared, cuda::lower(prepared, target, {.in_process = true}), target);
   }
-  const loops::Machine machine = cpu::describe(target);
-  const ir::Function prepared = prepare_native(function, machine, observe);
-  return {prepared,
-          schedule::lower(prepared, machine,
-                          {.in_process = true, .small_form = prepare_small_form(function, machine, observe)}),
-          target};
+  return cached_executable(function, target, observe);
 }
 
 }  // namespace

@@ -157,7 +157,7 @@ void Builder::append(const Op& op) {
     for (const Value& tensor : consumed_operands(*consumer)) consume({tensor});
   };
   note_consumption(op);
-  if (op->kind == Kind::if_else) {
+  if (op->kind == Kind::if_else && !std::ranges::all_of(op->free_values, &Value::is_scalar)) {
     for (const Region& branch : op->regions) walk(branch, note_consumption);
   }
   if (op->kind == Kind::check) collect_facts(op->operands[0], true, facts_);

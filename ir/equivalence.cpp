@@ -1,6 +1,7 @@
 #include "ir/equivalence.h"
 
 #include <algorithm>
+#include <climits>
 
 #include "ir/rewriter.h"
 
@@ -45,8 +46,8 @@ std::size_t mix_constants(std::size_t hash, const Values& values) {
   return hash;
 }
 
-/// Leaves out the identity of every value.
-std::size_t outline_hash(const Operation& operation) {
+/// Leaves out the identity of every value, and what is nested more than `depth` deep.
+std::size_t outline_hash(const Operation& operation, int depth) {
   std::size_t hash = mix_constants(static_cast<std::size_t>(operation.kind), operation.operands);
   if (operation.kind == Kind::primitive)
     hash = mix_hash(hash, static_cast<std::size_t>(operation.primitive()));
@@ -54,9 +55,11 @@ std::size_t outline_hash(const Operation& operation) {
     hash = mix_hash(hash, std::hash<const void*>()(tensor->data.get()));
   }
   for (const Size& size : operation.sizes) hash = mix_hash(hash, static_cast<std::size_t>(size.offset()));
+  hash = mix_hash(hash, operation.weight);
   for (const Region& region : operation.regions) {
-    for (const Value& parameter : region.parameters) hash = mix_hash(hash, outline_hash(*parameter.op()));
-    for (const Op& inner : region.operations) hash = mix_hash(hash, outline_hash(*inner));
+    if (depth == 0) break;
+    for (const Value& parameter : region.parameters) hash = mix_hash(hash, outline_hash(*parameter.op(), 0));
+    for (const Op& inner : region.operations) hash = mix_hash(hash, outline_hash(*inner, depth - 1));
     hash = mix_constants(hash, region.results);
   }
   return hash;
@@ -70,8 +73,15 @@ bool equivalent(const Operation& left, const Operation& right) {
   return left.free_values == right.free_values && matches(left, right, renaming);
 }
 
+std::size_t outline_of(const Region& body) {
+  std::size_t hash = body.operations.size();
+  for (const Op& op : body.operations) hash = mix_hash(hash, outline_hash(*op, INT_MAX));
+  return hash;
+}
+
 std::size_t equivalence_hash(const Operation& operation) {
-  std::size_t hash = outline_hash(operation);
+  constexpr int depth = 4;  // or a chain of `else if` would take quadratic time
+  std::size_t hash = outline_hash(operation, depth);
   for (const Value& value : operation.free_values) hash = mix_hash(hash, value.hash());
   for (const Value& operand : operation.operands) hash = mix_hash(hash, operand.hash());
   return hash;

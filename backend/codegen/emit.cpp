@@ -100,9 +100,12 @@ class Emitter {
     const loops::Type type =
         instruction.result == loops::no_id ? loops::Type{} : kernel_.types[instruction.result];
     switch (instruction.opcode) {
-      case Opcode::argument:
-        return ir_.CreateLoad(
-            ir_.getPtrTy(), ir_.CreateConstGEP1_64(ir_.getPtrTy(), function_->getArg(1), instruction.number));
+      case Opcode::argument: {
+        Value* all = in.empty() ? function_->getArg(1) : in[0];
+        if (instruction.number < 0) return all;
+        return ir_.CreateLoad(ir_.getPtrTy(),
+                              ir_.CreateConstGEP1_64(ir_.getPtrTy(), all, instruction.number));
+      }
       case Opcode::constant: {
         const auto scalar = std::get<Scalar>(instruction.attribute);
         if (is_float(type.element)) return llvm::ConstantFP::get(register_type(type), scalar.as_float());

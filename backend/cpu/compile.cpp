@@ -53,13 +53,6 @@ class Generator {
     if (effort == Effort::least) machine_->setOptLevel(llvm::CodeGenOptLevel::None);
   }
 
-  /// All that the code depends on, but for the parts and the compiler.
-  std::string setting() const {
-    return codegen::digest_of(
-        fmt::format("{} {} {} {} {}", machine_->getTargetTriple().str(), machine_->getTargetCPU().str(),
-                    machine_->getTargetFeatureString().str(), ftz_, static_cast<int>(effort_)));
-  }
-
   std::unique_ptr<llvm::Module> module_of(std::span<const Part* const> batch, const Parts& parts) {
     auto module = std::make_unique<llvm::Module>("tdl", context_);
     module->setTargetTriple(machine_->getTargetTriple().str());
@@ -108,6 +101,8 @@ class Generator {
   bool ftz_;
   Effort effort_;
 };
+
+std::string setting_of(const Target& target) { return codegen::digest_of(identity(target)); }
 
 struct Batch {
   std::vector<const Part*> parts;
@@ -168,7 +163,7 @@ void add_large_data(const Parts& parts, llvm::Module& module) {
 
 MachineCode compile(std::span<const loops::Kernel> kernels, const Target& target, Effort effort) {
   Generator generator(target, effort);
-  const Parts parts(kernels, generator.setting());
+  const Parts parts(kernels, setting_of(target));
   std::vector<Batch> batches = batches_of(parts, effort);
   const Cache cache = effort == Effort::full ? Cache::of_user() : Cache();
   std::vector<Batch*> missing;
@@ -201,7 +196,7 @@ MachineCode compile(std::span<const loops::Kernel> kernels, const Target& target
 
 std::string list(std::span<const loops::Kernel> kernels, const Target& target, Listing listing) {
   Generator generator(target, Effort::full);
-  const Parts parts(kernels, generator.setting());
+  const Parts parts(kernels, setting_of(target));
   const auto module = generator.module_of(parts.distinct(), parts);
   add_large_data(parts, *module);
   if (listing == Listing::assembly) return generator.write(*module, llvm::CodeGenFileType::AssemblyFile);

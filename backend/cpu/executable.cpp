@@ -67,7 +67,8 @@ void locate_errors(const Location& location, const Action& action) {
 std::vector<Tensor> allocate_results(const ir::Function& function, const loops::Kernel& kernel,
                                      const std::vector<Tensor>& arguments) {
   std::unordered_map<ir::Value, const Tensor*> argument_of;
-  for (std::size_t k = 0; k < arguments.size(); ++k) argument_of[function.body.parameters[k]] = &arguments[k];
+  for (std::size_t k = 0; k < function.body.parameters.size(); ++k)
+    argument_of[function.body.parameters[k]] = &arguments[k];
   std::vector<Tensor> results(function.body.results.size());
   for (std::size_t k = 0; k < results.size(); ++k) {
     if (std::ranges::any_of(kernel.effects, [&](const auto& site) { return site.delivered_result == k; }))
@@ -95,6 +96,9 @@ Executable::Executable(ir::Function function, loops::Kernel kernel, const Target
   require_this_machine(target);
   code_ = load(compile({&kernel_, 1}, target, effort), kernel_.symbol);
 }
+
+Executable::Executable(ir::Function function, loops::Kernel kernel, const MachineCode& code)
+    : function_(std::move(function)), kernel_(std::move(kernel)), code_(load(code, kernel_.symbol)) {}
 
 std::vector<Tensor> Executable::run(const std::vector<Tensor>& arguments, const Host& host) const {
   std::vector<Tensor> results = allocate_results(function_, kernel_, arguments);

@@ -22,6 +22,8 @@ class Executable {
   /// `kernel` was lowered from `function`, to run in this process.
   Executable(ir::Function function, loops::Kernel kernel, const Target& target, Effort effort = Effort::full,
              Invoke invoke = {});
+  /// The same, from the kernel's machine code.
+  Executable(ir::Function function, loops::Kernel kernel, const MachineCode& code);
 
   /// Takes and gives what `interpreter::run` does, and throws the same errors.
   std::vector<Tensor> run(const std::vector<Tensor>& arguments, const Host& host) const;

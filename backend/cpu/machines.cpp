@@ -165,6 +165,17 @@ Target baseline(const Target& target) {
 
 std::string cpu_name(const Target& target) { return make_machine(target)->getTargetCPU().str(); }
 
+std::string identity(const Target& target) {
+  const auto machine = make_machine(target);
+  const loops::Machine description = describe(target);
+  // LLVM lists this machine's features in no settled order.
+  std::vector<std::string> features = split(machine->getTargetFeatureString(), ",");
+  std::ranges::sort(features);
+  return fmt::format("{} {} {} {} {} {}", to_string(target), machine->getTargetTriple().str(),
+                     machine->getTargetCPU().str(), join(features, ","), description.level1_bytes,
+                     description.level2_bytes);
+}
+
 void require_this_machine(const Target& target) {
   check(target);
   if (is_foreign(target)) {

@@ -28,6 +28,8 @@ std::vector<Target> variants(const Target& target);
 Target baseline(const Target& target);
 
 std::string cpu_name(const Target& target);
+/// All that code for the target depends on, this machine's features and caches included.
+std::string identity(const Target& target);
 
 /// `aarch64` or `x86_64`, or nothing if the architecture is this machine's.
 std::string foreign_architecture(const Target& target);

@@ -103,7 +103,12 @@ Files build(const Interface& interface, const Exports& exports, const Destinatio
                   promised_stack_kilobytes, name, destination.is_static ? " " + join(libraries, " ") : ""));
   linker.add_file("interface.h", header);
   linker.add_file("entries.c", write_entries(interface, exports));
-  linker.compile("entries.c");
+  // The C compiler's optimisers take quadratic time over a function with thousands of parameters.
+  constexpr std::size_t most_optimised_leaves = 500;
+  linker.compile("entries.c", std::ranges::all_of(exports.functions, [](const ir::Function& function) {
+                   return function.body.parameters.size() + function.body.results.size() <=
+                          most_optimised_leaves;
+                 }));
 
   return {destination.is_static ? linker.archive() : linker.link(name, public_names(interface), libraries),
           header};

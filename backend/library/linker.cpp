@@ -46,10 +46,10 @@ std::string Linker::next_object() const { return fmt::format("{}.o", objects_.si
 
 void Linker::add_object(std::string_view bytes) { objects_.push_back(add_file(next_object(), bytes)); }
 
-void Linker::compile(const std::string& name) {
+void Linker::compile(const std::string& name, bool optimises) {
   objects_.push_back(folder_ / next_object());
-  cc(Words{"-c", "-std=c11", "-O2", "-g0", "-fPIC", "-fvisibility=hidden", "-I", folder_.path(),
-           folder_ / name, "-o", objects_.back()});
+  cc(Words{"-c", "-std=c11", optimises ? "-O2" : "-O0", "-g0", "-fPIC", "-fvisibility=hidden", "-I",
+           folder_.path(), folder_ / name, "-o", objects_.back()});
   // An archive would take a mixture without complaint.
   if (const std::string machine = machine_of(objects_.back());
       !machine.empty() && machine != machine_of(objects_[0])) {

@@ -18,7 +18,7 @@ class Linker {
   std::string add_file(const std::string& name, std::string_view bytes) const;
   void add_object(std::string_view bytes);
   /// `name` is a file that was added, or one of the runtime's.
-  void compile(const std::string& name);
+  void compile(const std::string& name, bool optimises = true);
 
   runtime::MappedFile archive() const;
   runtime::MappedFile link(const std::string& soname, const Words& exported, const Words& libraries) const;

@@ -24,7 +24,7 @@ constexpr Id no_id = -1;
 
 /// A `mask` is an optional last operand: a bool for each lane. Inactive lanes touch no memory, and load 0.
 enum class Opcode : std::uint8_t {
-  argument,      // the pointer arguments[number]
+  argument,      // the pointer arguments[number], or for -1 the array, which an `outline` gives as an operand
   constant,      // attribute Scalar, in every lane
   data,          // a pointer to attribute Tensor
   primitive,     // attribute Primitive, lane by lane

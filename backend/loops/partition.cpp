@@ -10,6 +10,7 @@ namespace tdl::loops {
 namespace {
 
 constexpr int branch_length = 64;
+constexpr int store_length = 16;
 constexpr int part_length = 48 * branch_length;
 
 /// About what the instruction adds to LLVM's work, in additions.
@@ -68,6 +69,15 @@ class Partitioner {
     Block parted(std::make_move_iterator(block.begin()),
                  std::make_move_iterator(block.begin() + static_cast<std::ptrdiff_t>(first)));
     parted.push_back({.opcode = Opcode::stack_buffer, .result = frame});
+    // A part fetches its own arguments, or thousands of them would all be live at once.
+    std::unordered_map<Id, std::int64_t> arguments;
+    for (const Instruction& shared : parted) {
+      if (shared.opcode == Opcode::argument) arguments[shared.result] = shared.number;
+    }
+    const auto all_arguments = static_cast<Id>(kernel_.types.size());
+    kernel_.types.push_back({ElementType::i64, 1, true});
+    if (!arguments.empty())
+      parted.push_back({.opcode = Opcode::argument, .number = -1, .result = all_arguments});
     for (std::size_t begin = first, end = first; begin < block.size(); begin = end) {
       // A part ends only where none of its variables lives on, and stays inline if it needs an outer one.
       std::size_t variables_end = begin;
@@ -85,14 +95,25 @@ class Partitioner {
         if (instruction.opcode == Opcode::variable)
           variables_end = std::max(variables_end, last_use[instruction.result]);
         for_each_operand(instruction, [&](Id value) {
-          if (slots.contains(value)) inputs.insert(value);
+          if (slots.contains(value) || arguments.contains(value)) inputs.insert(value);
         });
-        length += length_of(instruction);
+        // LLVM's schedulers take quadratic time over the stores of one block.
+        const bool is_spilled =
+            instruction.result != no_id && last_use[instruction.result] > end + part_length / store_length;
+        length +=
+            length_of(instruction) + (is_spilled || instruction.opcode == Opcode::store ? store_length : 0);
       }
       Block part;
-      for (const Id value : inputs)
-        part.push_back(
-            {.opcode = Opcode::reload, .operands = {frame}, .number = slots[value], .result = value});
+      for (const Id value : inputs) {
+        part.push_back(arguments.contains(value) ? Instruction{.opcode = Opcode::argument,
+                                                               .operands = {all_arguments},
+                                                               .number = arguments[value],
+                                                               .result = value}
+                                                 : Instruction{.opcode = Opcode::reload,
+                                                               .operands = {frame},
+                                                               .number = slots[value],
+                                                               .result = value});
+      }
       for (Instruction& instruction : std::span(block).subspan(begin, end - begin)) {
         const Id value = instruction.result;
         part.push_back(std::move(instruction));

@@ -161,7 +161,7 @@ bool EntryReader::read_ahead() {
 
 std::string EntryReader::with_needed_definitions(Entry entry) {
   auto& [text, first] = entry;
-  if (!first) return text;
+  if (!first || (first->is_constant && is_valid_(text))) return text;
   std::set<std::string> mentioned;
   const auto note_words = [&](const std::string& code) {
     std::ranges::move(words_of(code), std::inserter(mentioned, mentioned.end()));

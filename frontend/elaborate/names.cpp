@@ -27,6 +27,8 @@ void evaluate_constant(Context& context, const Global& global) {
   const Override in_frame(context.frame, &frame);
   ir::Builder own;
   own.location = global.owner->is_library ? context.builder.location : node->location;
+  // So that `nan` is a constant in a traced function too.
+  own.location.helper_call = nullptr;
   const Override apart(context.builder, std::move(own));
   const Override certain(context.is_certain, true);
   const Override alive(context.is_dead, false);

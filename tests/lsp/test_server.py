@@ -215,12 +215,15 @@ async def test_references_respect_scopes_and_cross_files(editor):
 
 
 async def test_rename_reaches_keywords_fields_and_other_files(editor):
-    for marked, old in [("sc|ale=2", "scale"), ("p.bi|as", "bias"), ("(app|ly(p", "apply")]:
+    for marked, old in [("sc|ale=2", "scale"), ("(app|ly(p", "apply")]:
         assert await editor.renamed(marked, "other") == {
             "model.tdl": MODEL.replace(old, "other"),
             "layers.tdl": LAYERS.replace(old, "other"),
         }
     assert await editor.renamed("let hid|den", "h") == {"model.tdl": MODEL.replace("hidden", "h")}
+    own = "struct Pair { left: f32 }\ndef first(pairs: Pair[2]) { pairs[0].left + { let q = Pair(left=1); q.left } }\n"
+    await editor.replace(MODEL, own)
+    assert await editor.renamed("{ le|ft", "low") == {"model.tdl": own.replace("left", "low")}
 
 
 @pytest.mark.parametrize(
@@ -231,6 +234,7 @@ async def test_rename_reaches_keywords_fields_and_other_files(editor):
         ("let hid|den", "sum", "already has a meaning"),
         ("def tw|ice", "loss", "already has a meaning"),
         ("let hid|den", "while", "cannot be a name"),
+        ("p.bi|as", "offset", "not known whose `bias` is meant at layers.tdl:4"),
         ("0..|B", "n", "capital"),
         ("nn.re|lu", "ramp", "standard library"),
         ("(app|ly(p", "_apply", "private"),

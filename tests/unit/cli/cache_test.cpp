@@ -17,7 +17,7 @@ class Cache : public Shell {
   /// Many kernels that all differ, of which only the last has `last`.
   static std::string layers(const std::string& last) {
     std::string text = "export def f(x: f32[64, 64]) {\n    var y = x\n";
-    for (int k = 1; k <= 24; ++k) text += fmt::format("    y = tanh(y @ transpose(y) / {})\n", k + 50);
+    for (int k = 1; k <= 60; ++k) text += fmt::format("    y = tanh(y @ transpose(y) / {})\n", k + 50);
     return text + "    sum(" + last + "(y @ x))\n}\ndef main() { f(ones((64, 64))) }\n";
   }
 
@@ -34,8 +34,8 @@ TEST_F(Cache, MakesAgainOnlyWhatChanged) {
   EXPECT_LT(records() - first, first / 2);
 }
 
-TEST_F(Cache, GivesTheSameLibraryAsOneThreadWithoutIt){
-    output_of(R"(
+TEST_F(Cache, GivesTheSameLibraryAsOneThreadWithoutIt) {
+  output_of(R"(
     mkdir cold warm alone
     tdl compile p.tdl -o cold/libp.so
     tdl compile p.tdl -o warm/libp.so
@@ -53,6 +53,21 @@ TEST_F(Cache, EqualKernelsKeepTheirOwnLinesInErrors) {
 })");
   EXPECT_TRUE(contains(errors_of("tdl run p.tdl x=[1,2] first=[0,5] second=[0,1]", 1), "p.tdl:2:"));
   EXPECT_TRUE(contains(errors_of("tdl run p.tdl x=[1,2] first=[0,1] second=[0,5]", 1), "p.tdl:4:"));
+}
+
+TEST_F(Cache, AWholeProgramKeepsItsEffectsAndFaultsAndSeesItsDataChange) {
+  write("p.tdl", R"(let table = load("table.csv")
+def main(k: i64) {
+    print("row", (k, table[k, 0]))
+    assert(k < 2, "too far: ", k)
+    table[k]
+})");
+  for (const std::string first : {"1", "1", "5"}) {
+    output_of("seq " + first + " 3000 > table.csv");
+    EXPECT_EQ(output_of("tdl run p.tdl k=0"), fmt::format("row (0, {0}.0)\n[{0}.0]\n", first));
+    EXPECT_TRUE(
+        contains(errors_of("tdl run p.tdl k=2", 1), "p.tdl:4:5: error: assertion failed: too far: 2"));
+  }
 }
 
 TEST_F(Cache, IsHarmlessWhenDamagedOrUnwritable) {

@@ -147,6 +147,7 @@ Tree run_finding_nan(const ir::Function& function, const ir::TracedIndices& indi
       if (run == 1 || effect.kind >= Effect::Kind::join) host.perform(effect, leaves);
       if (runtime::job().size > 1) throw Error("a NaN can be traced only in a job of one process");
       if (effect.kind == Effect::Kind::print) look_for_nan(leaves, "a printed value");
+      if (effect.kind == Effect::Kind::save) look_for_nan(leaves, "a saved value");
     };
     try {
       Tree result = runnable(all, {perform, host.interrupt});

@@ -106,6 +106,7 @@ class Surveyor {
         : has_site(opcode)       ? 0
                                  : instruction.number);
     add(static_cast<std::int64_t>(instruction.attribute.index()));
+    if (opcode == Opcode::data) note_data(std::get<Tensor>(instruction.attribute), instruction.number != 0);
     std::visit([&](const auto& attribute) { add_attribute(attribute); }, instruction.attribute);
     if (opcode == Opcode::outline || opcode == Opcode::parallel) {
       const Part& callee = part_.callees.emplace_back(Surveyor(context_, &instruction).survey());
@@ -129,15 +130,20 @@ class Surveyor {
   }
 
   void add_attribute(const Tensor& tensor) {
-    if (tensor.bytes() < least_large_bytes) return add(bytes_of(tensor));
+    const LargeData* large = context_.parts.find(tensor);
+    add(large == nullptr ? bytes_of(tensor) : std::string_view(large->symbol));
+  }
+
+  /// One that is known by its address, as a GPU's program is, must not be copied however small it is.
+  void note_data(const Tensor& tensor, bool is_known_by_address) {
+    if ((tensor.bytes() < least_large_bytes && !is_known_by_address) ||
+        context_.parts.find(tensor) != nullptr)
+      return;
     std::vector<LargeData>& all = context_.parts.large_data;
     // A library's is named by its content, so that the linker keeps one copy for all the CPUs.
-    if (context_.parts.find(tensor) == nullptr) {
-      all.push_back({"tdl_data_" + (context_.kernel.in_process ? std::to_string(all.size())
-                                                               : digest_of(bytes_of(tensor))),
-                     tensor});
-    }
-    add(context_.parts.find(tensor)->symbol);
+    const bool in_process = context_.kernel.in_process;
+    all.push_back(
+        {"tdl_data_" + (in_process ? std::to_string(all.size()) : digest_of(bytes_of(tensor))), tensor});
   }
 
   Context& context_;

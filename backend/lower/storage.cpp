@@ -67,7 +67,8 @@ Value Origins::predecessor(const Value& tensor) {
   for (const Region& branch : operation.regions) {
     Value source = branch.results[tensor.position()];
     while (source && !operation.uses(source)) source = predecessor(source);
-    bool is_free = static_cast<bool>(source);
+    // A reshape in one branch is checked only there, so the other branch may yield more elements.
+    bool is_free = source && product(source.type().shape) == product(tensor.type().shape);
     for (std::size_t earlier = 0; is_free && earlier < tensor.position(); ++earlier) {
       is_free = operation.types[earlier].shape.empty() || of(Value(tensor.op(), earlier)) != of(source);
     }

@@ -28,6 +28,8 @@ def holds_nan(result: Any) -> bool:
 
 
 def explain(program: Program, function: str, arguments: Mapping[str, Any], sizes: Mapping[str, int]) -> Error:
+    if program.file and not (program.file.is_file() and program.file.read_bytes() == program.text):
+        return Error(f"{function} gave NaN, but {program.file} has changed; compile it again to trace the NaN")
     command = [executable(), "run", str(program.file or "-"), function, "--find-nan"]
     command += [f"{name}={size}" for name, size in sizes.items()]
     with TemporaryFolder() as folder:

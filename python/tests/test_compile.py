@@ -77,7 +77,8 @@ thread = threading.Thread(target=tdl.compile, args=["export def f() {{ 1 }}"])
     assert python("-c", script).returncode == -getattr(signal, f"SIG{name}")
 
     def leftovers():
-        return [*folder.glob("tmp/*"), *folder.glob("cache/tdl/*")]
+        # `code` holds whole kernels, which the next compile can use.
+        return [*folder.glob("tmp/*"), *(path for path in folder.glob("cache/tdl/*") if path.name != "code")]
 
     deadline = time.monotonic() + 30
     while on_thread and leftovers() and time.monotonic() < deadline:

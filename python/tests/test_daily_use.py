@@ -35,6 +35,15 @@ def test_find_nan_keeps_the_arguments_that_results_overwrite():
         library.step({"w": [2, 3], "b": np.nan}, [[1, 2]])
 
 
+def test_find_nan_does_not_blame_a_file_that_was_edited_since(tmp_path):
+    source = tmp_path / "model.tdl"
+    source.write_text("export def f(x: f32[N]) { log(x) }")
+    library = tdl.compile(source, find_nan=True)
+    source.write_text("export def f(x: f32[N]) { sqrt(x) }")
+    with pytest.raises(tdl.Error, match="has changed"):
+        library.f([-1])
+
+
 def test_ctrl_c_stops_a_call_and_the_next_one_runs():
     spin = tdl.compile(
         "export def spin(n: i64) { var x = f64(1); for i in 0..n { x = sin(x) + 1 }; x }"

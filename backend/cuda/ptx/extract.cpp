@@ -45,7 +45,10 @@ class Extractor {
   Tensor load_first(const std::string& ptx) {
     Tensor text = Tensor::allocate(ElementType::u8, {std::ssize(ptx) + 1});
     std::memcpy(text.data.get(), ptx.c_str(), text.bytes());
-    Block start{{.opcode = Opcode::data, .attribute = text, .result = fresh({ElementType::u8, 1, true})}};
+    Block start{{.opcode = Opcode::data,
+                 .number = 1,
+                 .attribute = text,
+                 .result = fresh({ElementType::u8, 1, true})}};
     const std::vector<Id> operands{start[0].result, integer(start, std::ssize(kernels)),
                                    integer(start, constant_tensors_)};
     start.push_back(

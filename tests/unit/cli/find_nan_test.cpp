@@ -61,6 +61,11 @@ TEST_F(FindNan, CountsTheTripsOfAnyLoop) {
       {"with k = 10"});
 }
 
+TEST_F(FindNan, StopsAtASavedValue) {
+  expect_report(R"(def main() { save("out.npy", log(f32([2, -1]))) })",
+                {"`log(-1.0)` made NaN", "it reached a saved value, at [1]"});
+}
+
 TEST_F(FindNan, StopsAtAPrintedValue) {
   write("p.tdl", "def main() { for k in 0..9 { print(f32(k - 2) / f32(2 * k - 4)) } }");
   const Outcome outcome = run("tdl run p.tdl --find-nan");

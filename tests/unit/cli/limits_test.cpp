@@ -58,8 +58,8 @@ TEST_F(Limits, ATemporaryWhoseSizeWrapsIsRefused) {
 }
 
 TEST_F(Limits, DerivativesThatExplodeAreRefused) {
-  write("p.tdl",
-        "def main() { " + repeated("grad(", 40) + "|x| sin(x) * exp(x)" + repeated(")", 40) + "(1.0) }");
+  write("p.tdl", "def slope(f) { |x| sum(sin(grad(f)(x))) }\ndef main() { " + repeated("slope(", 40) +
+                     "|x| sum(sin(x) * exp(x))" + repeated(")", 40) + "(ones(3)) }");
   EXPECT_TRUE(contains(refusal("run p.tdl --target interp"), "derivatives nest too deeply"));
 }
 

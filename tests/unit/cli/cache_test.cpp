@@ -17,9 +17,10 @@ class Cache : public Shell {
   /// Many kernels that all differ, of which only the last has `last`.
   static std::string layers(const std::string& last) {
     std::string text = "export def f(x: f32[64, 64]) {\n    var y = x\n";
-    for (int k = 1; k <= 60; ++k)
+    for (int k = 1; k <= 30; ++k)
       text += fmt::format("    y = tanh(y[:, :{0}] @ transpose(y[:, :{0}]) / 50 + x)\n", k + 3);
-    return text + "    sum(" + last + "(y @ x))\n}\ndef main() { f(ones((64, 64))) }\n";
+    return text + "    sum(" + last + "(y @ x))\n}\n" +
+           "def main() { f([sin(f32(i * j)) for i in 0..64, j in 0..64]) }\n";
   }
 
   int records() const { return std::stoi(output_of("find .cache -name 'llvmcache-*' | wc -l")); }

@@ -41,10 +41,14 @@ TEST_F(Examples, OdeFitRecoversTheRates) {
                        "Rates(birth=1.1, predation=0.6, death=0.9, growth=0.4)"));
 }
 
-double last_number(const std::string& output) { return std::stod(output.substr(output.find_last_of(" =") + 1)); }
+double last_number(const std::string& output) {
+  return std::stod(output.substr(output.find_last_of(" =") + 1));
+}
 
 TEST_F(Examples, GaussianProcessFindsTheNoise) {
-  EXPECT_NEAR(last_number(output_of(R"(tdl run "$ROOT"/examples/gaussian_process/regress.tdl 'file="fit.svg"')")), 0.2, 0.03);
+  EXPECT_NEAR(
+      last_number(output_of(R"(tdl run "$ROOT"/examples/gaussian_process/regress.tdl 'file="fit.svg"')")),
+      0.2, 0.03);
   EXPECT_TRUE(contains(read("fit.svg"), ">mean<"));
 }
 

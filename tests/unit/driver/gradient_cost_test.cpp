@@ -50,7 +50,10 @@ ir::Function elaborate(const std::string& source, const std::string& name = "f")
 struct Case {
   std::string name;
   std::int64_t size;  // and then ten times this
-  std::string source;
+
+  ir::Function function() const {
+    return frontend::Program::from_file("benchmarks/gradient_costs.tdl").elaborate(name);
+  }
 };
 
 class GradientCost : public testing::TestWithParam<Case> {};
@@ -65,7 +68,7 @@ void expect_proportional(const ir::Function& derivative, const ir::Function& fun
 }
 
 TEST_P(GradientCost, IsAtMostFiveTimesTheFunction) {
-  const ir::Function function = elaborate(GetParam().source);
+  const ir::Function function = GetParam().function();
   for (const std::int64_t size : {GetParam().size, 10 * GetParam().size}) {
     const auto value = measure(function, size);
     const auto gradient = measure(gradient_function(function), size);
@@ -79,125 +82,24 @@ TEST_P(GradientCost, IsAtMostFiveTimesTheFunction) {
 }
 
 TEST_P(GradientCost, StaysProportionalWhenPrinted) {
-  const ir::Function function = elaborate(GetParam().source);
+  const ir::Function function = GetParam().function();
   expect_proportional(elaborate(ir::print(prepare_for_printing(gradient_function(function))), "f_grad"),
                       function, GetParam().size);
 }
 
 /// The derivative of a loop is itself a loop that works in place, so the next order must not copy either.
 TEST_P(GradientCost, StaysProportionalAtSecondOrder) {
-  const ir::Function function = elaborate(GetParam().source);
+  const ir::Function function = GetParam().function();
   expect_proportional(gradient_function(gradient_function(function)), function, GetParam().size);
 }
 
 INSTANTIATE_TEST_SUITE_P(
     Programs, GradientCost,
-    testing::Values(Case{"gather", 100,
-                         "def f(x: f64[N], ids: i64[N]) { sum(x[ids[i]] ** 2 for i in 0..N) }"},
-                    Case{"embedding", 50, "def f(table: f64[N, 8], ids: i64[N]) { sum(tanh(table[ids])) }"},
-                    Case{"row_updates", 50, R"(
-def f(x: f64[N, 4], w: f64[4]) {
-    var y = x
-    for i in 1..N { y[i] = sin(y[i - 1] * w + y[i]) }
-    sum(y)
-})"},
-                    Case{"updates_that_stop", 100, R"(
-def settle(x, i) {
-    var y = x
-    for k in i..len(x) {
-        if k == i + 1 { continue }
-        y[k] = sin(y[k] * y[i])
-        if k > i + 2 { if y[k] < 2 { return y } }
-        if y[k] > 2 { break }
-    }
-    y
-}
-def f(x: f64[N]) {
-    var y = x
-    for i in reversed(0..N) { y = settle(y, i) }
-    sum(y)
-})"},
-                    Case{"tensor_returned_at_last", 100, R"(
-def f(x: f64[N]) {
-    var y = x
-    for i in 1..N {
-        y[i] = sin(y[i - 1] * y[i])
-        if i > 3 { if y[i] > 2 { return [cos(y[k]) for k in 0..N - 1] } }
-        if i == N - 2 { return [sin(y[k]) for k in 1..N] }
-    }
-    x[1:]
-})"},
-                    Case{"band", 100, R"(
-def f(x: f64[N]) {
-    var y = x
-    for t in 1..N { y[t] = tanh(sum(y[k] for k in maximum(t - 4, 0)..minimum(t + 3, N))) }
-    sum(y)
-})"},
-                    Case{"moving_convolution", 100, R"(
-def f(x: f64[N]) {
-    var y = x
-    for t in 6..N { y[t] = tanh(sum(y[t - 6 + i + k] * y[k] for i in 0..4, k in 0..3)) }
-    sum(y)
-})"},
-                    Case{"dynamic_programme", 10, R"(
-def f(a: f64[N], b: f64[N]) {
-    var r = zeros((N + 1, N + 1))
-    for i in 1..N + 1, j in 1..N + 1 {
-        r[i, j] = (a[i - 1] - b[j - 1]) ** 2 + minimum(minimum(r[i - 1, j], r[i, j - 1]), r[i - 1, j - 1])
-    }
-    r[N, N]
-})"},
-                    Case{"cholesky", 8, R"(
-def f(a: f64[N, N]) {
-    var l = zeros((N, N))
-    for i in 0..N, j in 0..i + 1 {
-        let s = a[i, j] - sum(l[i, k] * l[j, k] for k in 0..j)
-        l[i, j] = if i == j { sqrt(s + N) } else { s / l[j, j] }
-    }
-    sum(l)
-})"},
-                    Case{"ragged_sum", 100, R"(
-def f(x: f64[N + 7], length: i64[N]) {
-    sum(sin(sum(x[k] * x[r] for k in r..r + length[r] % 8)) for r in 0..N)
-})"},
-                    Case{"while_loop", 100, R"(
-def f(x: f64[N]) {
-    var y = x
-    var i = 1
-    while i < N and y[i - 1] < 1e9 {
-        y[i] = sin(y[i - 1]) * y[i] + 1
-        i += 1
-    }
-    sum(y)
-})"},
-                    Case{"rare_whole_replacement", 100, R"(
-def f(x: f64[N]) {
-    var y = x
-    for i in 1..N {
-        if i == N // 2 { y = sin(y) } else { y[i] = y[i] * y[i - 1] + cos(x[i]) }
-    }
-    sum(y * y)
-})"},
-                    Case{"updates_through_a_reshape", 100, R"(
-def f(x: f64[N, 2]) {
-    var y = x
-    for t in 1..2 * N {
-        var flat = reshape(y, (2 * N,))
-        flat[t] = sin(flat[t - 1]) * flat[t]
-        y = reshape(flat, (N, 2))
-        y[t // 2, 0] = y[t // 2, 1] * cos(reshape(y, (2, N))[0, t // 2])
-    }
-    sum(y)
-})"},
-                    Case{"scatter_in_a_loop", 100, R"(
-def f(x: f64[N], ids: i64[N, 3]) {
-    var y = x
-    for i in 0..N {
-        let share = sin(y[i]) / 4
-        for k in 0..3 { y[ids[i, k]] += share * x[i] }
-    }
-    sum(y)
-})"}),
+    testing::Values(Case{"gather", 100}, Case{"embedding", 50}, Case{"row_updates", 50},
+                    Case{"updates_that_stop", 100}, Case{"tensor_returned_at_last", 100}, Case{"band", 100},
+                    Case{"moving_convolution", 100}, Case{"dynamic_programme", 10}, Case{"cholesky", 8},
+                    Case{"ragged_sum", 100}, Case{"while_loop", 100}, Case{"rare_whole_replacement", 100},
+                    Case{"updates_through_a_reshape", 100}, Case{"scatter_in_a_loop", 100}),
     [](const auto& parameters) { return parameters.param.name; });
 
 const frontend::Program& wasteful_programs() {

@@ -86,7 +86,7 @@ class Writer {
     for (std::size_t position = 0; position < roles_.size(); ++position) {
       const std::string_view token = tokens_.list[position].text;
       if (token == "\n") continue;
-      const std::vector<std::string> gap = lines_of({end_of_last, token.data()});
+      const std::vector<std::string> gap = lines_of({end_of_last, token.begin()});
       if (last_ && !token.empty() && (gap.size() == 1 || is_better_joined(position, gap))) {
         if (needs_space(*last_, position)) text_ += ' ';
       } else {

@@ -32,7 +32,8 @@ def register(shell: Any) -> None:
             )
         except Error as error:
             raise error.with_traceback(None) from None
-        shell.push({options.name: library} if options.name else {name: library[name] for name in library})
+        exports = {name: library[name] for name in library}
+        shell.push({options.name: library} if options.name else exports)
 
     tdl.__doc__ = parser.format_help()
     shell.register_magic_function(tdl, "cell")

@@ -1,6 +1,6 @@
 """The helpers that every compiled library exports."""
 
-import _signal  # type: ignore[import-not-found]  # `signal.getsignal` takes as long as a small call
+import _signal  # `signal.getsignal` takes as long as a small call
 import ctypes
 import json
 import mmap

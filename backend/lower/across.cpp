@@ -14,7 +14,8 @@ namespace {
 using ir::Kind;
 
 constexpr int least_lanes = 4;
-constexpr double gather_cost = 1.5;           // for each lane
+constexpr double gather_cost = 1.5;  // for each lane
+constexpr double scatter_cost = 3 * gather_cost;
 constexpr double nest_cost = 4;               // of starting an inner loop
 constexpr double least_visits = 4;            // of each element of a row, to pay for interleaving it
 constexpr std::size_t light_recurrence = 40;  // operations
@@ -71,7 +72,7 @@ class Costs {
       const double row = ir::estimate(tensor.type().shape) / ir::estimate(tensor.type().shape[0]);
       const bool pays = visits >= least_visits * row && std::ranges::count(others_, tensor) == 0;
       if (pays) plan.interleaved.push_back(tensor);
-      across += (pays ? row : visits) * gather_cost * (tensor.type().is_accumulator ? 3 : 1);
+      across += (pays ? row : visits) * (tensor.type().is_accumulator ? scatter_cost : gather_cost);
     }
   }
 
@@ -97,7 +98,7 @@ class Costs {
       return;
     }
     if (!is_row) others_.push_back(tensor);
-    if (is_scattered) across += trips * gather_cost * (access.kind == Kind::add_to ? 3 : 1);
+    if (is_scattered) across += trips * (access.kind == Kind::add_to ? scatter_cost : gather_cost);
     if (!is_scattered && is_outer(tensor) && access.kind == Kind::add_to)
       across += trips * horizontal_cost / plan_.lanes;
   }
@@ -117,7 +118,8 @@ class Costs {
         inside += trips * (moves_many  ? std::max(work / width_, 1.0)
                            : is_gather ? gather_cost
                                        : work / inner_lanes);
-        across += trips * work / plan_.lanes;
+        const bool is_scatter = op->kind == Kind::update && std::ranges::any_of(op->sizes, ir::has_bound);
+        across += trips * work * (is_scatter ? scatter_cost : 1.0 / plan_.lanes);
       }
       for (const ir::Region& inner : op->regions) {
         const Sizes extents = ir::extents_of(inner);

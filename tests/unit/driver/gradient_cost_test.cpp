@@ -83,8 +83,9 @@ TEST_P(GradientCost, IsAtMostFiveTimesTheFunction) {
 
 TEST_P(GradientCost, StaysProportionalWhenPrinted) {
   const ir::Function function = GetParam().function();
-  expect_proportional(elaborate(ir::print(prepare_for_printing(gradient_function(function))), "f_grad"),
-                      function, GetParam().size);
+  expect_proportional(
+      elaborate(ir::print(prepare_for_printing(gradient_function(function))), GetParam().name + "_grad"),
+      function, GetParam().size);
 }
 
 /// The derivative of a loop is itself a loop that works in place, so the next order must not copy either.
